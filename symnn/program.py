@@ -1,0 +1,214 @@
+"""What a generated `model.py` says, as typed records: the interface between the compiler and the runtime."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+ShapeData = tuple[Any, ...]
+"""Plain nested tuples that `symnn.geometry.build` turns into a shape."""
+
+
+@dataclass(frozen=True)
+class Coordinate:
+    """An input of the solution. Space comes first, then time, then the parameters of a family."""
+
+    name: str
+    lo: float
+    hi: float
+    role: Literal["space", "time", "parameter"] = "space"
+    periodic: bool = False
+    power: int = 0  # integrals carry 2*pi*r (1, axisymmetric) or 4*pi*r^2 (2, spherical)
+    breaks: tuple[float, ...] = ()  # where data or coefficients jump or kink, or a condition ends
+    jumps: tuple[float, ...] = ()  # the breaks across which "flux" terms hold
+
+
+@dataclass(frozen=True)
+class Jet:
+    """A derivative of a network output, at the kernel's own point unless `at` moves it."""
+
+    unknown: int
+    orders: tuple[int, ...]  # one for each coordinate
+    at: tuple[tuple[int, float | str], ...] = ()  # (axis, a value, or the name of a coordinate or dummy variable)
+
+
+@dataclass(frozen=True)
+class Normal:
+    """A component of the outward unit normal of a shape or a material. On a box it is a constant instead."""
+
+    axis: int
+
+
+@dataclass(frozen=True)
+class Where:
+    """A point set: the domain, less what is pinned here."""
+
+    fixed: tuple[tuple[int, float], ...] = ()  # (axis, value): a face of a box, the initial time, a line or a point
+    boundary: bool = False  # the outline of the domain's shape; never set on a box
+    test: Callable[..., Any] | None = None  # (*coordinates) -> mask of the points to keep
+
+
+@dataclass(frozen=True)
+class SpaceIntegral:
+    """The sum of integrals over parts of space, with the radial measure. Time and parameters stay free."""
+
+    parts: tuple[tuple[Kernel, Where], ...]
+
+
+@dataclass(frozen=True)
+class LineIntegral:
+    """An integral over a dummy variable, which the integrand takes after the coordinates."""
+
+    integrand: Kernel
+    dummy: str
+    limits: Callable[..., tuple[Any, Any]]  # (*coordinates) -> (lower, upper)
+
+
+@dataclass(frozen=True)
+class Caputo:
+    """The fractional derivative of a network output, from the start of the axis."""
+
+    unknown: int
+    axis: int
+    order: float
+
+
+@dataclass(frozen=True)
+class Extreme:
+    """`maximum` or `minimum` over the whole domain. Reports only."""
+
+    kernel: Kernel
+    largest: bool
+
+
+Probe = Jet | Normal | SpaceIntegral | LineIntegral | Caputo | Extreme
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """A generated function of (*coordinates, *dummy variables, *probe values).
+
+    `call` returns the value and a tuple of its derivatives by each probe. Arguments are float64 tensors that
+    broadcast together, and any result may be a plain number.
+    """
+
+    call: Callable[..., tuple[Any, tuple[Any, ...]]]
+    probes: tuple[Probe, ...] = ()
+    linear: bool = True  # affine in the unknowns, through nested integrals too
+    hessian: Callable[..., tuple[tuple[Any, ...], ...]] | None = None  # second derivatives by the probes, if needed
+
+
+@dataclass(frozen=True)
+class Term:
+    """A kernel and where it holds.
+
+    equation   zero throughout the domain
+    condition  zero on `where`, over the coordinates that its probes leave free
+    flux       equal on both sides of a jump or of a material's outline
+    energy     integrated over `where` and minimised
+    weak       integrated over `where` against the jet `against` of each test function; the sum is zero
+    """
+
+    kind: Literal["equation", "condition", "flux", "energy", "weak"]
+    kernel: Kernel
+    line: int
+    where: Where = Where()
+    against: Jet | None = None
+
+
+@dataclass(frozen=True)
+class Unknown:
+    """One real network output. With no axes it is a number."""
+
+    name: str
+    axes: tuple[int, ...]
+    orders: tuple[int, ...]  # highest derivative in the equations along each coordinate
+    continuous: int = 0  # how many normal derivatives, from the value up, stay continuous where flux terms hold
+    part_of: str = ""  # the complex unknown that this is the real or imaginary part of
+    guess: Kernel | None = None
+    exact: Kernel | None = None
+    trial: Kernel | None = None  # the unknown in terms of the network; every other kernel has it substituted
+
+
+@dataclass(frozen=True)
+class Report:
+    """A number, or a column if it has free `axes`. With `crossing`, the first zero of the kernel along that axis."""
+
+    name: str
+    kernel: Kernel
+    line: int
+    axes: tuple[int, ...] = ()
+    fixed: tuple[tuple[int, float], ...] = ()
+    crossing: int | None = None
+
+
+@dataclass(frozen=True)
+class Measurements:
+    """One column of a data file, without its blank cells."""
+
+    name: str
+    kernel: Kernel
+    line: int
+    points: Any  # numpy array, rows by coordinates
+    values: Any  # numpy array
+    noise: float | None = None
+
+
+@dataclass(frozen=True)
+class Limit:
+    """The argument of a `table`, which must stay within the table's range."""
+
+    name: str
+    kernel: Kernel
+    line: int
+    lo: float
+    hi: float
+
+
+@dataclass(frozen=True)
+class Spectrum:
+    """Which eigenvalues are wanted. The eigenvalue is an unknown number, and the terms are affine in it."""
+
+    unknown: int
+    count: int = 1
+    near: float | None = None
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The `network` and `train` statements. None is left to the solver."""
+
+    network: tuple[tuple[str, tuple[int, ...]], ...] = ()  # (kind, widths) for each summand; empty for tiles
+    tolerance: float | None = None
+    loss: str | None = None
+    boundary: str | None = None
+    penalty: float | None = None
+    optimizer: str | None = None
+    rate: float | None = None
+    momentum: float | None = None
+    steps: int | None = None
+    points: int | None = None
+    boundary_points: int | None = None
+    sampling: str | None = None
+    seed: int = 0
+    seconds: float = 600.0
+
+
+@dataclass(frozen=True)
+class Program:
+    """A differential problem, ready to train."""
+
+    coordinates: tuple[Coordinate, ...]
+    unknowns: tuple[Unknown, ...]
+    terms: tuple[Term, ...]
+    settings: Settings = field(default_factory=Settings)
+    shape: ShapeData | None = None  # the space domain, whose bounds the coordinates give; None for a box
+    materials: tuple[ShapeData, ...] = ()  # coefficients or sources jump on these outlines, which no break covers
+    reports: tuple[Report, ...] = ()
+    data: tuple[Measurements, ...] = ()
+    limits: tuple[Limit, ...] = ()
+    spectrum: Spectrum | None = None
+
+    def axes(self, role: str) -> tuple[int, ...]:
+        return tuple(axis for axis, coordinate in enumerate(self.coordinates) if coordinate.role == role)

@@ -1,0 +1,1 @@
+"""Trains a generated program. Imports torch, and never sympy or lark."""

@@ -1,0 +1,66 @@
+"""What every trainer returns, and how a caller watches or stops it."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+import torch
+from torch import Tensor
+
+DEFAULT_TOLERANCE = 1e-6
+
+
+class Network(Protocol):
+    """A trained `torch.nn.Module` whose `forward` maps points to outputs, differentiably."""
+
+    def jets(self, points: Tensor, wanted: Sequence[tuple[int, tuple[int, ...]]]) -> Tensor:
+        """Values of each (output, derivative orders), as `len(wanted)` rows of `len(points)`."""
+
+    def boxes(self) -> tuple[Tensor, Tensor, int]:
+        """Low and high corners of boxes that tile the domain, and a Gauss order that integrates well on each."""
+
+    def arrays(self) -> dict[str, Tensor]:
+        """Everything needed to rebuild it beside its program."""
+
+
+@dataclass
+class Result:
+    """The outcome of training. `message` says why a failure happened and what to try."""
+
+    networks: list[Network]  # one, or one for each mode of an eigenvalue problem
+    status: str
+    error_estimate: float
+    parameters: int
+    steps: int
+    message: str = ""
+    history: list[dict[str, float]] = field(default_factory=list)  # rows of history.csv: step, loss, ...
+    eigenvalues: list[float] = field(default_factory=list)
+    uncertainty: dict[str, float] = field(default_factory=dict)  # standard errors of fitted numbers
+    comparison: Network | None = None  # a less accurate solution, to estimate the error of any report
+    notes: list[str] = field(default_factory=list)  # for the summary
+    details: dict[str, Any] = field(default_factory=dict)  # more keys for summary.json
+
+
+@dataclass
+class Session:
+    """The caller's side of a run. Trainers call `progress` often, and stop with their best when `halt` says so."""
+
+    seconds: float = 600.0
+    device: torch.device = torch.device("cpu")
+    start: Network | None = None  # a saved solution to go on from
+    progress: Callable[[float, str], None] = lambda fraction, text: None
+    checkpoint: Callable[[Callable[[], Result]], None] = lambda best: None  # may build and save the best so far
+    interrupted: bool = False  # set from a signal handler
+    began: float = field(default_factory=time.perf_counter)
+
+    def elapsed(self) -> float:
+        return time.perf_counter() - self.began
+
+    def halt(self) -> str | None:
+        """The status to stop with, if it is time to."""
+        if self.interrupted:
+            return "interrupted"
+        return "out_of_time" if self.elapsed() > self.seconds else None
