@@ -1,0 +1,97 @@
+"""Quadratic models of a loss, factorised so that damped steps are cheap and safe."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+SMALL = 160  # up to this rank a singular value decomposition costs little, and keeps twice the digits
+GRAM_BLOCK = 384
+PROBE_LENGTH = 0.1
+LARGEST_BEND = 0.75
+
+
+class Curvature:
+    """From a gradient and a symmetric matrix. Negative curvature counts by its size, so steps leave saddles."""
+
+    least_damping = 1e-15
+
+    def __init__(self, gradient: Tensor, matrix: Tensor) -> None:
+        values, self.vectors = torch.linalg.eigh(matrix.nan_to_num(0.0, 0.0, 0.0))
+        self.values = values.abs()
+        self.slopes = gradient @ self.vectors
+        self.size = float(self.values.max()) or float(gradient.norm())
+
+    def step(self, damping: float) -> tuple[Tensor, float]:
+        lengths = -self.slopes / (self.values + damping)
+        return self.vectors @ lengths, -float(lengths @ (self.slopes + 0.5 * self.values * lengths))
+
+
+def gram(rows: Tensor) -> Tensor:
+    """`rows @ rows.T`, multiplying only the blocks on and below the diagonal."""
+    count = len(rows)
+    product = rows.new_empty(count, count)
+    for start in range(0, count, GRAM_BLOCK):
+        stop = min(start + GRAM_BLOCK, count)
+        strip = rows[start:stop] @ rows[:stop].T
+        product[start:stop, :stop] = strip
+        product[:start, start:stop] = strip[:, :start].T
+    return product
+
+
+class LeastSquares:
+    """The model of `|residual|^2`, solved in the smaller of weight space and sample space.
+
+    `moved(step)` is the residual after a step; with it, steps bend along the valley (geodesic acceleration).
+    `total` sums a tensor over the processes that each hold some of the rows.
+    """
+
+    def __init__(
+        self,
+        residual: Tensor,
+        jacobian: Tensor,
+        moved: Callable[[Tensor], Tensor] | None = None,
+        total: Callable[[Tensor], Tensor] | None = None,
+    ) -> None:
+        self.residual, self.jacobian, self.moved = residual, jacobian, moved
+        self.total = total or (lambda part: part)
+        rows, columns = jacobian.shape
+        self.by_samples = total is None and rows < columns
+        self.small = total is None and min(rows, columns) <= SMALL
+        if self.small:
+            finite = jacobian.nan_to_num(0.0, 0.0, 0.0)
+            self.left, self.values, self.right = torch.linalg.svd(finite, full_matrices=False)
+            self.size, self.least_damping = float(self.values[0]) ** 2, 1e-30
+        else:
+            self.matrix = self.total(gram(jacobian if self.by_samples else jacobian.T))
+            self.size, self.least_damping = float(self.matrix.diagonal().sum()), 1e-17
+
+    def solver(self, damping: float) -> Callable[[Tensor], Tensor]:
+        """The map from a residual to the damped step that cancels it."""
+        if self.small:
+            gains = self.values / (self.values.square() + damping)
+            return lambda residual: -(gains * (residual @ self.left)) @ self.right
+        shifted = self.matrix.clone()
+        shifted.diagonal().add_(damping)
+        factor, failed = torch.linalg.cholesky_ex(shifted)
+
+        def divide(vector: Tensor) -> Tensor:
+            half = torch.linalg.solve_triangular(factor, vector[:, None], upper=False)
+            return torch.linalg.solve_triangular(factor.T, half, upper=True)[:, 0].masked_fill(failed > 0, torch.nan)
+
+        if self.by_samples:
+            return lambda residual: -divide(residual) @ self.jacobian
+        return lambda residual: -divide(self.total(residual @ self.jacobian))
+
+    def step(self, damping: float) -> tuple[Tensor, float]:
+        solve = self.solver(damping)
+        step = solve(self.residual)
+        change = self.jacobian @ step
+        promised = -float(self.total(change @ (2 * self.residual + change)))
+        if self.moved and promised > 0:
+            slope = (self.moved(PROBE_LENGTH * step) - self.residual) / PROBE_LENGTH
+            bend = solve((slope - change) * (2 / PROBE_LENGTH))
+            step = torch.where(bend.norm() <= LARGEST_BEND * step.norm(), step + 0.5 * bend, step)
+        return step, promised

@@ -1,0 +1,37 @@
+"""What an optimizer asks of the thing that it minimises."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import Protocol
+
+from torch import Tensor
+
+Projection = Callable[[Tensor], Tensor]
+Iterates = Iterator[tuple[Tensor, Tensor]]
+"""(weights, loss), from the start on. It ends when no step lowers the loss."""
+
+
+class LocalModel(Protocol):
+    """A convex quadratic that agrees with the loss to first order."""
+
+    size: float  # its largest curvature, roughly: the unit of damping
+    least_damping: float  # in that unit; below it, round-off decides the step
+
+    def step(self, damping: float) -> tuple[Tensor, float]:
+        """The minimiser with `damping` added to the curvature, and the fall in the loss that it promises."""
+
+
+class Objective(Protocol):
+    """A loss of a flat float64 vector. Losses are tensors with no dimensions."""
+
+    def loss(self, weights: Tensor) -> Tensor: ...
+
+    def gradient(self, weights: Tensor) -> tuple[Tensor, Tensor]:
+        """The loss and its gradient."""
+
+    def hessian(self, weights: Tensor) -> Tensor:
+        """Exact second derivatives. Only `newton` calls it."""
+
+    def linearise(self, weights: Tensor) -> LocalModel:
+        """The Gauss-Newton model. Only `gauss_newton` calls it."""

@@ -1,0 +1,66 @@
+"""Newton and Gauss-Newton: one damped iteration on two models of the loss."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from torch import Tensor
+
+from symnn.runtime.optimizers.local_models import Curvature
+from symnn.runtime.optimizers.objective import Iterates, LocalModel, Objective, Projection
+
+MOST_DAMPING = 1e6  # times the largest curvature: such a step is lost in round-off
+
+
+def newton(
+    objective: Objective, weights: Tensor, project: Projection, rate: float = 1.0, momentum: float = 0.0
+) -> Iterates:
+    """`w <- w - rate * H^-1 gradient + momentum * (last step)`, damped only when that would raise the loss."""
+
+    def model(at: Tensor) -> LocalModel:
+        return Curvature(objective.gradient(at)[1], objective.hessian(at))
+
+    return _damped(objective, model, weights, project, rate, momentum, damping=1e-10)
+
+
+def gauss_newton(
+    objective: Objective, weights: Tensor, project: Projection, rate: float = 1.0, momentum: float = 0.0
+) -> Iterates:
+    """Levenberg and Marquardt's method."""
+    return _damped(objective, objective.linearise, weights, project, rate, momentum, damping=1e-6)
+
+
+def _damped(
+    objective: Objective,
+    model_at: Callable[[Tensor], LocalModel],
+    weights: Tensor,
+    project: Projection,
+    rate: float,
+    momentum: float,
+    damping: float,
+) -> Iterates:
+    loss, before = objective.loss(weights), weights
+    while True:
+        yield weights, loss
+        model = model_at(weights)
+        if not model.size > 0:
+            return
+        damping, growth, carried = max(damping, model.least_damping), 2.0, momentum
+        while True:
+            step, promised = model.step(damping * model.size)
+            fall = 0.0
+            if promised > 0:
+                trial = project(weights + rate * step + carried * (weights - before))
+                trial_loss = objective.loss(trial)
+                fall = float(loss - trial_loss)
+            if fall > 0:
+                break
+            if carried:
+                carried = 0.0
+                continue
+            damping, growth = damping * growth, growth * 2
+            if damping > MOST_DAMPING:
+                return
+        agreement = min(fall / (promised * min(rate, 1.0)), 1.0)
+        damping *= max(0.2, 1 - (2 * agreement - 1) ** 3)  # Nielsen's rule
+        before, weights, loss = weights, trial, trial_loss
