@@ -1,0 +1,142 @@
+"""Turns integrals and fractional derivatives into weighted sums of a kernel at other points."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+from functools import cache
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from symnn.program import Caputo, Jet, Kernel, LineIntegral, Program, SpaceIntegral
+from symnn.runtime.quadrature import Array, Domain, gauss, radial_measure, rule_on
+
+Boxes = tuple[Array, Array, int]
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where a kernel is evaluated: points, the dummy variables in scope and, on an outline, normals."""
+
+    points: Tensor
+    dummies: tuple[tuple[str, Tensor], ...] = ()
+    normals: Tensor | None = None
+
+    def arguments(self) -> list[Tensor]:
+        return [*self.points.unbind(-1), *(values for _, values in self.dummies)]
+
+    def take(self, rows: Tensor | slice) -> Place:
+        dummies = tuple((name, values[rows]) for name, values in self.dummies)
+        return Place(self.points[rows], dummies, None if self.normals is None else self.normals[rows])
+
+    def moved(self, program: Program, jet: Jet) -> Tensor:
+        """The points at which a jet is read."""
+        if not jet.at:
+            return self.points
+        names = [coordinate.name for coordinate in program.coordinates] + [name for name, _ in self.dummies]
+        variables, points = dict(zip(names, self.arguments(), strict=True)), self.points.clone()
+        for axis, value in jet.at:
+            points[..., axis] = variables[value] if isinstance(value, str) else value
+        return points
+
+
+@dataclass(frozen=True)
+class Sum:
+    """Row `rows[i]` of the probe gains `weights[i]` times the kernel at point `i` of the place."""
+
+    kernel: Kernel
+    place: Place
+    rows: Tensor
+    weights: Tensor
+
+
+def jet_kernel(jet: Jet) -> Kernel:
+    return Kernel(lambda *arguments: (arguments[-1], (1.0,)), (jet,))
+
+
+def spread(value: object, like: Tensor) -> Tensor:
+    """A kernel's result, which may be a plain number, in the shape of its arguments."""
+    return torch.as_tensor(value, dtype=like.dtype, device=like.device).expand(like.shape)
+
+
+def sums(domain: Domain, probe: SpaceIntegral | LineIntegral | Caputo, place: Place, boxes: Boxes) -> list[Sum]:
+    if isinstance(probe, SpaceIntegral):
+        return _over_space(domain, probe, place, boxes)
+    if isinstance(probe, LineIntegral):
+        return [_along_line(probe, place, boxes)]
+    return [_fractional(domain, probe, place, boxes)]
+
+
+def _over_space(domain: Domain, probe: SpaceIntegral, place: Place, boxes: Boxes) -> list[Sum]:
+    found, device = [], place.points.device
+    for row, point in enumerate(place.points.tolist()):
+        instant = tuple(enumerate(point))[domain.dim :]
+        for kernel, where in probe.parts:
+            fixed = tuple((dict(instant) | dict(where.fixed)).items())
+            rule = rule_on(domain, replace(where, fixed=fixed), *boxes, device)
+            rows = torch.full_like(rule.boxes, row)
+            inner = Place(rule.points, place.take(rows).dummies, rule.normals)
+            found.append(Sum(kernel, inner, rows, rule.weights * radial_measure(domain.program, rule.points)))
+    return found
+
+
+def _panels(edges: Tensor, order: int) -> tuple[Tensor, Tensor, Tensor]:
+    """Rows, nodes and weights of Gauss rules between the sorted edges in each row."""
+    rows, panels = (edges[:, 1:] > edges[:, :-1]).nonzero(as_tuple=True)
+    start, width = edges[rows, panels, None], (edges[rows, panels + 1] - edges[rows, panels])[:, None]
+    nodes, weights = (edges.new_tensor(array.ravel()) for array in gauss(order))
+    return rows.repeat_interleave(order), (start + width * (nodes + 1) / 2).ravel(), (width * weights).ravel()
+
+
+def _along_line(probe: LineIntegral, place: Place, boxes: Boxes) -> Sum:
+    lo, hi, order = boxes
+    first, last = (spread(limit, place.points[:, 0])[:, None] for limit in probe.limits(*place.arguments()))
+    lower, upper = torch.minimum(first, last), torch.maximum(first, last)
+    jets = [jet for jet in probe.integrand.probes if isinstance(jet, Jet)]
+    axes = sorted({axis for jet in jets for axis, value in jet.at if value == probe.dummy})
+    lines = lower.new_tensor(np.unique([lo[:, axes], hi[:, axes]])).expand(len(lower), -1)
+    # Green's functions have a kink where the dummy variable passes the coordinate.
+    edges = torch.cat([lower, lines, place.points[:, axes], upper], 1).clamp(lower, upper).sort(1).values
+    # A change of variable flattens both limits, where kernels such as Abel's are singular.
+    angles = torch.acos((1 - 2 * (edges - lower) / (upper - lower).clamp(min=1e-300)).clamp(-1, 1))
+    rows, nodes, weights = _panels(angles, 3 * order // 2)
+    start, span = lower[rows, 0], (upper - lower)[rows, 0]
+    weights = weights * span * nodes.sin() / 2 * (last - first).sign()[rows, 0]
+    inner = place.take(rows)
+    dummies = (*inner.dummies, (probe.dummy, start + span * (nodes / 2).sin() ** 2))
+    return Sum(probe.integrand, replace(inner, dummies=dummies), rows, weights)
+
+
+@cache
+def _gauss_jacobi(order: int, power: float) -> tuple[Array, Array]:
+    """Nodes and weights for the integral of s^power f(s) over [0, 1], by Golub and Welsch's method."""
+    k = np.arange(1, order)
+    sums = 2 * k + power
+    diagonal = np.concatenate([[power / (power + 2)], power**2 / (sums * (sums + 2))])
+    beside = 2 * k * (k + power) / sums / np.sqrt(sums**2 - 1)
+    nodes, vectors = np.linalg.eigh(np.diag(diagonal) + np.diag(beside, -1))
+    return (nodes + 1) / 2, vectors[0] ** 2 / (power + 1)
+
+
+def _fractional(domain: Domain, probe: Caputo, place: Place, boxes: Boxes) -> Sum:
+    lo, hi, order = boxes
+    whole = math.ceil(probe.order)
+    power = whole - probe.order - 1
+    now = place.points[:, probe.axis, None]
+    lines = now.new_tensor(np.unique([lo[:, probe.axis], hi[:, probe.axis]]))
+    # The weight is singular at `now`: a Jacobi rule takes the last tile, and panels grow fourfold before it.
+    latest = lines[(torch.searchsorted(lines, now.contiguous()) - 1).clamp(min=0)]
+    growing = now - (now - latest) * 4.0 ** torch.arange(1, 8, device=now.device)
+    edges = torch.cat([lines.expand(len(now), -1), growing], 1).clamp(min=lines[0]).minimum(latest).sort(1).values
+    rows, nodes, weights = _panels(edges, order)
+    weights = weights * (now[rows, 0] - nodes) ** power
+    back, shares = (now.new_tensor(array) for array in _gauss_jacobi(order, power))
+    rows = torch.cat([rows, torch.arange(len(now), device=now.device).repeat_interleave(order)])
+    nodes = torch.cat([nodes, (now - (now - latest) * back).ravel()])
+    weights = torch.cat([weights, ((now - latest) ** (power + 1) * shares).ravel()]) / math.gamma(power + 1)
+    points = place.points[rows]
+    points[:, probe.axis] = nodes
+    orders = tuple(whole * (axis == probe.axis) for axis in range(len(domain.lo)))
+    return Sum(jet_kernel(Jet(probe.unknown, orders)), Place(points), rows, weights)
