@@ -115,6 +115,7 @@ class Term:
     line: int
     where: Where = Where()
     against: Jet | None = None
+    natural: bool = False  # a condition that the energy or weak terms already hold
 
 
 @dataclass(frozen=True)
