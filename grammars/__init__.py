@@ -1,0 +1,1 @@
+"""Installed as `symnn.grammars`, so that the grammar ships with the package."""

@@ -1,0 +1,1 @@
+"""Everything that leaves symnn: folders, tables, plots, pages and exports."""

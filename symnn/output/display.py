@@ -1,0 +1,51 @@
+"""Plain records of what to show. They pass between processes, so they need neither torch nor matplotlib."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+SOLVED = ("converged", "finished")
+LARGE_ERROR = 1e-2
+
+Columns = Mapping[str, Any]
+"""Column name to its cells: a numpy array, or a list of numbers, text and None."""
+
+
+@dataclass(frozen=True)
+class Section:
+    """A small table of the summary, on screen and in the report."""
+
+    title: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+
+
+@dataclass(frozen=True)
+class Picture:
+    """What `draw(figure, data)` in the named module turns into a plot."""
+
+    module: str
+    data: Any
+
+
+def number(value: float | None, digits: int = 12) -> str:
+    return "none" if value is None or not math.isfinite(value) else f"{value:.{digits}g}"
+
+
+def small(value: float | None) -> str:
+    return "unknown" if value is None or not math.isfinite(value) else f"{value:.1e}"
+
+
+def headline(summary: Mapping[str, Any]) -> str:
+    """The outcome in one line."""
+    estimate = summary["error_estimate"]
+    flag = " (large)" if estimate is not None and estimate > LARGE_ERROR else ""
+    cost = f"{summary['parameters']:,} parameters, {summary['steps']:,} steps, {summary['seconds']:.2f} s"
+    return f"{summary['status']}: estimated error {small(estimate)}{flag}; {cost}"
+
+
+def remarks(summary: Mapping[str, Any]) -> list[str]:
+    return [text for text in (summary.get("message"), *summary.get("notes", ())) if text]

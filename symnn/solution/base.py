@@ -1,0 +1,108 @@
+"""What every kind of solution can do: show itself, and save itself as a folder."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from symnn.output import saved
+from symnn.output.display import SOLVED, Columns, Picture, Section, headline, remarks
+from symnn.output.press import Press, Proof
+from symnn.output.spreadsheet import as_csv, by_column
+from symnn.solution.problem import Problem
+
+if TYPE_CHECKING:
+    from symnn.runtime.result import Session
+
+
+class Solution(ABC):
+    """A solved problem. `summary` is what summary.json holds, and `history` the rows of history.csv."""
+
+    def __init__(self, problem: Problem, summary: dict[str, Any], history: list[dict[str, float]]) -> None:
+        self.problem = problem
+        self.summary = summary
+        self.history = history
+
+    @classmethod
+    @abstractmethod
+    def train(cls, problem: Problem, program: Any, session: Session) -> Solution:
+        """Solves the problem."""
+
+    @classmethod
+    @abstractmethod
+    def restore(
+        cls,
+        problem: Problem,
+        program: Any,
+        arrays: Mapping[str, np.ndarray],
+        summary: dict[str, Any],
+        history: list[dict[str, float]],
+    ) -> Solution:
+        """Rebuilds a solution from what was saved."""
+
+    @abstractmethod
+    def arrays(self) -> dict[str, np.ndarray]:
+        """The trained weights: all that `restore` needs beside the problem."""
+
+    @abstractmethod
+    def tables(self, at: Columns | None = None) -> dict[str, Columns]:
+        """The CSV files of the output folder, by name."""
+
+    @abstractmethod
+    def sections(self) -> list[Section]:
+        """The tables of the summary."""
+
+    @abstractmethod
+    def picture(self) -> Picture | None:
+        """The plot, if there is anything to draw."""
+
+    @property
+    def status(self) -> str:
+        return str(self.summary["status"])
+
+    @property
+    def solved(self) -> bool:
+        return self.status in SOLVED
+
+    @property
+    def error_estimate(self) -> float:
+        estimate = self.summary["error_estimate"]
+        return float("inf") if estimate is None else float(estimate)
+
+    @cached_property
+    def press(self) -> Press:
+        """The symbolic half, compiled again only if a solution has come without it."""
+        return Press(self.problem.request)
+
+    def proof(self) -> Proof:
+        return Proof(self.summary, self.sections(), self.picture(), by_column(self.history, ("step", "loss", "error")))
+
+    def essentials(self) -> dict[str, bytes]:
+        """The files that are enough to open the solution again."""
+        files = saved.pack(self.problem, self.arrays(), self.summary)
+        return {**files, "history.csv": as_csv(by_column(self.history) or {"step": [], "loss": []})}
+
+    def save(self, folder: str | PathLike[str], at: Columns | None = None, pictures: bool = True) -> None:
+        """Writes the output folder, with values at the points `at` or on a default grid."""
+        printed = self.press.begin(self.proof()) if pictures else dict
+        files = self.essentials() | {name: as_csv(columns) for name, columns in self.tables(at).items()}
+        saved.write(Path(folder), files | printed(), self.solved)
+
+    def plot(self) -> Any:
+        """The plot as a matplotlib figure, or None if there is nothing to draw."""
+        from symnn.output.figures import figure
+
+        picture = self.picture()
+        return None if picture is None else figure(picture)
+
+    def __repr__(self) -> str:
+        return "\n".join([f"{self.problem.name} {headline(self.summary)}", *remarks(self.summary)])
+
+    def _repr_html_(self) -> str:
+        return self.press.card(self.proof())
