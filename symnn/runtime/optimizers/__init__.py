@@ -1,7 +1,7 @@
 """Five optimizers behind one loop, on a flat vector of weights."""
 
-from symnn.runtime.optimizers.local_models import Curvature, LeastSquares
+from symnn.runtime.optimizers.local_models import Curvature, LeastSquares, Team
 from symnn.runtime.optimizers.loop import Outcome, minimize
 from symnn.runtime.optimizers.objective import LocalModel, Objective
 
-__all__ = ["Curvature", "LeastSquares", "LocalModel", "Objective", "Outcome", "minimize"]
+__all__ = ["Curvature", "LeastSquares", "LocalModel", "Objective", "Outcome", "Team", "minimize"]

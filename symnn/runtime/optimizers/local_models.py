@@ -13,6 +13,20 @@ PROBE_LENGTH = 0.1
 LARGEST_BEND = 0.75
 
 
+class Team:
+    """The processes that share a matrix by rows. This one works alone."""
+
+    rank, size = 0, 1
+
+    def total(self, part: Tensor) -> Tensor:
+        """The sum of every process's part."""
+        return part
+
+    def qr(self, rows: Tensor) -> tuple[Tensor, Tensor]:
+        """This process's rows of Q, and R."""
+        return torch.linalg.qr(rows)
+
+
 class Curvature:
     """From a gradient and a symmetric matrix. Negative curvature counts by its size, so steps leave saddles."""
 
@@ -45,7 +59,7 @@ class LeastSquares:
     """The model of `|residual|^2`, solved in the smaller of weight space and sample space.
 
     `moved(step)` is the residual after a step; with it, steps bend along the valley (geodesic acceleration).
-    `total` sums a tensor over the processes that each hold some of the rows.
+    With a `team`, the rows given are this process's share.
     """
 
     def __init__(
@@ -53,16 +67,18 @@ class LeastSquares:
         residual: Tensor,
         jacobian: Tensor,
         moved: Callable[[Tensor], Tensor] | None = None,
-        total: Callable[[Tensor], Tensor] | None = None,
+        team: Team | None = None,
     ) -> None:
         self.residual, self.jacobian, self.moved = residual, jacobian, moved
-        self.total = total or (lambda part: part)
+        team = team or Team()
+        self.total = team.total
         rows, columns = jacobian.shape
-        self.by_samples = total is None and rows < columns
-        self.small = total is None and min(rows, columns) <= SMALL
+        self.by_samples = team.size == 1 and rows < columns
+        self.small = (rows if self.by_samples else columns) <= SMALL
         if self.small:
-            finite = jacobian.nan_to_num(0.0, 0.0, 0.0)
-            self.left, self.values, self.right = torch.linalg.svd(finite, full_matrices=False)
+            basis, triangle = team.qr(jacobian.nan_to_num(0.0, 0.0, 0.0))
+            left, self.values, self.right = torch.linalg.svd(triangle, full_matrices=False)
+            self.left = basis @ left
             self.size, self.least_damping = float(self.values[0]) ** 2, 1e-30
         else:
             self.matrix = self.total(gram(jacobian if self.by_samples else jacobian.T))
@@ -72,7 +88,7 @@ class LeastSquares:
         """The map from a residual to the damped step that cancels it."""
         if self.small:
             gains = self.values / (self.values.square() + damping)
-            return lambda residual: -(gains * (residual @ self.left)) @ self.right
+            return lambda residual: -(gains * self.total(residual @ self.left)) @ self.right
         shifted = self.matrix.clone()
         shifted.diagonal().add_(damping)
         factor, failed = torch.linalg.cholesky_ex(shifted)
