@@ -9,6 +9,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, islice
@@ -220,10 +221,10 @@ def _separator(source: Source) -> str:
     """The one that gives the most rows of one width."""
 
     def agreement(separator: str) -> int:
-        try:
-            head = [cells for _, cells in islice(_rows(source, separator), _HEAD)]
-        except InputError:
-            return -1
+        head: list[list[str]] = []
+        with suppress(InputError):  # reported once the separator is known
+            for _, cells in islice(_rows(source, separator), _HEAD):
+                head.append(cells)
         split = [cells for cells in head if len(cells) > 1]
         if not split or (len(head[0]) == 1 and all(_is_number(cell) for cells in split for cell in cells)):
             return 0  # no header is split this way, so any commas are decimal marks in a single column
