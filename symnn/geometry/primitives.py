@@ -1,0 +1,210 @@
+"""Shape data to surfaces and a formula over them. Surfaces that coincide become one, which is what removes seams."""
+
+from __future__ import annotations
+
+import math
+import sys
+from typing import Any
+
+import numpy as np
+
+from symnn.geometry.logic import Formula, combine, negate
+from symnn.geometry.quadric import CANCELLED, Box, Point, Quadric, inserted, without
+from symnn.program import ShapeData
+
+ROUNDING = 16 * sys.float_info.epsilon  # of the largest coordinate: anything closer together coincides
+OPERATIONS = ("union", "difference", "intersection", "complement")
+
+
+def as_point(values: Any) -> Point:
+    return tuple(np.asarray(values, dtype=float).tolist())
+
+
+def leaves(data: ShapeData) -> list[ShapeData]:
+    return [leaf for part in data[1:] for leaf in leaves(part)] if data[0] in OPERATIONS else [data]
+
+
+def enclosure(data: ShapeData) -> tuple[np.ndarray, np.ndarray]:
+    """A box around the shape: tight for a primitive, and infinite where nothing bounds it."""
+    kind = data[0]
+    if kind in OPERATIONS:
+        lows, highs = zip(*map(enclosure, data[1:]), strict=True)
+        if kind == "union":
+            return np.min(lows, axis=0), np.max(highs, axis=0)
+        if kind == "intersection":
+            return np.max(lows, axis=0), np.min(highs, axis=0)
+        if kind == "difference":
+            return lows[0], highs[0]
+        return np.full_like(lows[0], -np.inf), np.full_like(lows[0], np.inf)
+    if kind in ("box", "polygon"):
+        points = np.array(data[1:] if kind == "box" else data[1], dtype=float)
+        return points.min(axis=0), points.max(axis=0)
+    if kind in ("ball", "ellipse"):
+        centre = np.array(data[1], dtype=float)
+        return centre - data[2:], centre + data[2:]
+    if kind == "cylinder":
+        ends = np.array(data[1:3], dtype=float)
+        squares = (ends[1] - ends[0]) ** 2
+        rim = data[3] * np.sqrt((squares.sum() - squares) / squares.sum())
+        return ends.min(axis=0) - rim, ends.max(axis=0) + rim
+    if kind == "quadric":
+        centred = _centred(*data[1:])
+        if centred.square and centred.constant < 0 and np.linalg.eigvalsh(centred.square)[0] > CANCELLED:
+            half = np.sqrt(-centred.constant * np.diag(np.linalg.inv(centred.square)))
+            return centred.origin - half, centred.origin + half
+    return np.full(len(data[1]), -np.inf), np.full(len(data[1]), np.inf)
+
+
+def magnitude(data: ShapeData) -> float:
+    """The size of the coordinates that matter, which sets the tolerance."""
+    corners = np.array(enclosure(data))
+    if np.isfinite(corners).all():
+        return float(np.abs(corners).max())
+    if data[0] in OPERATIONS:
+        return max(map(magnitude, data[1:]))
+    if data[0] == "halfspace":
+        return abs(data[2]) / math.hypot(*data[1])
+    centred = _centred(*data[1:])
+    return max(map(abs, centred.origin)) + (centred.slope if centred.square else 0.0)
+
+
+def _matrix(square: np.ndarray) -> tuple[Point, ...]:
+    return tuple(map(as_point, square))
+
+
+def _centred(square: Any, linear: Any, constant: float) -> Quadric:
+    """A general quadric about its own centre, scaled so that its largest curvature is of size one."""
+    square, linear = np.array(square, dtype=float), np.array(linear, dtype=float)
+    size = np.abs(np.linalg.eigvalsh(square)).max()
+    if size == 0:
+        return _halfspace(linear, -constant)
+    square, linear, constant = square / size, linear / size, constant / size
+    origin = np.linalg.lstsq(square, -linear / 2, rcond=CANCELLED)[0]
+    left = linear + 2 * square @ origin
+    left[np.abs(left) <= CANCELLED * np.abs(linear).max()] = 0
+    value = float(constant + origin @ (linear + left) / 2)
+    value = value if abs(value) > ROUNDING * abs(constant) else 0.0
+    slope = 2 * math.sqrt(abs(value)) + math.hypot(*left)
+    return Quadric(as_point(origin), _matrix(square), as_point(left), value, slope)
+
+
+def _halfspace(normal: Any, offset: float) -> Quadric:
+    length = math.hypot(*normal)
+    unit = np.array(normal, dtype=float) / length
+    return Quadric(as_point(unit * (offset / length)), None, as_point(unit), 0.0)
+
+
+class Surfaces:
+    """Collects the distinct surfaces of a shape while `formula` reads its data."""
+
+    def __init__(self, dim: int, tolerance: float) -> None:
+        self.dim, self.tolerance = dim, tolerance
+        self.found: list[Quadric] = []
+        self._alike: dict[float, list[int]] = {}
+
+    def formula(self, data: ShapeData) -> Formula:
+        kind = data[0]
+        if kind in OPERATIONS:
+            first, *rest = map(self.formula, data[1:])
+            if kind == "complement":
+                return negate(first)
+            others = map(negate, rest) if kind == "difference" else rest
+            return combine("or" if kind == "union" else "and", [first, *others])
+        if len(data[1][0] if kind == "polygon" else data[1]) != self.dim:
+            raise ValueError("shapes of different dimensions cannot be combined")
+        lo, hi = map(as_point, enclosure(data))
+        if kind == "box":
+            return self._box(lo, hi)
+        if kind == "polygon":
+            return self._polygon(list(map(as_point, data[1])))
+        if kind == "cylinder":
+            return self._cylinder(np.array(data[1:3], dtype=float), data[3], (lo, hi))
+        if kind in ("ball", "ellipse"):
+            radii = np.broadcast_to(np.array(data[2:], dtype=float), self.dim)
+            least = float(radii.min())
+            return self._round(data[1], np.diag((least / radii) ** 2), least, (lo, hi))
+        if kind == "halfspace":
+            return self._side(_halfspace(*data[1:]))
+        if kind == "quadric":
+            return self._quadric(_centred(*data[1:]))
+        raise ValueError(f"no shape is called {kind!r}")
+
+    def _round(self, centre: Any, square: np.ndarray, radius: float, reach: Box) -> Formula:
+        zeros = (0.0,) * self.dim
+        return self._side(Quadric(as_point(centre), _matrix(square), zeros, -radius * radius, 2 * radius, reach))
+
+    def _box(self, lo: Point, hi: Point) -> Formula:
+        sides = []
+        for axis in range(self.dim):
+            for value in (lo[axis], hi[axis]):
+                face = inserted(without(lo, axis), axis, value), inserted(without(hi, axis), axis, value)
+                sides.append(self._side(Quadric.wall(self.dim, axis, value, face)))
+        return combine("and", [*map(negate, sides[::2]), *sides[1::2]])
+
+    def _polygon(self, vertices: list[Point]) -> Formula:
+        """Inside is below an odd number of edges."""
+        left_of = [self._side(Quadric.wall(2, 0, vertex[0], (vertex, vertex))) for vertex in vertices]
+        below_edges = []
+        for i, (start, end) in enumerate(zip(vertices, vertices[1:] + vertices[:1], strict=True)):
+            length = math.dist(start, end)
+            if length <= self.tolerance:
+                continue
+            (x0, y0), (x1, y1) = sorted((start, end))
+            upward, reach = ((y0 - y1) / length, (x1 - x0) / length), ((x0, min(y0, y1)), (x1, max(y0, y1)))
+            below = self._side(Quadric(min(start, end, key=lambda p: math.hypot(*p)), None, upward, 0.0, 1.0, reach))
+            between = combine("xor", [left_of[i], left_of[(i + 1) % len(vertices)]])
+            below_edges.append(combine("and", [between, below]))
+        return combine("xor", below_edges)
+
+    def _cylinder(self, ends: np.ndarray, radius: float, reach: Box) -> Formula:
+        axis = (ends[1] - ends[0]) / math.dist(*ends)
+        start, end = (self._side(Quadric(as_point(p), None, as_point(axis), 0.0, 1.0, reach)) for p in ends)
+        tube = self._round(ends.mean(axis=0), np.eye(self.dim) - np.outer(axis, axis), radius, reach)
+        return combine("and", [negate(start), end, tube])
+
+    def _quadric(self, quadric: Quadric) -> Formula:
+        """A quadric that is a pair of planes, as x^2 < 1 and x*y < 0 are, becomes those planes."""
+        if quadric.square is None or any(quadric.linear):
+            return self._side(quadric)
+        bends, axes = np.linalg.eigh(quadric.square)
+        bends, axes = bends[np.abs(bends) > CANCELLED], axes.T[np.abs(bends) > CANCELLED]
+        if bends[0] * bends[-1] > 0 and bends[0] * quadric.constant >= 0:
+            return bool(bends[0] < 0)
+        if len(bends) == 1:
+            half = math.sqrt(-quadric.constant / bends[0])
+            planes = [_halfspace(axes[0], axes[0] @ quadric.origin + shift) for shift in (-half, half)]
+            between = combine("xor", map(self._side, planes))
+            return between if bends[0] > 0 else negate(between)
+        if len(bends) == 2 and quadric.constant == 0:
+            falling, rising = axes * np.sqrt(np.abs(bends))[:, None]
+            normals = (rising + falling, rising - falling)
+            return combine("xor", [self._side(_halfspace(normal, normal @ quadric.origin)) for normal in normals])
+        return self._side(quadric)
+
+    def _side(self, new: Quadric) -> Formula:
+        """The formula for the negative side of a surface, which may be one seen before or its opposite."""
+        leading = np.ravel(new.square or new.linear)
+        key = round(float(np.abs(leading) @ np.sqrt(np.arange(2, len(leading) + 2))), 6)
+        for number in self._alike.setdefault(key, []):
+            old = self.found[number]
+            for sign in (1, -1):
+                if self._coincide(old, new, sign):
+                    reach = None
+                    if old.reach and new.reach:
+                        reach = tuple(map(min, old.reach[0], new.reach[0])), tuple(map(max, old.reach[1], new.reach[1]))
+                    self.found[number] = old._replace(reach=reach)
+                    return number if sign == 1 else negate(number)
+        self._alike[key].append(len(self.found))
+        self.found.append(new)
+        return len(self.found) - 1
+
+    def _coincide(self, old: Quadric, new: Quadric, sign: int) -> bool:
+        if (old.square is None) != (new.square is None):
+            return False
+        if abs(old.value(new.origin) - sign * new.constant) > self.tolerance * old.slope:
+            return False
+        turned = np.abs(np.subtract(old.gradient(new.origin), np.multiply(sign, new.linear))).max()
+        if old.square is None or new.square is None:
+            return bool(turned <= 10 * CANCELLED)
+        bent = np.abs(np.subtract(old.square, np.multiply(sign, new.square))).max()
+        return bool(turned <= 2 * self.tolerance and bent <= CANCELLED)

@@ -1,0 +1,40 @@
+"""Quadrature on the part of a shape, or of its outline, that lies in one box."""
+
+from __future__ import annotations
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from symnn.geometry.panels import Accuracy
+from symnn.geometry.shape import Shape, flattened
+from symnn.geometry.surface import patches
+from symnn.geometry.volume import fill, with_column
+
+
+def accuracy(dim: int, order: int) -> Accuracy:
+    """A solid's branch points are weak, so its error is some hundred times below this aim. Its points are dear."""
+    return Accuracy(order, 1e-13 if dim <= 2 else 1e-6)
+
+
+def volume_rule(shape: Shape, lo: ArrayLike, hi: ArrayLike, order: int) -> tuple[np.ndarray, np.ndarray]:
+    """Points inside the shape and the box, and positive weights, in pieces of `order` points along each axis.
+
+    A box with no width along some axes is a face or a line, and gives its part that has the shape on both sides.
+    """
+    whole = shape.region(lo, hi)
+    region, flat = flattened(whole)
+    points, weights = fill(region, accuracy(region.dim, order))
+    for axis in flat:
+        points = with_column(points, axis, whole.lo[axis])
+    return points, weights
+
+
+def surface_rule(shape: Shape, lo: ArrayLike, hi: ArrayLike, order: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Points on the outline in the box, their weights and the outward unit normals.
+
+    Outline on a face of the box counts if the shape is on the box's side, so that a tiling counts it once.
+    """
+    found = [patch[1:] for patch in patches(shape.region(lo, hi), accuracy(shape.dim, order))]
+    nothing = np.empty((0, shape.dim)), np.empty(0), np.empty((0, shape.dim))
+    points, weights, normals = map(np.concatenate, zip(nothing, *found, strict=True))
+    return points, weights, normals
