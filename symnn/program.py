@@ -108,9 +108,10 @@ class Term:
     flux       equal on both sides of a jump or of a material's outline
     energy     integrated over `where` and minimised
     weak       integrated over `where` against the jet `against` of each test function; the sum is zero
+    data, smoothing   made by the runtime from a program's `data`
     """
 
-    kind: Literal["equation", "condition", "flux", "energy", "weak"]
+    kind: Literal["equation", "condition", "flux", "energy", "weak", "data", "smoothing"]
     kernel: Kernel
     line: int
     where: Where = Where()

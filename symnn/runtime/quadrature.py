@@ -28,12 +28,13 @@ def gauss(order: int, dim: int = 1) -> tuple[Array, Array]:
 
 @dataclass(frozen=True)
 class Rule:
-    """Points with weights that integrate in the Cartesian measure, and the box that each lies in."""
+    """Points with weights that integrate in the Cartesian measure, and the box and material region of each."""
 
     points: Tensor
     weights: Tensor
     normals: Tensor
     boxes: Tensor
+    regions: Tensor
 
 
 class Domain:
@@ -105,17 +106,18 @@ def rule_on(domain: Domain, where: Where, lo: Array, hi: Array, order: int, devi
     boxes, lo, hi = pin(domain, where.fixed, lo, hi)
     if domain.regions:
         pieces = [
-            (*piece, np.full(len(piece[1]), boxes[box]))
+            (*piece, np.full((len(piece[1]), 2), (boxes[box], region)))
             for region in range(len(domain.regions))
             for box, piece in region_rules(domain, where, region, lo, hi, order)
         ]
-        empty = np.zeros((0, len(domain.lo))), np.zeros(0), np.zeros((0, domain.dim)), np.zeros(0, dtype=int)
+        empty = np.zeros((0, len(domain.lo))), np.zeros(0), np.zeros((0, domain.dim)), np.zeros((0, 2), dtype=int)
         points, weights, normals, owners = (np.concatenate(column) for column in zip(empty, *pieces, strict=True))
     else:
         grid, volume = box_rule(lo, hi, order, [axis for axis, _ in where.fixed])
-        points, weights, owners = grid.reshape(-1, len(domain.lo)), volume.ravel(), boxes.repeat(volume.shape[1])
+        points, weights = grid.reshape(-1, len(domain.lo)), volume.ravel()
+        owners = np.stack([boxes, 0 * boxes], 1).repeat(volume.shape[1], 0)
         normals = np.tile(wall_normal(domain, where), (len(points), 1))
-    found = [torch.as_tensor(array, device=device) for array in (points, weights, normals, owners)]
+    found = [torch.as_tensor(array, device=device) for array in (points, weights, normals, *owners.T)]
     if where.test is not None:
         keep = selects(where, found[0])
         found = [tensor[keep] for tensor in found]

@@ -1,0 +1,98 @@
+"""The loop for problems solved on their whole domain at once: train, refine, and check against a richer solve."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+from torch import Tensor
+
+from symnn.program import Term
+from symnn.runtime.quadrature import Array
+from symnn.runtime.tiles.descent import Fit, descend
+from symnn.runtime.tiles.estimate import compare, richer_degree
+from symnn.runtime.tiles.indicators import Indicators
+from symnn.runtime.tiles.network import Layout, transfer
+from symnn.runtime.tiles.refinement import Landmarks, axes_to_split, better_degree, refine
+from symnn.runtime.tiles.run import Answer, Run
+from symnn.runtime.tiles.system import System
+from symnn.runtime.tiles.verdicts import check_determined, no_solution, stalled
+
+PATIENCE = 8  # refinements without progress; the first ones at a corner or a hidden layer make things worse
+SPREAD_CELLS = 32  # a smooth residual over most of this many cells will not be refined away
+
+
+class Equations:
+    """What is trained on each layout. Eigenvalue and inverse problems change how, and nothing else."""
+
+    def __init__(self, run: Run, terms: tuple[Term, ...]) -> None:
+        self.run, self.terms = run, terms
+
+    def fit(self, layout: Layout, weights: Tensor, accuracy: float) -> Fit:
+        return descend(self.run, System(layout, self.terms), weights, accuracy, 30)
+
+    def fit_richer(self, layout: Layout, weights: Tensor, accuracy: float) -> Fit:
+        return self.fit(layout, weights, accuracy)
+
+    def unchecked(self, fit: Fit, level: float) -> Answer:
+        return Answer([(fit.layout, fit.weights)], min(10 * level, 1.0))
+
+    def judge(self, coarse: Fit, rich: Fit, before: Indicators, after: Indicators, tolerance: float) -> Answer:
+        answer = self.compared(coarse, rich, before, after, tolerance)
+        answer.estimate = max(answer.estimate, check_determined(coarse, rich, after, tolerance))
+        return answer
+
+    def compared(self, coarse: Fit, rich: Fit, before: Indicators, after: Indicators, tolerance: float) -> Answer:
+        gap, program = compare(coarse, rich, before, after), self.run.program
+        states, notes = [(rich.layout, rich.weights)], gap.notes(program, tolerance)
+        return Answer(states, gap.estimate(program, tolerance), True, (coarse.layout, coarse.weights), notes)
+
+
+def adapt(equations: Equations, landmarks: Landmarks, layout: Layout, weights: Tensor, tolerance: float, check: bool = True) -> Fit:
+    """Refines until the estimate meets the tolerance, or, without a `check`, until the cells' own indicators do."""
+    run, target, least, waited = equations.run, tolerance / 2, math.inf, 0
+    while True:
+        fit = equations.fit(layout, weights, 0.01 * target)
+        found = Indicators(fit, target)
+        level = float(np.linalg.norm(found.errors))
+        run.log(fit, f"level {level:.1e} misfit {found.misfit():.1e} smooth {found.smooth_misfit()} unsettled {fit.unsettled:.1e}")
+        least, waited = (level, 0) if level < 0.7 * least else (least, waited + 1)
+        if check:
+            run.offer(equations.unchecked(fit, level))
+        done = math.log(min(least, 1) or 1e-300) / math.log(min(target, 0.1))
+        run.session.progress(min(done, 0.99), f"{len(layout.tiling)} tiles, error about {level:.0e}")
+        if found.smooth_misfit() and level > target and _marked(found).sum() > max(SPREAD_CELLS, len(layout.tiling)) / 2:
+            raise no_solution(fit)
+        if not check and (level <= target or waited > PATIENCE // 2):
+            if level > target or found.smooth_misfit():
+                raise no_solution(fit)
+            return fit
+        if level <= target or waited > PATIENCE:
+            richer = Layout(layout.tiling, richer_degree(layout.degree, layout.dim), layout.device)
+            rich = equations.fit_richer(richer, transfer(layout, fit.weights, richer), 0.01 * target)
+            answer = equations.judge(fit, rich, found, Indicators(rich, target), tolerance)
+            run.log(rich, f"estimate {answer.estimate:.1e}")
+            run.offer(answer)
+            if answer.estimate <= tolerance:
+                return fit
+            if waited > PATIENCE or level < 1e-16:
+                raise stalled(run.best.estimate, tolerance)
+            target = level * float(np.clip(0.5 * tolerance / answer.estimate, 1e-3, 0.5))
+            found = Indicators(fit, target)
+        finer = _finer(layout, found, landmarks)
+        waited = PATIENCE if finer is layout else waited
+        layout, weights = finer, transfer(layout, fit.weights, finer)
+
+
+def _marked(found: Indicators) -> Array:
+    """The cells above their share of the target, unless they are far below the worst, whose error they may echo."""
+    worst = found.excess.max()
+    return found.excess > max(0.03 * worst, min(0.5 * len(found.excess) ** -0.5, 0.5 * worst))
+
+
+def _finer(layout: Layout, found: Indicators, landmarks: Landmarks) -> Layout:
+    marked = _marked(found)
+    if degree := better_degree(layout.degree, layout.dim, found, marked):
+        return Layout(layout.tiling, degree, layout.device)
+    tiling = refine(layout.tiling, found, axes_to_split(layout.tiling, found) & marked[:, None], landmarks)
+    return Layout(tiling, layout.degree, layout.device) if tiling else layout

@@ -1,0 +1,105 @@
+"""Gauss-Newton on one layout."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from symnn.runtime.tiles.factor import Factor, least_squares
+from symnn.runtime.tiles.failure import Failure
+from symnn.runtime.tiles.jacobian import Jacobian
+from symnn.runtime.tiles.network import Layout
+from symnn.runtime.tiles.run import Run
+from symnn.runtime.tiles.system import System
+from symnn.runtime.tiles.weighting import balances
+
+ROUND_OFF = 3e-15
+
+
+@dataclass
+class Fit:
+    system: System
+    weights: Tensor
+    jacobian: Jacobian
+    factor: Factor
+    row_scales: Tensor  # the unknowns' scales that the Jacobian was weighed with
+    scales: Tensor
+    balances: Tensor
+    misfits: Tensor
+    unsettled: float  # how far the weights may still be from the least-squares ones, relatively
+
+    @property
+    def layout(self) -> Layout:
+        return self.system.layout
+
+
+def find_scales(system: System, weights: Tensor, floor: Tensor | float) -> tuple[Tensor, Tensor]:
+    """The unknowns' scales for weighing rows, and their balances. One that is zero takes its balance."""
+    norms = system.measure.norms(weights).clamp(min=floor)
+    balance = balances(system.layout, system.parts, norms) if len(norms) > 1 else torch.zeros_like(norms)
+    scales = torch.maximum(norms, 1e-2 * balance)
+    return torch.where(scales > 1e-290, scales, 1.0), balance
+
+
+def descend(run: Run, system: System, weights: Tensor, accuracy: float, limit: int, floor: Tensor | float = 0.0) -> Fit:
+    """Steps until what is left to gain is below `accuracy`, or far below the misfit of this layout."""
+    previous, fresh, accuracy = math.inf, True, max(accuracy, ROUND_OFF)
+    if len(system.layout.columns) > 1:
+        for _, rows in system.parts:  # balances need slopes
+            rows.values(weights, True)
+    scales, balance = find_scales(system, weights, floor)
+    for _ in range(limit):
+        run.check()
+        residuals, jacobian = system.linearise(weights, scales if fresh else None)
+        if fresh:
+            row_scales, factor = scales, system.factor(jacobian)
+        step, size, iterations = _step(system, jacobian, factor, residuals, weights, row_scales, accuracy)
+        length, residuals = _search(system, weights, step, size, residuals)
+        weights = weights + length * step
+        run.record(float(residuals @ residuals), len(weights))
+        scales, balance = find_scales(system, weights, floor)
+        drift = (scales / row_scales).log()
+        misfits = system.misfits(residuals) / drift.mean().exp()
+        lopsided = float(drift.max() - drift.min()) > 2
+        rate = size / previous if math.isfinite(previous) else 100 * size
+        unsettled, previous = 0.0 if system.linear else size * (min(rate, 1) if length == 1 else 1), size
+        enough = max(accuracy, 0.03 * min(float(misfits.square().mean().sqrt()), 1e-3))
+        if length == 0 or (unsettled <= enough and not lopsided):
+            break
+        fresh = lopsided or size > 0.03 or iterations > 6
+    return Fit(system, weights, jacobian, factor, row_scales, scales, balance, misfits, unsettled)
+
+
+def _step(
+    system: System, jacobian: Jacobian, factor: Factor, residuals: Tensor, weights: Tensor, scales: Tensor, accuracy: float
+) -> tuple[Tensor, float, int]:
+    """The Gauss-Newton step, its relative size, and the iterations that it took."""
+    measure, size = system.measure, 0.0
+
+    def small(change: Tensor, total: Tensor) -> bool:
+        nonlocal size
+        squares = measure.squares(torch.cat([change, total, weights + total])) / scales**2
+        unit = float((measure.volume @ squares[2]).max()) or 1.0
+        last, size = (squares[:2].mean(1).amax(1) / unit).sqrt().tolist()
+        # A nonlinear step is only as good as the square of its size.
+        return not last > max(accuracy, 0.0 if system.linear else min(0.1 * size, size**2))
+
+    steps, iterations = least_squares(jacobian, factor, -residuals[None], small)
+    if not math.isfinite(size):
+        raise Failure.not_finite(0)
+    return steps[0], size, iterations
+
+
+def _search(system: System, weights: Tensor, step: Tensor, size: float, residuals: Tensor) -> tuple[float, Tensor]:
+    """The longest part of the step that lowers the loss, and the residuals there."""
+    length, loss = 1.0, float(residuals @ residuals)
+    while length > 1e-6:
+        after = system.residuals(weights + length * step)
+        reached = float(after @ after)
+        if reached <= loss or (math.isfinite(reached) and (system.linear or size < 1e-9)):
+            return length, after
+        length /= 2 if length > 0.1 else 4
+    return 0.0, residuals

@@ -1,0 +1,110 @@
+"""The error of a solution, from its distance to a second one with fewer features."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from symnn.program import Program, Where
+from symnn.runtime.evaluate import values
+from symnn.runtime.quadrature import Array, rule
+from symnn.runtime.tiles.descent import Fit
+from symnn.runtime.tiles.indicators import Indicators
+from symnn.runtime.tiles.network import TiledNetwork, with_degree
+
+SPARED_RADIUS = 1 / 50  # of the domain, around a point at which an unknown is unbounded
+ROUND_OFF = 2e-15
+
+
+def richer_degree(degree: int, dim: int) -> int:
+    """At least two more, since a symmetric solution gains nothing from one."""
+    return degree + (4 if dim == 1 else 2)
+
+
+@dataclass
+class Gap:
+    """Integrals of squares, by unknown, that add up over slabs."""
+
+    difference: Array
+    solution: Array
+    balance: Array
+    misfit: float = 0.0  # what the richer solution leaves of the equations, relatively
+    spared: tuple[str, ...] = ()
+
+    def __add__(self, other: Gap) -> Gap:
+        sums = self.difference + other.difference, self.solution + other.solution, self.balance + other.balance
+        return Gap(*sums, math.hypot(self.misfit, other.misfit), tuple(dict.fromkeys(self.spared + other.spared)))
+
+    def vanishing(self, tolerance: float) -> Array:
+        """Which unknowns are zero, to the tolerance, beside the others in their equations."""
+        return (self.solution < tolerance**2 * self.balance) & (self.difference > tolerance**2 * self.solution)
+
+    def estimate(self, program: Program, tolerance: float) -> float:
+        names = np.array([unknown.part_of or unknown.name for unknown in program.unknowns])
+        together = names[:, None] == names
+        sizes = together @ np.where(self.vanishing(tolerance), self.balance, self.solution)
+        relative = np.sqrt(together @ self.difference / np.maximum(sizes, 1e-300))
+        return float(np.nan_to_num(max(relative.max(), self.misfit, ROUND_OFF), nan=np.inf))
+
+    def notes(self, program: Program, tolerance: float) -> list[str]:
+        zero = [u.name for u, gone in zip(program.unknowns, self.vanishing(tolerance), strict=True) if gone and not u.part_of]
+        return [f"{name} is zero to within the tolerance, so its error is relative to the terms beside it." for name in zero] + [
+            f"{name} is unbounded at a point, so its error is judged outside a fiftieth of the domain around it."
+            for name in self.spared
+        ]
+
+
+def compare(coarse: Fit, rich: Fit, before: Indicators, after: Indicators) -> Gap:
+    layout, measure = rich.layout, rich.system.measure
+    difference = rich.weights - with_degree(coarse.layout, coarse.weights, layout)
+    judged = ~_spared(rich, after)
+    volume = (layout.tiling.half / layout.domain.size).prod(1) * layout.tiling.cells.fill * 2**layout.dim
+    gaps, sizes = (volume @ (judged * measure.squares(weights).cpu().numpy()) for weights in (difference, rich.weights))
+    if any(unknown.trial for unknown in layout.program.unknowns):
+        gaps, sizes = _through_trials(coarse, rich)
+    # If the misfit fell by a factor q, the richer error is about q/(1 - q) of the gap; errors fall more slowly.
+    fell = min(after.misfit() / max(before.misfit(), 1e-300), 0.7) if after.misfit() > 100 * ROUND_OFF else 0.0
+    margin = max(1.0, 2.5 * fell / (1 - fell))
+    spared = tuple(unknown.name for unknown, whole in zip(layout.program.unknowns, judged.all(0), strict=True) if not whole)
+    balance = volume.sum() * rich.balances.cpu().numpy() ** 2
+    return Gap(margin**2 * gaps, sizes, balance, max(after.misfit() * volume.sum() ** 0.5, rich.unsettled), spared)
+
+
+def _through_trials(coarse: Fit, rich: Fit) -> tuple[Array, Array]:
+    networks, layout = [TiledNetwork(fit.layout, fit.weights) for fit in (coarse, rich)], rich.layout
+    nodes = rule(layout.program, Where(), *networks[1].boxes())
+    first, second = (values(layout.program, network, nodes.points) for network in networks)
+    weights = nodes.weights / layout.domain.size.prod()
+    return ((second - first) ** 2 @ weights).cpu().numpy(), (second**2 @ weights).cpu().numpy()
+
+
+def _spared(fit: Fit, found: Indicators) -> Array:
+    """Cells by unknowns: those close to a tiny cell where the unknown is far above its usual size and still rough."""
+    cells, domain = fit.layout.tiling.cells, fit.layout.domain
+    spared = np.zeros(found.tails.shape, dtype=bool)
+    if domain.dim < 2:
+        return spared
+    lo, hi, radius = cells.lo[:, : domain.dim], cells.hi[:, : domain.dim], SPARED_RADIUS * domain.size[: domain.dim].max()
+    tiny = np.sort(hi - lo, 1)[:, 1] < radius / 4
+    peaks = tiny[:, None] & (found.amplitudes > 10) & (found.tails > 1e-3 * found.amplitudes)
+    for cell, unknown in zip(*np.nonzero(peaks), strict=True):
+        centre, across = (lo[cell] + hi[cell]) / 2, (hi - lo)[cell] < radius / 4
+        spared[:, unknown] |= np.linalg.norm(np.maximum(hi - centre, centre - lo)[:, across], axis=1) <= radius
+    return spared
+
+
+def weakest_mode(fit: Fit) -> tuple[float, Tensor]:
+    """How little the equations resist some change of the solution, and that change, by inverse iteration."""
+    layout, measure = fit.layout, fit.system.measure
+    scales = layout.owners @ fit.row_scales
+    generator = torch.Generator().manual_seed(layout.program.settings.seed)
+    mode = torch.randn(1, *fit.weights.shape, generator=generator, dtype=torch.float64).to(layout.device) * scales
+    for _ in range(3):
+        mode = fit.factor.solve(measure.mass(mode) / scales**2)
+        mode = mode / (measure.norms(mode[0]) / fit.row_scales).norm()
+    sizes = (measure.squares(mode[0]) / fit.row_scales**2).sum(1).sqrt()
+    return float(fit.jacobian.apply(mode).norm() / (sizes * fit.system.emphasis).norm()), mode[0]

@@ -1,0 +1,36 @@
+"""Ways in which a solve can end without an answer, each with its advice."""
+
+from __future__ import annotations
+
+import psutil
+import torch
+
+
+class Failure(Exception):
+    def __init__(self, status: str, message: str) -> None:
+        super().__init__(message)
+        self.status, self.message = status, message
+
+    @classmethod
+    def not_finite(cls, line: int) -> Failure:
+        place = f"line {line}" if line else "an equation"
+        return cls(
+            "not_finite",
+            f"{place} is not a finite real number everywhere. Look for a root or logarithm of a negative number, "
+            "or a division by zero; if that depends on the unknown, give a `guess`.",
+        )
+
+    @classmethod
+    def halted(cls, status: str) -> Failure:
+        advice = "Allow more with `train seconds = ...`, or loosen `tolerance`."
+        return cls(status, "Stopped on request." if status == "interrupted" else f"The time allowed ran out. {advice}")
+
+
+def require_memory(numbers: int, device: torch.device) -> None:
+    """Fails before an allocation of this many numbers would exhaust the memory."""
+    if (needed := 8 * numbers) < 2**28:
+        return
+    free = torch.cuda.mem_get_info(device)[0] if device.type == "cuda" else psutil.virtual_memory().available
+    if needed > 0.7 * free:
+        message = f"The next refinement needs {needed / 1e9:.1f} GB and {free / 1e9:.1f} GB are free."
+        raise Failure("out_of_memory", f"{message} Loosen `tolerance`, or use a symmetry of the problem.")

@@ -1,0 +1,109 @@
+"""The frozen hidden layer that every tile shares: products of Legendre units, orthonormal on the reference box."""
+
+from __future__ import annotations
+
+from functools import cache
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from symnn.runtime.quadrature import gauss
+
+Orders = tuple[int, ...]
+
+
+class Line:
+    """The units along one axis, up to a degree."""
+
+    def __init__(self, degree: int, device: torch.device) -> None:
+        self.degree = degree
+        k = np.arange(degree + 1)
+        self._norms = torch.as_tensor(np.sqrt(2 * k + 1.0), device=device)
+        gap = k[None, :] - k[:, None]
+        self._slope = torch.outer(self._norms, self._norms) * torch.as_tensor((gap > 0) & (gap % 2 == 1), device=device)
+        self._derivatives: dict[int, Tensor] = {}
+        self._nodes, weights = (torch.as_tensor(array.ravel(), device=device) for array in gauss(degree + 1))
+        self._project = (self(self._nodes) * weights[:, None]).T
+        self.ends = self(self._nodes.new_tensor([1, -1]))  # the upper end first
+
+    def __call__(self, local: Tensor) -> Tensor:
+        """Every unit's value, along a new last axis."""
+        units = [torch.ones_like(local), local]
+        for k in range(1, self.degree):
+            units.append(torch.addcmul(units[-2] * (-k / (k + 1)), local, units[-1], value=(2 * k + 1) / (k + 1)))
+        return torch.stack(units[: self.degree + 1]).movedim(0, -1) * self._norms
+
+    def derivative(self, order: int) -> Tensor:
+        """The matrix that takes a function's weights to its derivative's."""
+        if order not in self._derivatives:
+            self._derivatives[order] = torch.linalg.matrix_power(self._slope, order)
+        return self._derivatives[order]
+
+    def restriction(self, lo: Tensor, hi: Tensor) -> Tensor:
+        """Matrices that take weights on [-1, 1] to weights on each [lo, hi]."""
+        matrices = self._project @ self((lo + hi)[..., None] / 2 + (hi - lo)[..., None] / 2 * self._nodes)
+        return matrices.triu()  # exactly so; the round-off below the diagonal would feed high derivatives
+
+
+@cache
+def line(degree: int, device: torch.device) -> Line:
+    return Line(degree, device)
+
+
+class Table:
+    """The units of every axis at groups of local points, with their derivatives on demand."""
+
+    def __init__(self, line: Line, local: Tensor) -> None:
+        self._line = line
+        self._units = {(axis, 0): units for axis, units in enumerate(line(local.movedim(-1, 0)))}
+
+    def __call__(self, axis: int, order: int) -> Tensor:
+        if (axis, order) not in self._units:
+            self._units[axis, order] = self._units[axis, 0] @ self._line.derivative(order)
+        return self._units[axis, order]
+
+
+class Features:
+    """The products of units over some axes, up to a total degree, lowest degree first."""
+
+    def __init__(self, axes: tuple[int, ...], dim: int, degree: int, device: torch.device) -> None:
+        self.axes, self.line = axes, line(degree, device)
+        self.shape = tuple(degree + 1 if axis in axes else 1 for axis in range(dim))
+        modes = np.indices(self.shape).reshape(dim, -1).T
+        flat = np.flatnonzero(modes.sum(1) <= degree)
+        flat = flat[np.argsort(modes[flat].sum(1), kind="stable")]
+        self.modes, self.size = modes[flat], len(flat)
+        self.index, self._flat = torch.as_tensor(self.modes.T.copy(), device=device), torch.as_tensor(flat, device=device)
+
+    def matrix(self, table: Table, orders: Orders) -> Tensor:
+        """Each feature's derivative at each of the table's points."""
+        product = table(0, orders[0])[..., self.index[0]]
+        for axis in range(1, len(orders)):
+            product *= table(axis, orders[axis])[..., self.index[axis]]
+        return product
+
+    def unpack(self, weights: Tensor) -> Tensor:
+        """Each tile's weights as a full array with an axis for each coordinate."""
+        full = weights.new_zeros(len(weights), int(np.prod(self.shape)))
+        return full.index_copy(1, self._flat, weights).view(len(weights), *self.shape)
+
+    def evaluate(self, full: Tensor, table: Table, orders: Orders) -> Tensor:
+        """A derivative at each group's points, summed one axis at a time."""
+        values = table(0, orders[0])[..., : self.shape[0]] @ full.reshape(len(full), self.shape[0], -1)
+        for axis, count in enumerate(self.shape[1:], 1):
+            units = table(axis, orders[axis])[..., :count, None]
+            values = (values.unflatten(-1, (count, -1)) * units).sum(-2)
+        return values[..., 0]
+
+    def transform(self, weights: Tensor, matrices: Tensor) -> Tensor:
+        """Applies one matrix to each tile along each axis."""
+        full = self.unpack(weights)
+        for axis, count in enumerate(self.shape):
+            full = full.reshape(len(full), count, -1).mT @ matrices[:, axis, :count, :count].mT
+        return full.reshape(len(full), -1)[:, self._flat]
+
+
+@cache
+def features(axes: tuple[int, ...], dim: int, degree: int, device: torch.device) -> Features:
+    return Features(axes, dim, degree, device)

@@ -1,0 +1,175 @@
+"""Problems with data: the equations hold, and within what they leave open the data are fitted.
+
+The data start with a weight like the equations', which draws every unknown towards them from afar. The weight then
+falls until the equations' error no longer shows.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from symnn.program import Jet, Term
+from symnn.runtime.integrals import jet_kernel
+from symnn.runtime.tiles.adaptation import Equations, adapt
+from symnn.runtime.tiles.data_rows import add_data, add_smoothing, data_size
+from symnn.runtime.tiles.descent import Fit, descend, find_scales
+from symnn.runtime.tiles.estimate import weakest_mode
+from symnn.runtime.tiles.factor import least_squares
+from symnn.runtime.tiles.failure import Failure
+from symnn.runtime.tiles.indicators import Indicators
+from symnn.runtime.tiles.network import Layout
+from symnn.runtime.tiles.refinement import Landmarks
+from symnn.runtime.tiles.rewrites import open_fields, with_number
+from symnn.runtime.tiles.run import Answer, Run
+from symnn.runtime.tiles.starts import starts
+from symnn.runtime.tiles.system import System
+
+FIRST_WEIGHT = 0.3
+SMOOTHINGS = 10.0 ** -np.arange(0, 10.1, 0.5)
+PROBES = 48  # for the trace in cross-validation; with fewer data it is exact
+UNSEEN = 1e-7  # a number that moves the data by less than this, relatively, is not determined by them
+
+
+class Inverse(Equations):
+    def __init__(self, run: Run) -> None:
+        super().__init__(run, run.program.terms)
+        self.weight, self.lightest = FIRST_WEIGHT, 0.03 * math.sqrt(run.tolerance)
+        self.numbers = [index for index, unknown in enumerate(run.program.unknowns) if not unknown.axes]
+        self.smoothed: dict[int, float] = {}  # each open field's size
+        self.smoothing: float | None = None
+        self.chosen_at = math.inf  # how well resolved the solution was when the smoothing was chosen
+
+    def _descend(self, system: System, weights: Tensor, accuracy: float, weight: float, smoothing: float) -> Fit:
+        system.fixed_factors = {"data": weight, "smoothing": weight * smoothing}
+        return descend(self.run, system, weights, accuracy, 30)
+
+    def _system(self, layout: Layout) -> System:
+        system = System(layout, self.terms)
+        add_data(system)
+        add_smoothing(system, self.smoothed)
+        return system
+
+    def fit(self, layout: Layout, weights: Tensor, accuracy: float) -> Fit:
+        if self.smoothing is None:
+            weights = self._find_open_fields(layout, weights)
+        system = self._system(layout)
+        fit = self._descend(system, weights, accuracy, self.weight, self.smoothing or 0.0)
+        while True:
+            tails = float(np.linalg.norm((found := Indicators(replace(fit, misfits=0 * fit.misfits), 1.0)).errors))
+            if self.smoothed and self.weight < 0.01 and self.chosen_at > max(1e3 * tails, self.run.tolerance):
+                self.chosen_at, fit = tails, self._choose_smoothing(system, fit, accuracy)
+            elif self.weight > self.lightest and (self.weight > 1e3 * tails or self.weight == FIRST_WEIGHT and tails < 1e-2):
+                self.weight = max(self.weight / 10, self.lightest)
+                fit = self._descend(system, fit.weights, accuracy, self.weight, self.smoothing or 0.0)
+            else:
+                self.run.log(fit, f"weight {self.weight:.1e} smoothing {self.smoothing} tails {tails:.1e} numbers {[float(fit.weights[0, layout.columns[n]]) for n in self.numbers]}")
+                # The data's pull on the equations is no reason to refine.
+                return replace(fit, misfits=layout.tensor(found.tails.max(1)).minimum(fit.misfits))
+
+    def fit_richer(self, layout: Layout, weights: Tensor, accuracy: float) -> Fit:
+        return self._descend(self._system(layout), weights, accuracy, self.weight / 3, self.smoothing or 0.0)
+
+    def _find_open_fields(self, layout: Layout, weights: Tensor) -> Tensor:
+        """Marks for smoothing the fields with no equation, or all of them if a PDE lacks conditions."""
+        program, fields = self.run.program, open_fields(self.run.program)
+        if not fields and layout.dim > 1:
+            terms = self.terms
+            for index in self.numbers:
+                value = float(weights[0, layout.columns[index]])
+                terms = tuple(with_number(term, index, partial(float, value)) for term in terms)
+            terms = tuple(term for term in terms if term.kernel.probes)
+            held = [Term("condition", jet_kernel(Jet(index, (0,) * layout.dim)), 0) for index in self.numbers]
+            if weakest_mode(descend(self.run, System(layout, (*terms, *held)), weights, 1.0, 1))[0] < 1e-6:
+                fields = [index for index, unknown in enumerate(program.unknowns) if unknown.axes]
+        self.smoothing = 1e-3 if fields else 0.0
+        for _ in range(3 if fields else 0):  # the penalty is relative to each field's size, which the fit reveals
+            system = System(layout, self.terms)
+            system.linearise(weights)
+            self.smoothed = {index: float(find_scales(system, weights, 0.0)[0][index]) for index in fields}
+            weights = self._descend(self._system(layout), weights, 1e-3, self.weight, self.smoothing).weights
+        return weights
+
+    def _choose_smoothing(self, system: System, fit: Fit, accuracy: float) -> Fit:
+        """Generalised cross-validation, from the smoothest fit down until the score turns up."""
+        best, least = fit, math.inf
+        for smoothing in SMOOTHINGS:
+            fit = self._descend(system, fit.weights, max(accuracy, 1e-9), self.weight, smoothing)
+            squares, count, freedom = self._statistics(fit)
+            # Counting each degree of freedom 1.4 times guards against the occasional gross undersmoothing.
+            score = squares / max(count - 1.4 * freedom, 0.05 * count) ** 2
+            self.run.log(fit, f"  smoothing {smoothing:.0e} squares {squares:.2e} freedom {freedom:.1f} score {score:.2e}")
+            if score < least:
+                best, least, self.smoothing = fit, score, float(smoothing)
+            elif score > 3 * least:
+                break
+        return self._descend(system, best.weights, accuracy, self.weight, self.smoothing or 0.0)
+
+    def _statistics(self, fit: Fit) -> tuple[float, int, float]:
+        """The data's sum of squared misses in the rows' units, their count, and the degrees of freedom fitted."""
+        rows = torch.cat([part.rows[part.weight > 0] for term, part in fit.system.parts if term and term.kind == "data"])
+        misses = fit.system.residuals(fit.weights)[rows]
+        if len(rows) <= PROBES:
+            probes = torch.eye(len(rows), dtype=misses.dtype, device=misses.device)
+        else:
+            signs = torch.randint(2, (PROBES, len(rows)), generator=torch.Generator().manual_seed(0))
+            probes = (2 * signs - 1).to(misses) / math.sqrt(PROBES)
+        if not self.smoothed and len(rows) > 100 * PROBES:
+            return float(misses @ misses), len(rows), float(len(self.numbers))
+        targets = misses.new_zeros(len(probes), fit.jacobian.height).index_copy_(1, rows, probes)
+        fitted = least_squares(fit.jacobian, fit.factor, targets, lambda *_: False, 4)[0]
+        return float(misses @ misses), len(rows), float((fit.jacobian.apply(fitted)[:, rows] * probes).sum())
+
+    def judge(self, coarse: Fit, rich: Fit, before: Indicators, after: Indicators, tolerance: float) -> Answer:
+        answer = self.compared(coarse, rich, before, after, tolerance)
+        answer.uncertainty = self._standard_errors(rich)
+        if weakest_mode(rich)[0] < 1e-13:
+            raise Failure("not_determined", "The data leave the solution open. Add measurements or conditions.")
+        if answer.estimate > tolerance:
+            self.lightest = max(min(self.lightest, self.weight / 4), 1e-7)
+        names = ", ".join(self.run.program.unknowns[index].name for index in self.smoothed)
+        if names:
+            answer.notes.append(f"The data leave {names} open: the smoothest fit was taken, by cross-validation.")
+        return answer
+
+    def _standard_errors(self, fit: Fit) -> dict[str, float]:
+        if not self.numbers:
+            return {}
+        layout, weight = fit.layout, fit.system.fixed_factors["data"]
+        pulls = fit.weights.new_zeros(len(self.numbers), *fit.weights.shape)
+        for pull, index in zip(pulls, self.numbers, strict=True):
+            pull[:, layout.columns[index]] = 1 / len(pull)
+        targets = pulls.new_zeros(len(pulls), fit.jacobian.height)
+        spreads = (least_squares(fit.jacobian, fit.factor, targets, lambda *_: False, 12, pulls)[0] * pulls).sum((1, 2)).abs().sqrt()
+        names = [self.run.program.unknowns[index].name for index in self.numbers]
+        sizes = torch.maximum(fit.scales, fit.balances)[self.numbers]
+        if unseen := [name for name, seen in zip(names, weight * sizes / spreads, strict=True) if not seen > UNSEEN]:
+            raise Failure(
+                "not_determined",
+                f"The data do not determine {' and '.join(unseen)}: other values fit them as well. Give one of them "
+                "as a `param`, combine them into one unknown, or add measurements that depend on them.",
+            )
+        squares, count, freedom = self._statistics(fit)
+        noise = math.sqrt(squares / (count - freedom)) if count > freedom + 0.5 else math.nan
+        if all(column.noise for column in self.run.program.data):
+            noise = weight / data_size(self.run.program)
+        return dict(zip(names, (noise * spreads).tolist(), strict=True))
+
+
+def solve_inverse(run: Run, landmarks: Landmarks, first: Layout) -> None:
+    failure = None
+    for state in starts(run, first):
+        try:
+            adapt(Inverse(run), landmarks, *state, run.tolerance)
+            return
+        except Failure as error:
+            if error.status not in ("not_finite", "no_solution"):
+                raise
+            failure = failure or error
+    assert failure
+    raise failure

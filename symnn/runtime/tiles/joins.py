@@ -1,0 +1,191 @@
+"""Rows that make neighbouring cells one function: jumps of each derivative below the equations' order."""
+
+from __future__ import annotations
+
+import itertools
+from functools import cache
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from symnn.program import Jet, Kernel, Term
+from symnn.runtime.integrals import Place, jet_kernel
+from symnn.runtime.quadrature import Array, box_rule, extrude
+from symnn.runtime.tiles.coupling_rows import CouplingRows, Reading
+from symnn.runtime.tiles.features import Features
+from symnn.runtime.tiles.jacobian import Block
+from symnn.runtime.tiles.local_rows import WAVES
+from symnn.runtime.tiles.network import Layout
+
+
+@cache
+def _face_rows(own: Features, axis: int, count: int) -> tuple[Tensor, Tensor]:
+    """A join's rows: each one's order of derivative, and its degree along each axis of the face."""
+    modes = np.concatenate([own.modes[own.modes[:, axis] == order] for order in range(count)])
+    index = torch.as_tensor(modes.T.copy(), device=own.index.device)
+    return index[axis], index
+
+
+class Joins:
+    """One unknown's jumps across the faces normal to one axis, projected on the features of each face."""
+
+    def __init__(self, faces: Faces, unknown: int, count: int, first_row: int) -> None:
+        layout, axis = faces.layout, faces.axis
+        own = layout.features[unknown]
+        self.unknown, self.axis, self.cells, self.finer = unknown, axis, faces.cells, faces.finer
+        self.order, self.matrices = _face_rows(own, axis, count)[0], faces.matrices(own, count)
+        self.columns = layout.columns[unknown]
+        self.weight = self.matrices.new_ones(len(self.finer), len(self.order))
+        self.rows = first_row + torch.arange(self.weight.numel(), device=layout.device).view(self.weight.shape)
+
+    def values(self, weights: Tensor, linearise: bool = False) -> Tensor:
+        sides = weights[self.cells.ravel(), None, self.columns] @ self.matrices.mT
+        return sides.view(2, *self.weight.shape).sum(0)
+
+    def blocks(self) -> list[Block]:
+        values = self.matrices * self.weight.repeat(2, 1)[..., None]
+        return [Block(self.rows.repeat(2, 1), self.cells.ravel(), self.columns, values)]
+
+
+class Faces:
+    """Where pairs of cells overlap along an axis."""
+
+    def __init__(self, layout: Layout, axis: int, below: Array, above: Array) -> None:
+        cells, half = layout.tiling.cells, layout.tiling.half
+        self.layout, self.axis = layout, axis
+        lo, hi = np.maximum(cells.lo[below], cells.lo[above]), np.minimum(cells.hi[below], cells.hi[above])
+        lo[:, axis] = hi[:, axis] = cells.hi[below, axis]
+        self.rules = {}
+        if axis < layout.domain.dim:
+            for face in np.flatnonzero(cells.cut[below] | cells.cut[above]):
+                self.rules[face] = face_rule(layout, cells.region[below[face]], axis, lo[face], hi[face])
+        keep = np.array([face not in self.rules or len(self.rules[face][1]) > 0 for face in range(len(below))])
+        self.rules = {int(keep[:face].sum()): rule for face, rule in self.rules.items() if keep[face]}
+        self.below, self.above, self.lo, self.hi = below[keep], above[keep], lo[keep], hi[keep]
+        self.cells = layout.tensor(np.stack([self.below, self.above]))
+        self.finer = layout.tensor(np.where(half[self.below, axis] <= half[self.above, axis], self.below, self.above))
+        self._matrices: dict[tuple[Features, int], Tensor] = {}
+
+    def matrices(self, own: Features, count: int) -> Tensor:
+        """The rows on the lower cells and then, negated, on the upper ones."""
+        if (own, count) not in self._matrices:
+            self._matrices[own, count] = self._build(own, count)
+        return self._matrices[own, count]
+
+    def _build(self, own: Features, count: int) -> Tensor:
+        layout, axis, pairs, cells = self.layout, self.axis, len(self.below), self.cells.ravel()
+        line, (order, modes) = layout.line, _face_rows(own, axis, count)
+        ends = [(layout.tensor(np.tile(end, (2, 1))) - layout.lo[cells]) / layout.half[cells] - 1 for end in (self.lo, self.hi)]
+        along = line.restriction(*ends) if layout.dim > 1 else ends[0]
+        step = (layout.half[self.finer, axis] / WAVES).repeat(2) / layout.half[cells, axis]
+        across = torch.stack([line.ends @ line.derivative(k) for k in range(count)], 1).repeat_interleave(pairs, 0)
+        across = across * step[:, None, None] ** torch.arange(count, device=layout.device)[:, None]
+        across[pairs:] *= -1
+        matrices = across[:, :, own.index[axis]][:, order]
+        for other in range(layout.dim):
+            if other != axis:
+                matrices *= along[:, other][:, :, own.index[other]][:, modes[other]]
+        for face, (points, weights) in self.rules.items():
+            matrices[face::pairs] = self._partial(modes, order, face, points, weights) @ matrices[face::pairs]
+        return matrices
+
+    def _partial(self, modes: Tensor, order: Tensor, face: int, points: Array, weights: Array) -> Tensor:
+        """Turns a jump's weights on a whole face into rows whose squares sum to its mean square on a part."""
+        half = np.where(self.hi[face] > self.lo[face], self.hi[face] - self.lo[face], 2) / 2
+        units = self.layout.line(self.layout.tensor((points - self.lo[face]) / half - 1))
+        values = self.layout.tensor((weights / weights.sum()) ** 0.5)[:, None].repeat(1, len(order))
+        for axis in range(self.layout.dim):
+            if axis != self.axis:
+                values *= units[:, axis, modes[axis]]
+        values = torch.cat([values, values.new_zeros(len(order), len(order))])
+        return torch.block_diag(*(torch.linalg.qr(values[:, order == k], mode="r")[1] for k in order.unique()))
+
+
+def face_rule(layout: Layout, region: int, axis: int, lo: Array, hi: Array) -> tuple[Array, Array]:
+    order = layout.degree + 1
+    if not layout.domain.regions:
+        points, weights = box_rule(lo[None], hi[None], order, [axis])
+        return points[0], weights[0]
+    points, weights = layout.domain.ask("volume_rule", region, lo, hi, order)
+    return extrude(points, weights, points, lo, hi, order, [])[:2]
+
+
+def joins(layout: Layout, first_row: int) -> list[Joins]:
+    """All joins, but for those across a jump in a coefficient."""
+    found, cells = [], layout.tiling.cells
+    for axis, coordinate in enumerate(layout.program.coordinates):
+        below, above = layout.tiling.neighbours(axis)
+        keep = ~np.isin(cells.hi[below, axis], coordinate.jumps)
+        if not keep.any() or not len((faces := Faces(layout, axis, below[keep], above[keep])).below):
+            continue
+        for index, unknown in enumerate(layout.program.unknowns):
+            if count := unknown.orders[axis] if axis in unknown.axes else 1:
+                found.append(Joins(faces, index, count, first_row))
+                first_row += found[-1].rows.numel()
+    return found
+
+
+def interface_rows(layout: Layout, terms: tuple[Term, ...], first_row: int) -> list[CouplingRows]:
+    """Continuity of the unknowns and of the fluxes, point by point, where materials meet."""
+    pieces = [*_jump_planes(layout), *_material_outlines(layout)]
+    if not pieces:
+        return []
+    points, weights, normals, sides = (layout.tensor(np.concatenate(column)) for column in zip(*pieces, strict=True))
+    pair = (sides[:, 0] * len(layout.tiling) + sides[:, 1]).unique(return_inverse=True)[1]
+    roots = (weights / torch.zeros_like(weights).index_add_(0, pair, weights)[pair]).sqrt()
+    nudge = torch.nn.functional.pad(normals * layout.tensor(layout.domain.nudge), (0, layout.dim - layout.domain.dim))
+    found = []
+    for kernel in _continuous(layout, terms):
+        readings = []
+        for side, sign in enumerate((-1, 1)):  # jets are read at the point, and coefficients just beside it
+            readings.append(Reading(layout, kernel, Place(points, normals=normals), sides[:, side]))
+            readings[-1].place = Place(points + sign * nudge, normals=normals)
+        found.append(CouplingRows(readings, sides.T, roots, first_row + len(found) * len(roots)))
+    return found
+
+
+def _continuous(layout: Layout, terms: tuple[Term, ...]) -> list[Kernel]:
+    program, dim = layout.program, layout.domain.dim
+    kernels = [term.kernel for term in terms if term.kind == "flux"]
+    fluxes = any(term.kind == "flux" for term in program.terms)
+    for index, unknown in enumerate(program.unknowns):
+        count = unknown.continuous if fluxes else max(unknown.orders[:dim])
+        for orders in itertools.product(range(count if set(range(dim)) <= set(unknown.axes) else 1), repeat=dim):
+            if sum(orders) < max(count, 1):
+                kernels.append(jet_kernel(Jet(index, orders + (0,) * (layout.dim - dim))))
+    return kernels
+
+
+Piece = tuple[Array, Array, Array, Array]  # points, weights, normals, and the cells behind and before each point
+
+
+def _jump_planes(layout: Layout) -> list[Piece]:
+    found, cells = [], layout.tiling.cells
+    for axis, coordinate in enumerate(layout.program.coordinates[: layout.domain.dim]):
+        for pair in zip(*layout.tiling.neighbours(axis), strict=True) if coordinate.jumps else ():
+            if (plane := cells.hi[pair[0], axis]) in coordinate.jumps:
+                lo, hi = cells.lo[list(pair)].max(0), cells.hi[list(pair)].min(0)
+                lo[axis] = hi[axis] = plane
+                points, weights = face_rule(layout, cells.region[pair[0]], axis, lo, hi)
+                normals = np.tile(np.eye(layout.domain.dim)[axis], (len(points), 1))
+                found.append((points, weights, normals, np.tile(pair, (len(points), 1))))
+    return found
+
+
+def _material_outlines(layout: Layout) -> list[Piece]:
+    found, tiling, domain, order = [], layout.tiling, layout.domain, layout.degree + 1
+    for region in range(len(domain.regions)) if len(domain.regions) > 1 else ():
+        own = np.flatnonzero(tiling.cells.region == region)
+        lo, hi = tiling.lo[tiling.cells.tile[own]], tiling.hi[tiling.cells.tile[own]]
+        for near in np.flatnonzero(domain.near_outline(region, lo, hi)):
+            outline = domain.outline(region, lo[near], hi[near], order, outer=False)
+            points, weights, normals = extrude(*outline, lo[near], hi[near], order, [])
+            beyond = points + np.pad(1e2 * domain.nudge * normals, ((0, 0), (0, layout.dim - domain.dim)))
+            other = tiling.locate(beyond)
+            # Both sides see an outline: the smaller tile speaks for it, and else the lower region.
+            mine, theirs = (hi[near] - lo[near]).prod(), (tiling.hi - tiling.lo)[tiling.cells.tile[other]].prod(1)
+            keep = np.where(np.isclose(mine, theirs, atol=0), region < tiling.cells.region[other], mine < theirs)
+            sides = np.stack([np.full(len(other), own[near]), other], 1)
+            found.append((points[keep], weights[keep], normals[keep], sides[keep]))
+    return found

@@ -1,0 +1,59 @@
+"""Residual rows that each read one cell: equations, most conditions, and data."""
+
+from __future__ import annotations
+
+import torch
+from torch import Tensor
+
+from symnn.program import Jet, Kernel, Normal
+from symnn.runtime.integrals import spread
+from symnn.runtime.tiles.jacobian import Block
+from symnn.runtime.tiles.sites import Site
+
+WAVES = 4.0  # the wavenumber, on the reference box, at which an operator's size is taken
+
+
+def is_local(kernel: Kernel) -> bool:
+    return all(isinstance(probe, Normal) or (isinstance(probe, Jet) and not probe.at) for probe in kernel.probes)
+
+
+class LocalRows:
+    """A kernel, less a target, at a site. `weight` multiplies each row."""
+
+    def __init__(self, kernel: Kernel, site: Site, first_row: int, target: Tensor | None = None) -> None:
+        self.kernel, self.site, self.target = kernel, site, target
+        self.cells, self.roots, self.weight = site.cells, site.roots, site.roots
+        self.rows = first_row + torch.arange(site.roots.numel(), device=site.cells.device).view(site.roots.shape)
+        jets = [(probe.unknown, index, probe) for index, probe in enumerate(kernel.probes) if isinstance(probe, Jet)]
+        self.slots, self.jets = [index for _, index, _ in sorted(jets)], [jet for _, _, jet in sorted(jets)]
+        unknowns = [jet.unknown for jet in self.jets]
+        self.spans = {u: slice(unknowns.index(u), unknowns.index(u) + unknowns.count(u)) for u in unknowns}
+        self.wanted = {u: tuple(jet.orders for jet in self.jets[span]) for u, span in self.spans.items()}
+        self.stretch = site.layout.stretch(site.cells, [jet.orders for jet in self.jets])[..., None]
+        self.arguments = site.place.arguments()
+        self.slopes = self.stretch  # by each jet, at the last linearisation
+
+    def values(self, weights: Tensor, linearise: bool = False) -> Tensor:
+        """The unweighted rows."""
+        layout, normals = self.site.layout, self.site.place.normals
+        own = weights[self.cells]
+        jets = [self.site.jets(layout.features[u], own[:, layout.columns[u]], self.wanted[u]) for u in self.spans]
+        read = dict(zip(self.slots, (torch.cat(jets, 1) * self.stretch).unbind(1), strict=True))
+        inputs = [
+            normals[..., probe.axis] if isinstance(probe, Normal) and normals is not None else read[index]
+            for index, probe in enumerate(self.kernel.probes)
+        ]
+        value, slopes = self.kernel.call(*self.arguments, *inputs)
+        if linearise:
+            self.slopes = torch.stack([spread(slopes[index], self.weight) for index in self.slots], 1)
+        value = spread(value, self.weight)
+        return value if self.target is None else value - self.target
+
+    def sizes(self, scales: Tensor) -> Tensor:
+        """How much each jet moves each row, when its unknown is of the given size and varies within the cell."""
+        typical = scales[[jet.unknown for jet in self.jets]] * scales.new_tensor([WAVES ** sum(j.orders) for j in self.jets])
+        return self.slopes.abs() * (self.stretch * typical[:, None])
+
+    def blocks(self) -> list[Block]:
+        slopes = self.slopes * self.stretch * self.weight[:, None]
+        return [self.site.block(self.rows, u, self.wanted[u], slopes[:, span]) for u, span in self.spans.items()]

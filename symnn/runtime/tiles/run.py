@@ -1,0 +1,84 @@
+"""The state that all the solves of one training share."""
+
+from __future__ import annotations
+
+import math
+import os
+import time
+from dataclasses import dataclass, field
+
+from torch import Tensor
+
+from symnn.program import Program
+from symnn.runtime.quadrature import Domain
+from symnn.runtime.result import DEFAULT_TOLERANCE, Result, Session
+from symnn.runtime.tiles.failure import Failure
+from symnn.runtime.tiles.network import Layout, TiledNetwork
+from symnn.runtime.tiles.rewrites import prepared
+
+State = tuple[Layout, Tensor]
+HISTORY_ROWS = 2000
+
+
+@dataclass
+class Answer:
+    """A candidate solution. Its estimate is only `checked` if a second solve stands behind it."""
+
+    states: list[State]
+    estimate: float
+    checked: bool = False
+    comparison: State | None = None
+    notes: list[str] = field(default_factory=list)
+    eigenvalues: list[float] = field(default_factory=list)
+    uncertainty: dict[str, float] = field(default_factory=dict)
+
+
+class Run:
+    def __init__(self, stated: Program, session: Session) -> None:
+        self.program, self.session = prepared(stated), session
+        self.domain = Domain(self.program)
+        self._stated = self.domain if self.program is stated else Domain(stated)
+        self.tolerance = stated.settings.tolerance or DEFAULT_TOLERANCE
+        self.history: list[dict[str, float]] = []
+        self.best = Answer([], math.inf)
+
+    def check(self) -> None:
+        if status := self.session.halt():
+            raise Failure.halted(status)
+
+    def record(self, loss: float, tiles: int) -> None:
+        self.history.append({"step": len(self.history) + 1, "loss": loss, "tiles": tiles})
+
+    def log(self, fit, text):  # type: ignore[no-untyped-def]
+        if os.environ.get("LOG"):
+            print(f"{time.process_time():6.2f} steps {len(self.history):3} cells {len(fit.layout.tiling):4} p {fit.layout.degree} {text}")
+
+    def offer(self, answer: Answer) -> None:
+        """Keeps the best checked answer, or else the latest."""
+        if not self.best.checked or (answer.checked and answer.estimate <= self.best.estimate):
+            self.best = answer
+        self.session.checkpoint(lambda: self.result("unfinished", "This is a checkpoint of a run in progress."))
+
+    def result(self, status: str, message: str = "") -> Result:
+        best, steps = self.best, len(self.history)
+        stride = 1 + steps // HISTORY_ROWS
+        return Result(
+            networks=[self._network(state) for state in best.states],
+            status=status,
+            error_estimate=best.estimate,
+            parameters=sum(weights.numel() for _, weights in best.states),
+            steps=steps,
+            message=message,
+            history=self.history[(steps - 1) % stride :: stride],
+            eigenvalues=best.eigenvalues,
+            uncertainty=best.uncertainty,
+            comparison=best.comparison and self._network(best.comparison),
+            notes=best.notes,
+            details={"tiles": len(best.states[0][0].tiling), "degree": best.states[0][0].degree} if best.states else {},
+        )
+
+    def _network(self, state: State) -> TiledNetwork:
+        """A state as a network of the stated problem, without the unknowns that rewriting added."""
+        layout, weights = state
+        stated = Layout(layout.tiling.of(self._stated), layout.degree, layout.device)
+        return TiledNetwork(stated, weights[:, : stated.width].contiguous())

@@ -1,0 +1,132 @@
+"""Training points, in equal groups that each lie in one cell."""
+
+from __future__ import annotations
+
+from functools import cache, lru_cache
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from symnn.program import Where
+from symnn.runtime.integrals import Place
+from symnn.runtime.quadrature import Array, box_nodes, extrude, rule_on, wall_normal
+from symnn.runtime.tiles.features import Features, Orders, Table
+from symnn.runtime.tiles.jacobian import Block, SharedBlock
+from symnn.runtime.tiles.network import Layout
+from symnn.runtime.tiles.tiling import group
+
+Pattern = tuple[int, tuple[tuple[int, float], ...]]  # Gauss order, and each pinned axis with its local value
+
+
+class Site:
+    """Scattered points. `roots` are square roots of weights that sum to 1 in each cell, and are 0 on padding."""
+
+    def __init__(self, layout: Layout, cells: Tensor, place: Place, roots: Tensor) -> None:
+        self.layout, self.cells, self.place, self.roots = layout, cells, place, roots
+        self._table: Table | None = None
+
+    @property
+    def table(self) -> Table:
+        if self._table is None:
+            self._table = self.layout.table(self.cells, self.place.points)
+        return self._table
+
+    def jets(self, own: Features, weights: Tensor, wanted: tuple[Orders, ...]) -> Tensor:
+        """Derivatives on the reference box, as groups by derivatives by points."""
+        full = own.unpack(weights)
+        return torch.stack([own.evaluate(full, self.table, orders) for orders in wanted], 1)
+
+    def block(self, rows: Tensor, unknown: int, wanted: tuple[Orders, ...], slopes: Tensor) -> Block:
+        own = self.layout.features[unknown]
+        values = own.matrix(self.table, wanted[0]).mul_(slopes[:, 0, :, None])
+        for index, orders in enumerate(wanted[1:], 1):
+            values.addcmul_(own.matrix(self.table, orders), slopes[:, index, :, None])
+        return Block(rows, self.cells, self.layout.columns[unknown], values)
+
+
+class PatternSite(Site):
+    """The same local points in every cell, so that the cells share their matrices."""
+
+    def __init__(self, layout: Layout, cells: Array, pattern: Pattern, normal: Array | None = None) -> None:
+        index, (local, roots) = layout.tensor(cells), _local_points(pattern, layout.dim, layout.device)
+        points = torch.addcmul(layout.lo[index, None], layout.half[index, None], local + 1)
+        for axis, side in pattern[1]:  # exactly on the wall, where data may be singular just outside
+            points[..., axis] = layout.tensor((layout.tiling.cells.hi if side > 0 else layout.tiling.cells.lo)[cells, axis, None])
+        normals = None if normal is None else layout.tensor(normal).expand(*points.shape[:2], -1)
+        super().__init__(layout, index, Place(points, normals=normals), roots.expand(len(cells), -1))
+        self.pattern = pattern
+
+    def matrices(self, own: Features, wanted: tuple[Orders, ...]) -> Tensor:
+        return _pattern_jets(own, self.pattern, wanted)
+
+    def jets(self, own: Features, weights: Tensor, wanted: tuple[Orders, ...]) -> Tensor:
+        matrices = self.matrices(own, wanted)
+        return (weights @ matrices.flatten(0, 1).T).unflatten(1, matrices.shape[:2])
+
+    def block(self, rows: Tensor, unknown: int, wanted: tuple[Orders, ...], slopes: Tensor) -> Block:
+        matrices = self.matrices(self.layout.features[unknown], wanted)
+        return SharedBlock(rows, self.cells, self.layout.columns[unknown], slopes, matrices)
+
+
+@cache
+def _local_points(pattern: Pattern, dim: int, device: torch.device) -> tuple[Tensor, Tensor]:
+    order, pinned = pattern
+    local, weights = box_nodes(order, dim, [axis for axis, _ in pinned])
+    for axis, side in pinned:
+        local[:, axis] = side
+    return torch.as_tensor(local, device=device), torch.as_tensor(weights**0.5, device=device)
+
+
+@lru_cache(maxsize=64)
+def _pattern_jets(own: Features, pattern: Pattern, wanted: tuple[Orders, ...]) -> Tensor:
+    table = Table(own.line, _local_points(pattern, len(own.shape), own.index.device)[0])
+    return torch.stack([own.matrix(table, orders) for orders in wanted])
+
+
+def training_order(layout: Layout) -> int:
+    """Gauss points along each axis. A total degree leaves spare points already when there are several axes."""
+    return layout.degree + (4, 2, 1)[min(layout.dim, 3) - 1]
+
+
+def sites(layout: Layout, where: Where) -> list[Site]:
+    """The training points of a term."""
+    tiling, cells, order = layout.tiling, layout.tiling.cells, training_order(layout)
+    ends = {axis: (tiling.lo[:, axis].min(), tiling.hi[:, axis].max()) for axis, _ in where.fixed}
+    on_walls = all(value in ends[axis] for axis, value in where.fixed)
+    if where.boundary or where.test or not on_walls or (tiling.domain.regions and any(a < tiling.domain.dim for a in ends)):
+        rule = rule_on(layout.domain, where, tiling.lo, tiling.hi, order, layout.device)
+        owners = tiling.cell_table[rule.boxes.cpu().numpy(), rule.regions.cpu().numpy()]
+        keep = layout.tensor(owners >= 0)
+        return scattered(layout, owners[owners >= 0], Place(rule.points, normals=rule.normals).take(keep), rule.weights[keep])
+    touching, lo, hi = np.ones(len(cells), dtype=bool), cells.lo.copy(), cells.hi.copy()
+    for axis, value in where.fixed:
+        touching &= (lo[:, axis] == value) | (hi[:, axis] == value)
+        lo[:, axis] = hi[:, axis] = value
+    pattern = order, tuple((axis, 1.0 if value == ends[axis][1] else -1.0) for axis, value in where.fixed)
+    whole, cut = np.flatnonzero(touching & ~cells.cut), np.flatnonzero(touching & cells.cut)
+    found: list[Site] = [PatternSite(layout, whole, pattern, wall_normal(layout.domain, where))] if len(whole) else []
+    pieces = []
+    for cell in cut:
+        tile = cells.tile[cell]
+        inside, weights = layout.domain.ask("volume_rule", cells.region[cell], tiling.lo[tile], tiling.hi[tile], order)
+        pieces.append(extrude(inside, weights, inside, lo[cell], hi[cell], order, list(ends))[:2])
+    if pieces:
+        points, weights = (layout.tensor(np.concatenate(column)) for column in zip(*pieces, strict=True))
+        found += scattered(layout, cut.repeat([len(piece[1]) for piece in pieces]), Place(points), weights)
+    return found
+
+
+def scattered(layout: Layout, cells: Array, place: Place, weights: Tensor) -> list[Site]:
+    if not len(cells):
+        return []
+    owner = layout.tensor(cells)
+    roots = (weights / weights.new_zeros(len(layout.tiling)).index_add_(0, owner, weights)[owner]).sqrt()
+    owners, index, real = map(layout.tensor, group(cells, group_width(cells)))
+    return [Site(layout, owners, place.take(index), roots[index] * real)]
+
+
+def group_width(cells: Array) -> int:
+    """A typical cell's count of points: wider groups mean more padding, and narrower ones more products."""
+    counts = np.bincount(cells)
+    return int(min(np.quantile(counts[counts > 0], 0.3, method="lower"), 4096))

@@ -1,0 +1,102 @@
+"""Where Gauss-Newton starts."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from symnn.program import Jet, Term, Where
+from symnn.runtime.evaluate import evaluate
+from symnn.runtime.integrals import jet_kernel
+from symnn.runtime.tiles.data_rows import add_data, data_size
+from symnn.runtime.tiles.factor import least_squares
+from symnn.runtime.tiles.network import Layout, TiledNetwork, with_degree
+from symnn.runtime.tiles.run import Run, State
+from symnn.runtime.tiles.sites import PatternSite, training_order
+from symnn.runtime.tiles.system import System
+
+
+def project(layout: Layout, function: Callable[[Tensor], Tensor]) -> Tensor:
+    """The weights nearest a function from points to unknowns by points."""
+    site = PatternSite(layout, np.arange(len(layout.tiling)), (training_order(layout), ()))
+    values = function(site.place.points.flatten(0, 1)).view(-1, *site.roots.shape).nan_to_num(0, 0, 0)
+    plain = (0,) * layout.dim
+    parts = zip(values, layout.features, strict=True)
+    return torch.cat([(value * site.roots**2) @ site.matrices(own, (plain,))[0] for value, own in parts], 1)
+
+
+def with_guesses(layout: Layout, weights: Tensor) -> Tensor:
+    program, network = layout.program, TiledNetwork(layout, weights)
+    guessed = [unknown.guess is not None and unknown.trial is None for unknown in program.unknowns]
+    if not any(guessed):
+        return weights
+
+    def guesses(points: Tensor) -> Tensor:
+        kernels = [unknown.guess for unknown in program.unknowns]
+        return torch.stack([evaluate(program, network, kernel, points) if kernel else 0 * points[:, 0] for kernel in kernels])
+
+    return torch.where(layout.owners @ weights.new_tensor(guessed) > 0, project(layout, guesses), weights)
+
+
+def constant(layout: Layout, values: Tensor | float) -> Tensor:
+    weights = layout.zeros()
+    weights[:, [columns.start for columns in layout.columns]] = values
+    return weights
+
+
+def lift(layout: Layout, terms: tuple[Term, ...]) -> Tensor:
+    """The flattest function that meets the linear conditions, and the data if there are any."""
+    conditions = [term for term in terms if term.kind == "condition" and term.kernel.linear]
+    flat = [
+        Term("equation", jet_kernel(Jet(index, tuple(int(other == axis) for other in range(layout.dim)))), 0, Where())
+        for index, unknown in enumerate(layout.program.unknowns)
+        for axis in unknown.axes
+    ]
+    system = System(layout, (*conditions, *flat))
+    add_data(system, linear_only=True)
+    system.fixed_factors = {"data": data_size(layout.program)}
+    system.linearise(layout.zeros(), layout.lo.new_ones(len(layout.columns)))
+    for term, rows in system.parts:
+        if term and term.kind == "equation":
+            rows.weight = rows.weight * 0.03
+    residuals, jacobian = system.linearise(layout.zeros())
+    return least_squares(jacobian, system.factor(jacobian), -residuals[None], lambda *_: True)[0][0]
+
+
+def starts(run: Run, layout: Layout) -> Iterator[State]:
+    """States to try in turn, likeliest first."""
+    program, saved = run.program, run.session.start
+    if isinstance(saved, TiledNetwork) and not program.spectrum:
+        yield _resumed(layout, saved)
+    if all(part.kernel.linear for part in (*program.terms, *program.data)):
+        yield layout, layout.zeros()
+        return
+    # A number that no condition sets starts at 1, where it switches no term off.
+    lifted, numbers = lift(layout, program.terms), constant(layout, layout.lo.new_tensor([not u.axes for u in program.unknowns]))
+    yield layout, with_guesses(layout, lifted + numbers * (lifted == 0))
+    if all(unknown.guess for unknown in program.unknowns):
+        return
+    sizes = lifted[:, [columns.start for columns in layout.columns]].abs().amax(0)
+    if lifted.any():
+        yield layout, with_guesses(layout, numbers)
+    yield layout, with_guesses(layout, constant(layout, torch.where(sizes > 0, sizes, 1.0)))
+
+
+def _resumed(first: Layout, saved: TiledNetwork) -> State:
+    """A saved solution, on its own tiles if the domain and its grid lines are the same."""
+    old, new = saved.layout, first.domain.program
+    if (old.program.coordinates, old.program.shape, old.program.materials) == (new.coordinates, new.shape, new.materials):
+        layout = Layout(old.tiling.of(first.domain), first.degree, first.device)
+        own = Layout(old.tiling, first.degree, first.device)
+        weights = with_degree(old, saved.weights.to(first.device), own).nan_to_num(0)
+        return layout, torch.nn.functional.pad(weights, (0, layout.width - own.width))
+    lo, size = first.tensor(first.domain.lo), first.tensor(first.domain.size)
+
+    def stretched(points: Tensor) -> Tensor:
+        found = saved((old.tensor(old.domain.lo) + ((points - lo) / size).to(old.device) * old.tensor(old.domain.size))).T
+        return torch.nn.functional.pad(found.to(first.device), (0, 0, 0, len(first.columns) - len(found)))
+
+    return first, project(first, stretched)

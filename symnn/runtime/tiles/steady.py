@@ -1,0 +1,54 @@
+"""Boundary value problems: the starts to try, and continuation when none leads to a solution."""
+
+from __future__ import annotations
+
+from symnn.runtime.tiles.adaptation import Equations, adapt
+from symnn.runtime.tiles.failure import Failure
+from symnn.runtime.tiles.network import Layout
+from symnn.runtime.tiles.refinement import Landmarks
+from symnn.runtime.tiles.rewrites import with_load
+from symnn.runtime.tiles.run import Run, State
+from symnn.runtime.tiles.starts import starts
+
+START_MATTERS = ("no_solution", "not_finite", "stalled")
+ON_THE_WAY = 1e-3  # the tolerance at partial loads
+SHORTEST_LOAD_STEP = 1 / 128
+
+
+def solve_steady(run: Run, landmarks: Landmarks, first: Layout) -> None:
+    equations, failures = Equations(run, run.program.terms), []
+    for state in starts(run, first):
+        try:
+            adapt(equations, landmarks, *state, run.tolerance)
+            return
+        except Failure as failure:
+            nearly = run.best.checked and run.best.estimate < 1e-3
+            if failure.status not in START_MATTERS or nearly or all(term.kernel.linear for term in equations.terms):
+                raise
+            failures.append(failure)
+    try:
+        state = _raise_load(run, landmarks, first)
+    except Failure as failure:
+        if failure.status != "not_finite":
+            raise
+        raise min(failures, key=lambda earlier: earlier.status == "not_finite") from None
+    adapt(equations, landmarks, *state, run.tolerance)
+
+
+def _raise_load(run: Run, landmarks: Landmarks, layout: Layout) -> State:
+    """Follows the solution from rest as the sources and boundary data grow to their full size."""
+    weights, load, step = layout.zeros(), 0.0, 0.25
+    while load < 1:
+        trial = min(load + step, 1.0)
+        equations = Equations(run, tuple(with_load(term, trial) for term in run.program.terms))
+        try:
+            fit = adapt(equations, landmarks, layout, weights * trial / (load or 1), ON_THE_WAY, check=False)
+        except Failure as failure:
+            if failure.status != "no_solution":
+                raise
+            if (step := (trial - load) / 2) >= SHORTEST_LOAD_STEP:
+                continue
+            reached = f" A solution could be followed up to {load:.0%} of the sources and boundary data." if load else ""
+            raise Failure(failure.status, failure.message + reached) from None
+        layout, weights, load, step = fit.layout, fit.weights, trial, 1.5 * step
+    return layout, weights

@@ -1,0 +1,165 @@
+"""A problem's residuals on one layout, weighted so that no loss weight is left to set."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from symnn.program import Jet, SpaceIntegral, Term, Where
+from symnn.runtime.integrals import jet_kernel
+from symnn.runtime.quadrature import rule_on
+from symnn.runtime.tiles.coupling_rows import CouplingRows, Reading
+from symnn.runtime.tiles.dissection import Plan, plan
+from symnn.runtime.tiles.factor import DenseFactor, Factor, SparseFactor
+from symnn.runtime.tiles.failure import Failure, require_memory
+from symnn.runtime.tiles.jacobian import Jacobian
+from symnn.runtime.tiles.joins import Joins, interface_rows, joins
+from symnn.runtime.tiles.local_rows import LocalRows, is_local
+from symnn.runtime.tiles.measure import Measure
+from symnn.runtime.tiles.network import Layout
+from symnn.runtime.tiles.rewrites import reads_space
+from symnn.runtime.tiles.sites import Site, sites
+from symnn.runtime.tiles.weighting import weigh
+
+Rows = LocalRows | CouplingRows | Joins
+DENSE_WEIGHTS = 300  # up to here, one dense factor beats planning a sparse one
+
+
+@dataclass(frozen=True)
+class Incoming:
+    """Where a slab starts: for each order of time derivative, weights that do not vary in time."""
+
+    time: float
+    derivatives: list[Tensor]
+
+
+class System:
+    def __init__(self, layout: Layout, terms: tuple[Term, ...], incoming: Incoming | None = None) -> None:
+        self.layout, self.incoming, self.height = layout, incoming, 0
+        self.linear = True
+        self.parts: list[tuple[Term | None, Rows]] = []
+        self.fixed_factors: dict[str, float] = {}  # by kind of term, for rows whose weights are not derived
+        self._plan: Plan | None = None
+        self._integral_equation = any(term.kind == "equation" and not is_local(term.kernel) for term in terms)
+        self._sites: dict[Where, list[Site]] = {}
+        for term in terms:
+            if term.kind in ("equation", "condition"):
+                self._add_term(term)
+        if incoming:
+            self._add_incoming(incoming)
+        for rows in joins(layout, self.height):
+            self.add(None, rows)
+        for interface in interface_rows(layout, terms, self.height):
+            self.add(None, interface)
+        self.emphasis = layout.lo.new_ones(len(layout.tiling))  # each cell's factor on rows in the unknowns' units
+
+    def add(self, term: Term | None, rows: Rows) -> None:
+        self.linear &= not term or term.kernel.linear
+        self.parts.append((term, rows))
+        self.height += rows.rows.numel()
+
+    def sites(self, where: Where) -> list[Site]:
+        if where not in self._sites:
+            self._sites[where] = sites(self.layout, where)
+        return self._sites[where]
+
+    @cached_property
+    def measure(self) -> Measure:
+        return Measure(self.layout, self.sites(Where()))
+
+    def _add_term(self, term: Term) -> None:
+        if is_local(term.kernel):
+            for site in self.sites(term.where):
+                self.add(term, LocalRows(term.kernel, site, self.height))
+            return
+        layout = self.layout
+        home = self._home(term)
+        for where in [home, *self._far_sides(term)]:
+            for site in self.sites(where):
+                real = site.roots > 0
+                cells, place = site.cells[:, None].expand_as(real)[real], site.place.take(real)
+                for axis, value in home.fixed:
+                    place.points[:, axis] = value
+                reading = Reading(layout, term.kernel, place, cells if where is home else None)
+                self.add(term, CouplingRows([reading], cells[None], site.roots[real], self.height))
+
+    def _far_sides(self, term: Term) -> list[Where]:
+        """The other walls that a condition reads, which may be tiled more finely than its own."""
+        fixed = dict(term.where.fixed)
+        if self.layout.dim - bool(self.layout.program.axes("time")) < 2 or len(fixed) != 1:
+            return []
+        places = {probe.at for probe in term.kernel.probes if isinstance(probe, Jet) and set(dict(probe.at)) == set(fixed)}
+        return [Where(((axis, value),)) for ((axis, value),) in sorted(places, key=str) if not isinstance(value, str)]
+
+    def _home(self, term: Term) -> Where:
+        """Where a term that reads several cells is trained. A constraint is the same all over space."""
+        moving = reads_space(self.layout.program, term.kernel)
+        integral = any(isinstance(probe, SpaceIntegral) for probe in term.kernel.probes)
+        if term.kind == "equation" or moving or not integral or term.where.boundary:
+            return term.where
+        domain, tiling = self.layout.domain, self.layout.tiling
+        inside = rule_on(domain, Where(), tiling.lo[:1], tiling.hi[:1], 3, self.layout.device).points[0].tolist()
+        return replace(term.where, fixed=tuple((dict(enumerate(inside[: domain.dim])) | dict(term.where.fixed)).items()))
+
+    def _add_incoming(self, incoming: Incoming) -> None:
+        layout, time = self.layout, self.layout.domain.dim
+        where = Where(fixed=((time, incoming.time),))
+        for index, unknown in enumerate(layout.program.unknowns):
+            for order in range(unknown.orders[time]):
+                kernel = jet_kernel(Jet(index, tuple(order * (axis == time) for axis in range(layout.dim))))
+                for site in self.sites(where):
+                    weights = incoming.derivatives[order][site.cells, layout.columns[index]]
+                    target = site.jets(layout.features[index], weights, ((0,) * layout.dim,))[:, 0]
+                    self.add(Term("condition", kernel, 0, where), LocalRows(kernel, site, self.height, target))
+
+    def residuals(self, weights: Tensor) -> Tensor:
+        return torch.cat([(rows.values(weights) * rows.weight).ravel() for _, rows in self.parts])
+
+    def linearise(self, weights: Tensor, scales: Tensor | None = None) -> tuple[Tensor, Jacobian]:
+        """The residuals and their Jacobian. Given the unknowns' scales, the rows are weighed afresh."""
+        values = [rows.values(weights, True) for _, rows in self.parts]
+        if scales is not None:
+            self.emphasis = weigh(self.layout, self.parts, scales, self.fixed_factors)
+        jacobian = Jacobian(self.height, (len(self.layout.tiling), self.layout.width))
+        for _, rows in self.parts:
+            if isinstance(rows, LocalRows):
+                jacobian.local.append(rows.blocks())
+            else:
+                jacobian.coupling += rows.blocks()
+        weighted = [(value * rows.weight).ravel() for value, (_, rows) in zip(values, self.parts, strict=True)]
+        residuals = torch.cat(weighted)
+        if not residuals.isfinite().all():
+            raise self._not_finite(values, weighted)
+        return residuals, jacobian
+
+    def _not_finite(self, values: list[Tensor], weighted: list[Tensor]) -> Failure:
+        for found in (values, weighted):
+            for value, (term, _) in zip(found, self.parts, strict=True):
+                if term and term.line and not value.isfinite().all():
+                    return Failure.not_finite(term.line)
+        return Failure.not_finite(0)
+
+    def factor(self, jacobian: Jacobian) -> Factor:
+        count, width = jacobian.shape
+        if count * width <= DENSE_WEIGHTS or count == 1 or self._integral_equation:
+            require_memory(2 * (count * width) ** 2 + self.height * count * width, self.layout.device)
+            return DenseFactor(jacobian)
+        if self._plan is None:
+            frames = self.layout.tiling.cells
+            self._plan = plan(*jacobian.coupling_entries(), frames.lo + frames.hi)
+        require_memory(self._plan.entries(width) + count * width**2, self.layout.device)
+        return SparseFactor(jacobian, self._plan)
+
+    def misfits(self, residuals: Tensor) -> Tensor:
+        """Each cell's residual, relative to the unknowns' scales. Cells share that of a row between them."""
+        total = torch.zeros_like(self.emphasis)
+        for term, rows in self.parts:
+            if term and term.kind in self.fixed_factors:
+                continue
+            squares, cells = residuals[rows.rows].square(), torch.atleast_2d(rows.cells)
+            squares = squares if squares.ndim == 1 else squares.sum(1)
+            total.index_add_(0, cells.ravel(), squares.repeat(len(cells)), alpha=1 / len(cells))
+        return total.sqrt() / self.emphasis

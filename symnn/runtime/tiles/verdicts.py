@@ -1,0 +1,51 @@
+"""Tells a solution from a least-squares compromise, and one answer from many."""
+
+from __future__ import annotations
+
+from symnn.runtime.tiles.descent import Fit
+from symnn.runtime.tiles.estimate import weakest_mode
+from symnn.runtime.tiles.failure import Failure
+from symnn.runtime.tiles.indicators import Indicators
+
+SINGULAR = 3e-13
+
+
+def check_determined(coarse: Fit, rich: Fit, found: Indicators, tolerance: float) -> float:
+    """Fails if the equations have no solution or many. Otherwise returns an error that both fits could share."""
+    resistance, mode = weakest_mode(rich)
+    if resistance < SINGULAR:
+        if found.smooth_misfit():
+            raise no_solution(rich)
+        sizes = rich.system.measure.norms(mode) / rich.row_scales
+        name = rich.layout.program.unknowns[int(sizes.argmax())].name
+        raise Failure(
+            "not_unique",
+            f"The equations and conditions do not determine {name}: it can change without breaking them. Add a "
+            f"condition that fixes it, such as its value at a point or `integral({name}) = 0`, or move a parameter "
+            "off its resonance.",
+        )
+    if found.smooth_misfit() and found.misfit() > tolerance * resistance:
+        raise no_solution(rich)
+    # A resistance that falls as features are added may be on its way to zero.
+    return 1.0 if resistance < 1e-4 and resistance < 0.1 * weakest_mode(coarse)[0] else 0.0
+
+
+def no_solution(fit: Fit) -> Failure:
+    if fit.system.linear:
+        cause = "Check that the sources balance the fluxes, that no parameter is at a resonance, and the conditions' signs."
+        return Failure("no_solution", f"The equations and conditions cannot all hold. {cause}")
+    return Failure(
+        "no_solution",
+        "No solution was found: the equations keep a residual that refinement does not remove. There may be none "
+        "for these parameters. If there is one, give a `guess`, or start `--from` an easier case.",
+    )
+
+
+def stalled(estimate: float, tolerance: float) -> Failure:
+    if estimate < 1e-9:
+        return Failure("round_off", f"Round-off holds the error at about {estimate:.0e}. Ask for a tolerance above that.")
+    return Failure(
+        "stalled",
+        f"Refinement stopped helping at an error of about {estimate:.0e}, above the tolerance of {tolerance:g}. "
+        "The problem may be ill-posed or very sensitive, or its solution discontinuous.",
+    )
