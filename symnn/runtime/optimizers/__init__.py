@@ -3,5 +3,16 @@
 from symnn.runtime.optimizers.local_models import Curvature, LeastSquares, Team
 from symnn.runtime.optimizers.loop import Outcome, minimize
 from symnn.runtime.optimizers.objective import LocalModel, Objective
+from symnn.runtime.optimizers.second_order import Damping, gauss_newton
 
-__all__ = ["Curvature", "LeastSquares", "LocalModel", "Objective", "Outcome", "Team", "minimize"]
+__all__ = [
+    "Curvature",
+    "Damping",
+    "LeastSquares",
+    "LocalModel",
+    "Objective",
+    "Outcome",
+    "Team",
+    "gauss_newton",
+    "minimize",
+]

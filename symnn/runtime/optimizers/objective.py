@@ -22,16 +22,18 @@ class LocalModel(Protocol):
         """The minimiser with `damping` added to the curvature, and the fall in the loss that it promises."""
 
 
-class Objective(Protocol):
+class Linearisable(Protocol):
     """A loss of a flat float64 vector. Losses are tensors with no dimensions."""
 
     def loss(self, weights: Tensor) -> Tensor: ...
 
+    def linearise(self, weights: Tensor) -> LocalModel:
+        """The Gauss-Newton model."""
+
+
+class Objective(Linearisable, Protocol):
     def gradient(self, weights: Tensor) -> tuple[Tensor, Tensor]:
         """The loss and its gradient."""
 
     def hessian(self, weights: Tensor) -> Tensor:
         """Exact second derivatives. Only `newton` calls it."""
-
-    def linearise(self, weights: Tensor) -> LocalModel:
-        """The Gauss-Newton model. Only `gauss_newton` calls it."""

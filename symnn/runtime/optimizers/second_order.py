@@ -3,13 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
 from torch import Tensor
 
 from symnn.runtime.optimizers.local_models import Curvature
-from symnn.runtime.optimizers.objective import Iterates, LocalModel, Objective, Projection
+from symnn.runtime.optimizers.objective import Iterates, Linearisable, LocalModel, Objective, Projection
 
 MOST_DAMPING = 1e6  # times the largest curvature: such a step is lost in round-off
+
+
+@dataclass
+class Damping:
+    """Relative to the largest curvature. Handed from one run to the next, it spares finding the level again."""
+
+    level: float = 1e-6
 
 
 def newton(
@@ -20,24 +28,29 @@ def newton(
     def model(at: Tensor) -> LocalModel:
         return Curvature(objective.gradient(at)[1], objective.hessian(at))
 
-    return _damped(objective, model, weights, project, rate, momentum, damping=1e-10)
+    return _damped(objective, model, weights, project, rate, momentum, Damping(1e-10))
 
 
 def gauss_newton(
-    objective: Objective, weights: Tensor, project: Projection, rate: float = 1.0, momentum: float = 0.0
+    objective: Linearisable,
+    weights: Tensor,
+    project: Projection,
+    rate: float = 1.0,
+    momentum: float = 0.0,
+    damping: Damping | None = None,
 ) -> Iterates:
     """Levenberg and Marquardt's method."""
-    return _damped(objective, objective.linearise, weights, project, rate, momentum, damping=1e-6)
+    return _damped(objective, objective.linearise, weights, project, rate, momentum, damping or Damping())
 
 
 def _damped(
-    objective: Objective,
+    objective: Linearisable,
     model_at: Callable[[Tensor], LocalModel],
     weights: Tensor,
     project: Projection,
     rate: float,
     momentum: float,
-    damping: float,
+    damping: Damping,
 ) -> Iterates:
     loss, before = objective.loss(weights), weights
     while True:
@@ -45,9 +58,9 @@ def _damped(
         model = model_at(weights)
         if not model.size > 0:
             return
-        damping, growth, carried = max(damping, model.least_damping), 2.0, momentum
+        level, growth, carried = max(damping.level, model.least_damping), 2.0, momentum
         while True:
-            step, promised = model.step(damping * model.size)
+            step, promised = model.step(level * model.size)
             fall = 0.0
             if promised > 0:
                 trial = project(weights + rate * step + carried * (weights - before))
@@ -58,9 +71,9 @@ def _damped(
             if carried:
                 carried = 0.0
                 continue
-            damping, growth = damping * growth, growth * 2
-            if damping > MOST_DAMPING:
+            level, growth = level * growth, growth * 2
+            if level > MOST_DAMPING:
                 return
         agreement = min(fall / (promised * min(rate, 1.0)), 1.0)
-        damping *= max(0.2, 1 - (2 * agreement - 1) ** 3)  # Nielsen's rule
+        damping.level = level * max(0.2, 1 - (2 * agreement - 1) ** 3)  # Nielsen's rule
         before, weights, loss = weights, trial, trial_loss

@@ -1,0 +1,22 @@
+"""The summands of a named network, each with closed-form derivatives by its inputs and its weights."""
+
+from __future__ import annotations
+
+from torch import Tensor
+
+from symnn.runtime.named.blocks.bases import Hat, Legendre
+from symnn.runtime.named.blocks.block import Block, Orders, Pass
+from symnn.runtime.named.blocks.deep import Deep
+from symnn.runtime.named.blocks.muntz import Muntz
+from symnn.runtime.named.blocks.shallow import Shallow
+
+__all__ = ["Block", "Deep", "Hat", "Legendre", "Muntz", "Orders", "Pass", "Shallow", "build"]
+
+BASES = {"legendre": Legendre, "hat": Hat, "muntz": Muntz}
+
+
+def build(kind: str, widths: tuple[int, ...], lo: Tensor, hi: Tensor) -> Block:
+    """The block that a `network` statement names, for inputs between `lo` and `hi`."""
+    if kind in BASES:
+        return BASES[kind](kind, widths, lo, hi)
+    return (Shallow if len(widths) == 1 else Deep)(kind, widths, lo, hi)

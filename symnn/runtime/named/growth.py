@@ -1,0 +1,2 @@
+FIRST_DESIGN = (("tanh", (16, 16)),)
+grow = None

@@ -1,0 +1,163 @@
+"""Default training on fixed points: variable projection, with cheap restarts."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from symnn.runtime.named.blocks import Shallow
+from symnn.runtime.named.monitor import Monitor
+from symnn.runtime.named.projection import Projected
+from symnn.runtime.named.start import Starts
+from symnn.runtime.optimizers import gauss_newton
+
+SPREADS = (0.6, 1.2, 2.5, 0.4, 5.0, 1.0, 2.0, 10.0)
+ENTRANTS, HEAT_STEPS = 3, 12
+JUDGE_EVERY = 5
+WINDOW, LONGEST_RUN, LONGEST_ENERGY_RUN = 20, 1500, 100
+# Losses relative to that of the zero function: nothing more to gain, and good enough not to start again.
+FLOOR, GOOD = 1e-27, 1e-14
+PATIENCE = 5  # rounds that gain little
+EFFORT = 1500  # steps of a small network, after which no round begins
+OUTLIERS = 0.004  # of the checking points of a fit: a jump between training points cannot be located
+
+
+class Run:
+    """One start. It is judged on points that it is not trained on."""
+
+    def __init__(self, search: Search, weights: Tensor) -> None:
+        self.search, self.latest = search, weights
+        objective = Projected(search.loss, weights)
+        self.iterates = gauss_newton(objective, objective.project(weights, 20), objective.project)
+        self.score, self.alive, self.worse = math.inf, True, 0
+        self.losses: list[float] = []
+
+    def advance(self, steps: int) -> None:
+        search, monitor = self.search, self.search.monitor
+        for step in range(steps):
+            if not self.alive or (search.stopped and self.losses):
+                return
+            weights, loss = next(self.iterates, (self.latest, math.nan))
+            self.alive = math.isfinite(loss)
+            if self.alive:
+                self.latest = weights
+                self.losses.append(float(loss))
+                self.alive = search.energy or self.losses[-1] > FLOOR * search.unit
+            search.stopped |= monitor.tick(monitor.steps + 1)
+            if self.losses and (search.stopped or not self.alive or step % JUDGE_EVERY == 0 or step == steps - 1):
+                self._judge()
+                search.stopped = search.stopped or monitor.satisfied()
+
+    def _judge(self) -> None:
+        search = self.search
+        score = search.score(self.latest)
+        if search.energy:  # a network can lower its energy without end by hiding between the points
+            gap = abs(score - float(search.loss.loss(self.latest)))
+            score = score + gap if gap <= abs(self.losses[0]) + search.unit else math.inf
+        self.worse = 0 if score < self.score else self.worse + 1
+        self.score = min(self.score, score)
+        if score < search.best:
+            search.best, search.fit = score, self.losses[-1]
+            search.monitor.keep(search.network, search.loss.admitted(self.latest), self.losses[-1])
+
+    def finish(self) -> None:
+        """Goes on until progress stops: the more digits there are, the more a window of steps must add."""
+        search = self.search
+        while (
+            self.alive
+            and not search.stopped
+            and len(self.losses) < (LONGEST_ENERGY_RUN if search.energy else LONGEST_RUN)
+        ):
+            self.advance(WINDOW)
+            if self.worse * JUDGE_EVERY > WINDOW and self.losses:
+                return
+            if not search.energy and len(self.losses) > WINDOW:
+                level = self.losses[-1] / search.unit
+                needed = 1.2 if level > GOOD or search.monitor.tolerance else 2.0 if level > GOOD**1.4 else 4.0
+                if self.losses[-1 - WINDOW] < needed * self.losses[-1]:
+                    return
+
+
+class Search:
+    def __init__(self, monitor: Monitor, starts: Starts, random: np.random.Generator) -> None:
+        self.monitor, self.starts, self.random = monitor, starts, random
+        self.network, self.plan = monitor.network, monitor.plan
+        self.batch = self.plan.first_batch(self.network, random)
+        self.finer = self.plan.finer(self.batch, random)
+        self.loss, self.check = (self.plan.loss(self.network, batch) for batch in (self.batch, self.finer))
+        self.energy = self.plan.kind == "energy"
+        self.unit = abs(float(self.loss.loss(monitor.weights).nan_to_num(0.0, 0.0, 0.0))) or 1.0
+        self.best, self.fit, self.stopped, self.draws = math.inf, math.inf, False, 0
+        self.is_fit = not any(any(unknown.orders) for unknown in self.plan.program.unknowns)
+
+    def score(self, weights: Tensor) -> float:
+        if self.is_fit and self.plan.kind == "equation" and not self.plan.program.data:
+            parts = torch.cat(list(self.plan.misfits(self.check, self.finer, weights).values())).sort().values
+            kept = float(parts[: len(parts) - int(OUTLIERS * len(parts))].sum())
+            return max(kept, float(self.loss.loss(weights)))
+        return float(self.check.loss(weights))
+
+    def _fresh(self) -> Tensor:
+        self.draws += 1
+        drawn = self.network.draw(self.random, SPREADS[(self.draws - 1) % len(SPREADS)])
+        return self.starts.fitted(self.network, drawn)
+
+    def _repaired(self) -> Tensor:
+        """The best weights, with one unit of each hidden layer moved to where the misfit is worst and made steep."""
+        weights, network = self.monitor.weights.clone(), self.network
+        where, misfits = max(
+            self.plan.misfits(self.loss, self.batch, weights).items(), key=lambda item: float(item[1].sum())
+        )
+        worst = (self.batch.samples[where].points[misfits.argmax()] - network.centre) / network.radius
+        for part in network.parts:
+            if isinstance(block := part.block, Shallow):
+                centre = (
+                    2 * (worst[list(self.plan.program.unknowns[part.unknown].axes)] - block.lo) / (block.hi - block.lo)
+                    - 1
+                )
+                unit, spread = self.random.integers(block.outer), 10 ** self.random.uniform(0.5, 2.5)
+                weights[part.inner].view(-1, block.outer)[:, unit] = block.units(
+                    self.random, spread, centre.cpu().numpy()[:, None]
+                )
+                weights[part.outer][unit] = 0
+        return weights
+
+    def run(self, start: Tensor | None) -> None:
+        """Rounds of a few starts each, of which the best after some steps is finished."""
+        cost = 1 + sum(map(len, self.batch.samples.values())) * self.network.size * (1 + self.network.size / 200) / 4e4
+        layered = any(isinstance(part.block, Shallow) for part in self.network.parts)
+        idle = rounds = 0
+        while True:
+            before, runs = self.best, []
+            for entrant in range(ENTRANTS if rounds or start is None else 1):
+                repair = layered and rounds % 2 and math.isfinite(self.best) and not self.energy
+                runs.append(
+                    Run(
+                        self,
+                        self._repaired()
+                        if repair
+                        else start
+                        if rounds + entrant == 0 and start is not None
+                        else self._fresh(),
+                    )
+                )
+                runs[-1].advance(HEAT_STEPS)
+                if self.stopped or self.fit <= FLOOR * self.unit and not self.energy:
+                    return
+            min(runs, key=lambda run: run.score).finish()
+            rounds, idle = rounds + 1, 0 if self.best < before / 2 else idle + 1
+            if self.monitor.tolerance is not None:
+                if (
+                    self.stopped
+                    or idle >= PATIENCE
+                    or (self.energy and rounds >= PATIENCE)
+                    or self.monitor.satisfied(now=True)
+                ):
+                    return
+            elif self.stopped or idle >= PATIENCE or self.monitor.steps * cost > EFFORT:
+                return
+            elif math.isfinite(self.best) and (self.energy or self.best <= (GOOD if layered else FLOOR) * self.unit):
+                return

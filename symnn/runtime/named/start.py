@@ -1,0 +1,84 @@
+"""Where training starts: the size of each unknown, and outer weights that fit its guess."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from symnn.program import Jet, Kernel, Where
+from symnn.runtime.evaluate import evaluate, values
+from symnn.runtime.integrals import jet_kernel
+from symnn.runtime.named.losses import ResidualLoss, Squared
+from symnn.runtime.named.network import NamedNetwork
+from symnn.runtime.named.plan import Plan
+from symnn.runtime.named.projection import Projected
+from symnn.runtime.optimizers import Team
+
+POINTS = 400
+SCALING_ROUNDS = 5
+
+
+def unknown_kernel(network: NamedNetwork, index: int) -> Kernel:
+    return network.program.unknowns[index].trial or jet_kernel(Jet(index, (0,) * len(network.centre)))
+
+
+class Starts:
+    """Makes starting weights for one plan."""
+
+    def __init__(self, plan: Plan, network: NamedNetwork) -> None:
+        self.plan, self.program = plan, plan.program
+        count = max(POINTS, 2 * network.outer)
+        self.sample = plan.sampler.draw(Where(), count, "random", np.random.default_rng(0))
+        self.targets = {
+            index: evaluate(self.program, network, unknown.guess, self.sample.points)
+            for index, unknown in enumerate(self.program.unknowns)
+            if unknown.guess is not None
+        }
+
+    def follow(self, network: NamedNetwork) -> None:
+        """Takes a trained network as the guess from now on."""
+        points = self.sample.points
+        self.targets = dict(enumerate(values(network.program, network, points.to(network.centre)).to(points)))
+
+    def fitted(self, network: NamedNetwork, weights: Tensor) -> Tensor:
+        """These inner weights, with outer ones that come near the guesses."""
+        squared = []
+        for index, target in self.targets.items():
+            rows = self.plan.rows(network, unknown_kernel(network, index), self.sample)
+            squared.append(Squared(rows, target.isfinite() / network.scales[index], target.nan_to_num(0.0, 0.0, 0.0)))
+        if not squared:
+            return weights
+        loss = ResidualLoss(network, Team(), squared)
+        return Projected(loss, weights).project(weights)
+
+    def scale(self, network: NamedNetwork, weights: Tensor) -> None:
+        """Sets the network's scales from the guesses and from rough solves, and balances the plan for them."""
+        for index, target in self.targets.items():
+            network.scales[index] = _size(target) or 1.0
+        batch = self.plan.draw(len(self.sample), "random", np.random.default_rng(0))
+        weights = self.fitted(network, weights)
+        for _ in range(SCALING_ROUNDS):
+            self.plan.balance(network, weights)
+            if self.plan.kind != "equation":  # an energy on random points has no minimum to speak of
+                return
+            loss = self.plan.loss(network, batch)
+            rough = loss.admitted(Projected(loss, weights).project(weights))
+            outputs = network.holding(rough)(self.sample.points).T
+            changes = [
+                (_size(output) / float(scale)) or 1.0 for output, scale in zip(outputs, network.scales, strict=True)
+            ]
+            if all(0.3 < change < 3 for change in changes):
+                return
+            network.scales = network.scales * weights.new_tensor(changes).clamp(min=1e-6)
+            weights = self.fitted(
+                network, weights * (torch.arange(len(weights), device=weights.device) >= network.outer)
+            )
+        self.plan.balance(network, weights)
+
+
+def _size(samples: Tensor) -> float:
+    size = float(samples.square().nanmean().sqrt())
+    return size if math.isfinite(size) else 0.0

@@ -1,0 +1,138 @@
+"""Chooses how a named network is trained, and turns the outcome into a `Result`."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from symnn.program import Program
+from symnn.runtime.named import literal
+from symnn.runtime.named.blocks import Deep
+from symnn.runtime.named.descent import Descent
+from symnn.runtime.named.describe import formula_notes, formulas
+from symnn.runtime.named.estimate import EXACT_DATA_WEIGHT
+from symnn.runtime.named.growth import FIRST_DESIGN, grow
+from symnn.runtime.named.monitor import Monitor
+from symnn.runtime.named.network import NamedNetwork
+from symnn.runtime.named.plan import Plan, loss_kind
+from symnn.runtime.named.projection import Projected
+from symnn.runtime.named.ranks import RankLost
+from symnn.runtime.named.search import Search
+from symnn.runtime.named.start import Starts
+from symnn.runtime.optimizers import Team
+from symnn.runtime.optimizers.local_models import SMALL
+from symnn.runtime.result import DEFAULT_TOLERANCE, Result, Session
+
+MOST_FOR_GAUSS_NEWTON = {"equation": 40_000, "energy": 4_000, "weak": math.inf}  # weights
+NEWTON_STEPS = 50
+
+MESSAGES = {
+    "diverged": "the loss is not finite: lower the rate, or give a guess at which the equations can be evaluated",
+    "interrupted": "stopped on request; go on from this solution with --from",
+    "out_of_time": "the time allowed ran out: raise seconds, or go on from this solution with --from",
+    "rank_lost": "another process stopped answering; go on from this solution with --from",
+    "stalled": "training stopped short of the tolerance: try a larger network, more steps, or the default network",
+}
+
+
+def train(program: Program, session: Session, team: Team | None = None) -> Result:
+    """With a `team`, each process trains on its share of the points, and all end with the same weights."""
+    settings, random = program.settings, np.random.default_rng(program.settings.seed)
+    network, saved = _first_network(program, session)
+    plan = Plan(network, settings, loss_kind(program), team or Team())
+    automatic = not settings.network and settings.steps is None and settings.optimizer is None
+    monitor = Monitor(plan, network, session, settings.tolerance or (DEFAULT_TOLERANCE if automatic else None), _result)
+    try:
+        with torch.no_grad():
+            finite = _train(monitor, saved, random)
+    except RankLost:
+        return _result(monitor, "rank_lost")
+    return _result(monitor, monitor.halt if finite and math.isfinite(monitor.loss) else monitor.halt or "diverged")
+
+
+def _first_network(program: Program, session: Session) -> tuple[NamedNetwork, Tensor | None]:
+    """The network to train, and the saved weights to go on from if they fit it."""
+    settings, start = program.settings, session.start
+    if isinstance(start, NamedNetwork) and start.design == (settings.network or start.design):
+        network = NamedNetwork(program, start.design, start.centre.to(session.device), start.radius.to(session.device))
+        network.scales = start.scales.to(session.device)
+        return network, start.weights.data.to(session.device)
+    return NamedNetwork.create(program, settings.network or FIRST_DESIGN, session.device, not settings.optimizer), None
+
+
+def _train(monitor: Monitor, saved: Tensor | None, random: np.random.Generator) -> bool:
+    plan, network, settings = monitor.plan, monitor.network, monitor.plan.settings
+    starts = Starts(plan, network)
+    if saved is None and isinstance(monitor.session.start, NamedNetwork):
+        starts.follow(monitor.session.start)
+    method = settings.optimizer or ("lbfgs" if network.size > MOST_FOR_GAUSS_NEWTON[plan.kind] else None)
+    drawn = literal.random_start(network, random) if method else network.draw(random, 1.0)
+    if saved is None and not method:
+        starts.scale(network, drawn)
+    weights = starts.fitted(network, drawn) if saved is None else saved
+    if not settings.optimizer and (method or saved is not None):
+        plan.balance(network, weights)
+    monitor.keep(network, weights, math.inf)
+    if method:
+        return literal.follow(monitor, method, weights, random)
+
+    # Measurements first pull as hard as the equations, which finds the basin, and then give way to them.
+    for plan.data_weight in (1.0, 1e-4, EXACT_DATA_WEIGHT) if plan.program.data else (1.0,):
+        network = monitor.network
+        monitor.keep(network, monitor.weights, math.inf)
+        if network.size == network.outer and settings.network:
+            _solve_outer(monitor, random)
+        elif not settings.network and plan.kind == "equation":
+            grow(monitor, starts, saved, random)
+        elif plan.kind == "equation" and network.size > SMALL and any(isinstance(p.block, Deep) for p in network.parts):
+            Descent(monitor, network, monitor.weights, random).run()
+        else:
+            Search(monitor, starts, random).run(saved)
+        if monitor.halt or monitor.steps == settings.steps:
+            break
+        saved = monitor.weights
+    return True
+
+
+def _solve_outer(monitor: Monitor, random: np.random.Generator) -> None:
+    """Newton's method, for a network that is linear in all its weights."""
+    network, weights, last = monitor.network, monitor.weights, math.inf
+    loss = monitor.plan.loss(network, monitor.plan.first_batch(network, random))
+    objective = Projected(loss, weights, ridge=0.0)
+    for _ in range(2 if loss.linear else NEWTON_STEPS):  # a second step on a linear problem removes round-off
+        weights = objective.project(weights, 1)
+        value = float(loss.loss(weights))
+        if not value < last:
+            return
+        monitor.keep(network, loss.admitted(weights), last := value)
+        if monitor.tick(monitor.steps + 1):
+            return
+
+
+def _result(monitor: Monitor, stop: str | None) -> Result:
+    """Uses no other process, so that it can save the work when one is lost."""
+    network, found, settings = monitor.best(), monitor.estimate(), monitor.plan.settings
+    monitor.record(monitor.weights, monitor.loss)
+    notes = formula_notes(network)
+    if monitor.tolerance is not None and found.error <= monitor.tolerance and stop in (None, "out_of_time"):
+        status = "converged"
+    elif stop == "out_of_time" and monitor.tolerance is None and settings.steps is None and math.isfinite(monitor.loss):
+        status, notes = "finished", [*notes, "Training was still gaining when the time allowed ran out."]
+    else:
+        status = stop or ("finished" if monitor.tolerance is None else "stalled")
+    message = MESSAGES.get(status, "")
+    if found.fault and status in ("finished", "stalled", "out_of_time"):
+        status, message = found.fault
+    details: dict[str, object] = {
+        "network": " + ".join(f"{kind}({', '.join(map(str, widths))})" for kind, widths in network.design)
+    }
+    if errors := [row["error"] for row in monitor.history if "error" in row]:
+        details["best_max"] = min(errors)
+    if terms := formulas(network):
+        details["muntz"] = {name: [{"coefficient": a, "power": w} for a, w in own] for name, own in terms.items()}
+    result = Result([network], status, found.error, network.size, monitor.steps, message, list(monitor.history))
+    return replace(result, uncertainty=found.uncertainty, comparison=found.comparison, notes=notes, details=details)
