@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from symnn.geometry.logic import Formula, assume, combine, depends_on, mentioned, negate
 from symnn.geometry.quadric import Box, Point, Quadric, inserted, overlap, roots, without
@@ -12,7 +12,7 @@ from symnn.geometry.quadric import Box, Point, Quadric, inserted, overlap, roots
 NEAR = 64  # tolerances within which a computed point may still lie on a surface
 
 
-def off_centre(start: float, end: float, axis: int = 0) -> float:
+def off_centre(start: Any, end: Any, axis: int = 0) -> Any:
     """A point to test an interval by. Symmetric shapes touch and cross at the exact middle."""
     return start + (end - start) * (0.4 + 0.2 * ((axis + 1) * 0.7548776662466927 % 1))
 

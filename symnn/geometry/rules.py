@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from symnn.geometry.panels import Accuracy
 from symnn.geometry.shape import Shape, flattened
-from symnn.geometry.surface import patches
+from symnn.geometry.surface import gathered, patches
 from symnn.geometry.volume import fill, with_column
 
 
@@ -34,7 +34,4 @@ def surface_rule(shape: Shape, lo: ArrayLike, hi: ArrayLike, order: int) -> tupl
 
     Outline on a face of the box counts if the shape is on the box's side, so that a tiling counts it once.
     """
-    found = [patch[1:] for patch in patches(shape.region(lo, hi), accuracy(shape.dim, order))]
-    nothing = np.empty((0, shape.dim)), np.empty(0), np.empty((0, shape.dim))
-    points, weights, normals = map(np.concatenate, zip(nothing, *found, strict=True))
-    return points, weights, normals
+    return gathered(patches(shape.region(lo, hi), accuracy(shape.dim, order)), shape.dim)

@@ -11,7 +11,7 @@ from symnn.geometry.primitives import ShapeData, enclosure
 from symnn.geometry.quadric import Quadric
 from symnn.geometry.rules import accuracy, volume_rule
 from symnn.geometry.shape import Shape, build
-from symnn.geometry.surface import patches
+from symnn.geometry.surface import Patch, gathered, patches
 
 EXACT_DIMENSIONS = 3  # up to here sizes come from quadrature, and above from the samples themselves
 ORDER = 12
@@ -90,10 +90,12 @@ def sample_inside(shape: Shape, count: int, rng: np.random.Generator) -> np.ndar
 
 
 def sample_outline(shape: Shape, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Random points on the outline, weights that sum to its size, and outward unit normals.
+    """Random points on the outline, weights that sum to its size, and outward unit normals."""
+    return gathered(outline_patches(shape, count, rng), shape.dim)
 
-    A fifth of the points is shared equally among the surfaces, so that a small hole gets some.
-    """
+
+def outline_patches(shape: Shape, count: int, rng: np.random.Generator) -> list[Patch]:
+    """A fifth of the points is shared equally among the surfaces, so that a small hole gets some."""
     lo, hi = shape.bounds()
     boxes, areas = {}, {}
     if shape.dim <= EXACT_DIMENSIONS:
@@ -114,9 +116,9 @@ def sample_outline(shape: Shape, count: int, rng: np.random.Generator) -> tuple[
             batches.append(_on_outline(shape, number, *boxes[number], max(2 * wanted, 64), rng))
         if batches:
             points, weights, normals = (np.concatenate(column)[:wanted] for column in zip(*batches, strict=True))
-            found.append((points, weights * areas[number] / weights.sum(), normals))
-    points, weights, normals = map(np.concatenate, zip(*found, strict=True))
-    return points, weights * sum(areas.values()) / weights.sum(), normals
+            found.append(Patch(number, points, weights * areas[number] / weights.sum(), normals))
+    makeup = sum(areas.values()) / sum(areas[patch.number] for patch in found)
+    return [patch._replace(weights=patch.weights * makeup) for patch in found]
 
 
 def _on_outline(

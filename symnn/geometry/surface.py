@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -39,6 +39,12 @@ def patches(region: Region, accuracy: Accuracy) -> Iterator[Patch]:
             gradients = region.surfaces[number].gradients(points)
             lengths = np.copysign(np.linalg.norm(gradients, axis=1), signed)
             yield Patch(number, points, signed * lengths, gradients / lengths[:, None])
+
+
+def gathered(found: Iterable[Patch], dim: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    nothing = np.empty((0, dim)), np.empty(0), np.empty((0, dim))
+    points, weights, normals = map(np.concatenate, zip(nothing, *(patch[1:] for patch in found), strict=True))
+    return points, weights, normals
 
 
 def around(region: Region, number: int) -> Region:
