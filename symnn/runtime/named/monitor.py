@@ -101,6 +101,9 @@ class Monitor:
         error = self.estimate().error if self.team.rank == 0 else 0.0
         return float(self.team.total(self.weights.new_tensor(error)))
 
+    def agreed_fault(self) -> bool:
+        return bool(self.team.total(self.weights.new_tensor(self.team.rank == 0 and bool(self.estimate().fault))))
+
     def satisfied(self, now: bool = False) -> bool:
         """Whether the tolerance is met. An estimate costs many steps, so it is made at steps that grow apart."""
         if self.tolerance is None or (self.steps < self._next_estimate and not now):

@@ -27,7 +27,6 @@ STIFFNESS = 1e6  # of a penalty beside an energy, when none is given: the error 
 BOUNDARY_WEIGHT = 10.0
 SIZING_POINTS = 200
 LEAST_POINTS = (1, 100, 400, 1000)  # by number of coordinates
-FINER = 3
 
 
 @dataclass(frozen=True)
@@ -52,7 +51,8 @@ def loss_kind(program: Program) -> str:
     """The kind of term that the loss is made of."""
     if program.settings.loss:
         return KINDS[program.settings.loss]
-    return "energy" if any(term.kind == "energy" for term in program.terms) else "equation"
+    minimised = program.settings.network and any(term.kind == "energy" for term in program.terms)
+    return "energy" if minimised else "equation"
 
 
 class Plan:
@@ -179,11 +179,11 @@ class Plan:
         count = settings.points or count or max(LEAST_POINTS[min(dim, 3)], min(3 * each, max(4000, 3 * network.outer)))
         return self.draw(count, self.sampling, random, settings.boundary_points)
 
-    def finer(self, batch: Batch, random: np.random.Generator) -> Batch:
+    def finer(self, batch: Batch, random: np.random.Generator, factor: int = 3) -> Batch:
         """Other points, and more of them, on which to judge a network trained on `batch`."""
         method = "gauss" if self.kind != "equation" or len(self.program.coordinates) < 3 else "sobol"
         samples = {
-            where: self.sampler.draw(where, max(FINER * len(sample), 16) + 7, method, random)
+            where: self.sampler.draw(where, max(factor * len(sample), 16) + 7, method, random)
             for where, sample in batch.samples.items()
         }
         return Batch(samples, batch)

@@ -30,7 +30,7 @@ class Starts:
 
     def __init__(self, plan: Plan, network: NamedNetwork) -> None:
         self.plan, self.program = plan, plan.program
-        count = max(POINTS, 2 * network.outer)
+        count = max(POINTS, 2 * network.outer, 1000 * (len(network.centre) > 4))
         self.sample = plan.sampler.draw(Where(), count, "random", np.random.default_rng(0))
         self.targets = {
             index: evaluate(self.program, network, unknown.guess, self.sample.points)

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from symnn.program import Program
-from symnn.runtime.named import literal
+from symnn.runtime.named import linear, literal
 from symnn.runtime.named.blocks import Deep
 from symnn.runtime.named.descent import Descent
 from symnn.runtime.named.describe import formula_notes, formulas
@@ -19,7 +19,6 @@ from symnn.runtime.named.growth import FIRST_DESIGN, grow
 from symnn.runtime.named.monitor import Monitor
 from symnn.runtime.named.network import NamedNetwork
 from symnn.runtime.named.plan import Plan, loss_kind
-from symnn.runtime.named.projection import Projected
 from symnn.runtime.named.ranks import RankLost
 from symnn.runtime.named.search import Search
 from symnn.runtime.named.start import Starts
@@ -28,7 +27,6 @@ from symnn.runtime.optimizers.local_models import SMALL
 from symnn.runtime.result import DEFAULT_TOLERANCE, Result, Session
 
 MOST_FOR_GAUSS_NEWTON = {"equation": 40_000, "energy": 4_000, "weak": math.inf}  # weights
-NEWTON_STEPS = 50
 
 MESSAGES = {
     "diverged": "the loss is not finite: lower the rate, or give a guess at which the equations can be evaluated",
@@ -85,7 +83,7 @@ def _train(monitor: Monitor, saved: Tensor | None, random: np.random.Generator) 
         network = monitor.network
         monitor.keep(network, monitor.weights, math.inf)
         if network.size == network.outer and settings.network:
-            _solve_outer(monitor, random)
+            linear.solve(monitor, plan.loss(network, plan.first_batch(network, random)), monitor.weights)
         elif not settings.network and plan.kind == "equation":
             grow(monitor, starts, saved, random)
         elif plan.kind == "equation" and network.size > SMALL and any(isinstance(p.block, Deep) for p in network.parts):
@@ -96,21 +94,6 @@ def _train(monitor: Monitor, saved: Tensor | None, random: np.random.Generator) 
             break
         saved = monitor.weights
     return True
-
-
-def _solve_outer(monitor: Monitor, random: np.random.Generator) -> None:
-    """Newton's method, for a network that is linear in all its weights."""
-    network, weights, last = monitor.network, monitor.weights, math.inf
-    loss = monitor.plan.loss(network, monitor.plan.first_batch(network, random))
-    objective = Projected(loss, weights, ridge=0.0)
-    for _ in range(2 if loss.linear else NEWTON_STEPS):  # a second step on a linear problem removes round-off
-        weights = objective.project(weights, 1)
-        value = float(loss.loss(weights))
-        if not value < last:
-            return
-        monitor.keep(network, loss.admitted(weights), last := value)
-        if monitor.tick(monitor.steps + 1):
-            return
 
 
 def _result(monitor: Monitor, stop: str | None) -> Result:

@@ -9,8 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from symnn.runtime.named.blocks.bases import TablePass
-from symnn.runtime.named.blocks.block import Block, Evaluator, Orders
+from symnn.runtime.named.blocks.block import Block, Evaluator, Orders, Pass
 
 
 class Muntz(Block):
@@ -47,7 +46,7 @@ def _factor(powers: Tensor, order: float) -> tuple[Tensor, Tensor]:
     return factor, slope
 
 
-class _Pass(TablePass):
+class _Pass(Pass):
     def __init__(self, x: Tensor, orders: list[int], outer: Tensor, powers: Tensor, reaches_zero: bool) -> None:
         self.x, self.outer = x, outer
         self.factors, self.factor_slopes = (
@@ -56,7 +55,10 @@ class _Pass(TablePass):
         exponents = powers - powers.new_tensor(orders)[:, None, None]
         self.moving = ~((powers == 0) | (powers == 1)) if reaches_zero else torch.ones_like(powers, dtype=torch.bool)
         self.raised = x ** torch.where((self.factors == 0) & (x == 0), 0.0, exponents)
-        super().__init__(self.factors * self.raised, outer)
+        self.values = (self.factors * self.raised) @ outer
+
+    def features(self, slopes: Tensor) -> Tensor:
+        return (slopes[:, :, None] * self.factors * self.raised).sum(0)
 
     def jacobian(self, slopes: Tensor) -> tuple[Tensor, Tensor]:
         logarithm = self.x.masked_fill(self.x == 0, 1.0).log()
