@@ -1,0 +1,150 @@
+"""Decides identities by evaluating to 50 digits at fixed random points, since `simplify` can hang."""
+
+from __future__ import annotations
+
+import random
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from typing import Any
+
+import mpmath
+import numpy as np
+import sympy as sp
+from sympy import Basic, Expr, S, Symbol
+
+from symnn.geometry import build, sample_inside
+from symnn.model.problem import Problem
+from symnn.model.symbols import exact
+from symnn.model.trees import STEPS, TABLE, call, partial, postorder, substitute
+
+SAMPLES = 12
+SEARCH_SAMPLES = 96
+SEARCH_STEPS = 60
+TOUCH = 1e-7  # a function this small beside its largest value counts as reaching zero
+
+Point = dict[Symbol, Any]
+
+
+class Samples:
+    """Points of a problem's domain. Every other symbol takes a random value, so a claim holds for any function."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem, self.symbols = problem, problem.symbols
+
+    @cached_property
+    def places(self) -> list[Point]:
+        lo, hi = np.array([(each.lo, each.hi) for each in self.problem.coordinates]).reshape(-1, 2).T
+        rng = np.random.default_rng(0)
+        points = lo + (hi - lo) * rng.random((SEARCH_SAMPLES, len(lo)))
+        points[SAMPLES - 1] = lo + (hi - lo) * 0.5003  # narrow bumps tend to sit in the middle
+        if self.problem.shape is not None:
+            points[:, list(self.symbols.space)] = sample_inside(build(self.problem.shape), SEARCH_SAMPLES, rng)
+        return [dict(zip(self.symbols.coordinates, row, strict=True)) for row in points.tolist()]
+
+    def point(self, expr: Basic, index: int) -> Point:
+        """Odd samples keep the unknowns positive, for roots and logarithms."""
+        point = dict(self.places[index % SEARCH_SAMPLES])
+        for symbol in self.symbols.variables(expr) - point.keys():
+            rng = random.Random(f"{symbol.name} {index}")
+            point[symbol] = rng.uniform(0.2, 0.9) * (1 if index % 2 else rng.choice((-1, 1)))
+        return point
+
+    def values(self, expr: Basic, given: Mapping[Symbol, Any] | None = None, count: int = SAMPLES) -> Iterator[Any]:
+        for index in range(count):
+            yield self.symbols.value(expr, {**self.point(expr, index), **(given or {})})
+
+    def vanishes(self, expr: Expr) -> bool:
+        """Whether the expression is zero wherever it is defined."""
+        if expr == 0:
+            return True
+        branches = expr.has(sp.Piecewise, sp.Min, sp.Max, *STEPS)
+        defined = False
+        for value in self.values(expr, count=SEARCH_SAMPLES if branches else SAMPLES):
+            if mpmath.isfinite(value):
+                if value != 0:
+                    return False
+                defined = True
+        return defined
+
+    def largest(self, expr: Expr) -> float:
+        return max((float(abs(value)) for value in self.values(expr) if mpmath.isfinite(value)), default=0.0)
+
+    def without(self, expr: Expr, variables: set[Symbol] | frozenset[Symbol]) -> Expr | None:
+        """The same function with no mention of these symbols, unless it really depends on them."""
+        present = self.symbols.variables(expr) & variables
+        if not all(self.vanishes(partial(expr, symbol)) for symbol in present):
+            return None
+        point = self.point(expr, 1)
+        for trial in (dict.fromkeys(present, S.Zero), dict.fromkeys(present, S.One), point):
+            plain = substitute(expr, {symbol: exact(trial[symbol]) for symbol in present})
+            if not plain.has(sp.nan, sp.zoo) and self.vanishes(plain - expr):
+                return plain
+        return None
+
+    def changes_sign(self, expr: Expr) -> bool:
+        values = list(self.values(expr, count=SEARCH_SAMPLES))
+        return any(value > 0 for value in values) and any(value < 0 for value in values)
+
+    def reaches_zero(self, expr: Expr) -> bool:
+        """Whether a function of the coordinates crosses or touches zero in the closed domain."""
+        if self.symbols.is_constant(expr):
+            return bool(self.symbols.value(expr) == 0)
+        sizes = [abs(value) for value in self.values(expr, count=SEARCH_SAMPLES)]
+        if self.changes_sign(expr) or not all(mpmath.isfinite(size) for size in sizes):
+            return True
+        least = min(sizes)
+        point, step = self.point(expr, sizes.index(least)), 0.25
+        for _ in range(SEARCH_STEPS):
+            near = [(abs(self.symbols.value(expr, each)), each) for each in self._neighbours(expr, point, step)]
+            size, best = min(near, key=lambda pair: pair[0], default=(least, point))
+            point, least, step = (best, size, step) if size < least else (point, least, step / 2)
+        return bool(least <= TOUCH * sorted(sizes)[len(sizes) // 10])
+
+    def rough_part(self, expr: Expr, singular: bool = True) -> Basic | None:
+        """A part at which the expression jumps, kinks or (if that is asked) is singular somewhere in the domain."""
+        coordinates = set(self.symbols.coordinates)
+        for node in postorder(expr):
+            if not node.args or not (variables := self.symbols.variables(node)) or not variables <= coordinates:
+                continue
+            if node.func == TABLE or any(map(self.changes_sign, _switch_arguments(node))):
+                return node
+            if singular and any(map(self.reaches_zero, self._singular_arguments(node))):
+                return node
+        return None
+
+    def _neighbours(self, expr: Expr, point: Point, step: float) -> Iterator[Point]:
+        for symbol, coordinate in zip(self.symbols.coordinates, self.problem.coordinates, strict=True):
+            for way in (-step, step) if symbol in self.symbols.variables(expr) else ():
+                moved = min(max(point[symbol] + way * (coordinate.hi - coordinate.lo), coordinate.lo), coordinate.hi)
+                if self._holds(near := {**point, symbol: moved}):
+                    yield near
+
+    def _holds(self, point: Point) -> bool:
+        if self.problem.shape is None:
+            return True
+        place = [point[self.symbols.coordinates[axis]] for axis in self.symbols.space]
+        return bool(build(self.problem.shape).contains(np.array([place]))[0])
+
+    def _singular_arguments(self, node: Basic) -> list[Expr]:
+        """Functions whose zeros are the poles and branch points of an operation."""
+        first, last = node.args[0], node.args[-1]
+        if node.is_Pow:
+            whole = self.symbols.is_constant(last) and (power := self.symbols.number(last)) >= 0 and power % 1 == 0
+            return [] if whole else [first]
+        if node.func in (sp.log, sp.gamma, sp.bessely):
+            return [last]
+        if node.func in (sp.asin, sp.acos, sp.atanh, sp.acosh):
+            return [1 - first**2]
+        if node.func == sp.atan2:
+            return [sp.sqrt(first**2 + last**2) + last]
+        return [call(sp.cos, first)] if node.func == sp.tan else []
+
+
+def _switch_arguments(node: Basic) -> list[Expr]:
+    """Functions whose changes of sign are the jumps and kinks of an operation."""
+    first = node.args[0]
+    if isinstance(node, (sp.Rel, sp.Min, sp.Max)):
+        return [one - other for index, one in enumerate(node.args) for other in node.args[:index]]
+    if isinstance(node, (sp.floor, sp.ceiling, sp.Mod)):
+        return [call(sp.sin, sp.pi * (first / node.args[1] if isinstance(node, sp.Mod) else first))]
+    return [first] if isinstance(node, (sp.Abs, sp.sign)) else []

@@ -1,0 +1,152 @@
+"""Derives `lift + factor*N` from a problem's conditions, and says why where there is none."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+
+from sympy import Expr, S
+
+from symnn.derive.identities import Samples
+from symnn.derive.substitution import by_jet, exact_place
+from symnn.derive.traces import Solved, Trace, axis_across, solve_traces
+from symnn.derive.trial_box import corrections, factor, given_outright
+from symnn.derive.trial_check import meets
+from symnn.derive.trial_shape import Outline, given_value
+from symnn.diagnostics import error
+from symnn.model.problem import Problem, Term
+from symnn.model.symbols import Symbols
+from symnn.model.trees import partial, postorder, substitute
+from symnn.program import Caputo
+
+PATCHED_AXES = 3  # a Coons patch has 3^axes terms, so beyond this the data's own formula is tried as the lift
+MOST_PARTS = 4000
+
+
+def on_boundary(symbols: Symbols, term: Term) -> bool:
+    """Whether a trial function is expected to meet a condition. Integrals and single points of a plane are not."""
+    return term.where.boundary or axis_across(symbols, term) is not None
+
+
+def periodic_conditions(problem: Problem, unknown: int) -> Iterator[Term]:
+    symbols, output = problem.symbols, problem.unknowns[unknown]
+    for axis in output.axes:
+        for order in range(output.orders[axis] if problem.coordinates[axis].periodic else 0):
+            low, high = (
+                Trace(unknown, axis, symbols.number(end), order).symbol(symbols) for end in symbols.bounds[axis]
+            )
+            yield Term("condition", high - low, output.span)
+
+
+def derive_trials(problem: Problem, samples: Samples, terms: list[Term], local: bool) -> dict[int, Expr]:
+    """A trial function for each unknown that the conditions fix. All of them must be met.
+
+    With `local`, only those conditions are built in that need no more than a factor, which leaves the network unique.
+    """
+    symbols = problem.symbols
+    outline = [term for term in terms if term.where.boundary and (not local or given_value(samples, term))]
+    faces = [term for term in terms if not term.where.boundary]
+    for term in faces:
+        if term.where.test is not None and not local:
+            raise error(term.span, "this holds on only part of a face")
+    across = {term: axis_across(symbols, term) for term in faces if term.where.test is None}
+    axes: dict[int, dict[Trace, Solved]] = {}
+    for axis in sorted({axis for axis in across.values() if axis is not None}):
+        solved, unsolved = solve_traces(samples, [term for term in across if across[term] == axis], axis)
+        if unsolved and not local:
+            raise error(unsolved[0].span, "this cannot be solved for a value or a normal derivative")
+        axes[axis] = given_outright(symbols, solved) if local else solved
+    trials = _built(problem, samples, outline, axes)
+    if local and axes.keys() - set(symbols.space):  # marching needs the initial values, which had only to agree
+        trials = _built(problem, samples, outline, {axis: axes[axis] for axis in axes if axis in symbols.space})
+    _check_usable(problem, samples, trials, terms)
+    return trials
+
+
+def network_jet(symbols: Symbols, unknown: int) -> Expr:
+    names = [name for name, axes in symbols.outputs if axes]
+    return symbols.jet(unknown, stem="N" if len(names) == 1 and names != ["N"] else f"N_{symbols.outputs[unknown][0]}")
+
+
+def _built(
+    problem: Problem, samples: Samples, outline: list[Term], axes: Mapping[int, dict[Trace, Solved]]
+) -> dict[int, Expr]:
+    trials = _start(problem, samples, outline, axes)
+    if unmet := [term for term in outline if not meets(problem, samples, trials, term)]:
+        raise error(unmet[0].span, "on a shape only a value, or a value with zero slope, can be built in")
+    done = [*outline]
+    for solved in axes.values():
+        added = {trace: each for trace, each in corrections(samples, trials, solved).items() if each != 0}
+        before, trials = trials, _with(problem.symbols, trials, added)
+        if sum(1 for _ in postorder(*trials.values())) > MOST_PARTS:
+            raise error(next(iter(solved.values())).term.span, "a trial function across so many faces is too long")
+        for term in done if added else ():
+            if not meets(problem, samples, trials, term):
+                alone = ((trace, _with(problem.symbols, before, {trace: each})) for trace, each in added.items())
+                culprit = next((trace for trace, each in alone if not meets(problem, samples, each, term)), [*added][0])
+                raise _clash(problem.symbols, term, culprit, solved[culprit].term)
+        done += [answer.term for answer in solved.values()]
+    return trials
+
+
+def _start(
+    problem: Problem, samples: Samples, outline: list[Term], axes: Mapping[int, dict[Trace, Solved]]
+) -> dict[int, Expr]:
+    """Each network times its factor, plus the lift from the outline."""
+    symbols = problem.symbols
+    shape = Outline(problem, samples, outline) if outline else None
+    outright = {trace: each for solved in axes.values() for trace, each in given_outright(symbols, solved).items()}
+    fixed = {trace.unknown for solved in axes.values() for trace in solved}
+    trials = {}
+    for unknown in range(len(problem.unknowns)):
+        from_shape = shape.lift_and_factor(unknown) if shape else None
+        if from_shape is None and unknown not in fixed:
+            continue
+        own = {trace: answer for trace, answer in outright.items() if trace.unknown == unknown}
+        lift, product = from_shape or (_formula(symbols, unknown, own), S.One)
+        trials[unknown] = lift + product * factor(symbols, own) * network_jet(symbols, unknown)
+    return trials
+
+
+def _formula(symbols: Symbols, unknown: int, given: Mapping[Trace, Solved]) -> Expr:
+    """The one formula that gives the values on many faces, or zero."""
+    exprs = {answer.term.expr for answer in given.values()}
+    if len({trace.axis for trace in given}) <= PATCHED_AXES or len(exprs) != 1:
+        return S.Zero
+    value, (expr,) = symbols.jet(unknown), exprs
+    return (
+        -substitute(expr, {value: S.Zero}) / partial(expr, value) if [*symbols.probes_in(expr)] == [value] else S.Zero
+    )
+
+
+def _with(symbols: Symbols, trials: Mapping[int, Expr], added: Mapping[Trace, Expr]) -> dict[int, Expr]:
+    return {
+        unknown: by_jet(symbols, sum((each for trace, each in added.items() if trace.unknown == unknown), trial))
+        for unknown, trial in trials.items()
+    }
+
+
+def _clash(symbols: Symbols, first: Term, trace: Trace, second: Term) -> Exception:
+    place = (
+        f"{symbols.coordinates[trace.axis].name} = {symbols.number(exact_place(symbols, trace.axis, trace.place)):g}"
+    )
+    other = f"`{first.span.brief}` on line {first.span.line}" if first.span != second.span else "itself"
+    if len(symbols.unknowns_in(first.expr) | symbols.unknowns_in(second.expr)) > 1:
+        return error(second.span, f"this cannot be built in together with {other}: they share a corner at {place}")
+    return error(second.span, f"this disagrees with {other} at the corner where {place}")
+
+
+def _check_usable(problem: Problem, samples: Samples, trials: Mapping[int, Expr], terms: list[Term]) -> None:
+    symbols = problem.symbols
+    for unknown, trial in trials.items():
+        own = [term for term in terms if unknown in symbols.unknowns_in(term.expr)]
+        if (part := samples.rough_part(trial)) is not None:
+            term = next((term for term in own if samples.rough_part(term.expr) is not None), own[0])
+            raise error(term.span, f"`{part}` is not smooth throughout the domain, and a lift would carry that inside")
+        check_whole_orders(problem, unknown)
+
+
+def check_whole_orders(problem: Problem, unknown: int) -> None:
+    for expr, span in [(each.expr, each.span) for each in (*problem.terms, *problem.reports, *problem.data)]:
+        probes = problem.symbols.probes_in(expr, nested=True).values()
+        if any(isinstance(probe, Caputo) and probe.unknown == unknown for probe in probes):
+            raise error(span, "a fractional derivative has no product rule to take it through the factor")

@@ -1,0 +1,74 @@
+"""Checks that a trial function meets a condition, whatever the network is."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import sympy as sp
+from sympy import Expr, S, Symbol
+
+from symnn.derive.identities import SAMPLES, Samples
+from symnn.derive.substitution import applied
+from symnn.derive.traces import pinned
+from symnn.model.outline import outline_parts
+from symnn.model.problem import Problem, Term
+from symnn.model.trees import partial, substitute
+from symnn.program import Jet, Normal
+
+ROUND_OFF = 1e-13  # of the unknown's size: data that differ by less agree, as a Gaussian's tail does with zero
+OUTLINE_ROUND_OFF = 1e-11  # points on an outline are known only in float64
+TESTED_SAMPLES = 96
+
+
+def meets(problem: Problem, samples: Samples, trials: Mapping[int, Expr], term: Term) -> bool:
+    """Tested with the network at zero and at random, so that neither small data nor large data hide a miss."""
+    symbols = problem.symbols
+    probes = symbols.probes_in(term.expr).values()
+    if not all(isinstance(probe, (Jet, Normal)) for probe in probes) or not symbols.unknowns_in(term.expr) & {*trials}:
+        return False
+    condition = pinned(symbols, term)
+    miss = applied(symbols, trials, condition)
+    if miss == 0:
+        return True
+    network = dict.fromkeys(symbols.jets_in(sp.Tuple(miss, *trials.values())), S.Zero)
+    places = list(_places(problem, samples, term))
+    lifts = {unknown: substitute(trial, network) for unknown, trial in trials.items()}
+    slopes = sp.Add(*(weight * partial(miss, jet) for weight, jet in enumerate(network, 1)))
+    factors = {unknown: trial - lifts[unknown] for unknown, trial in trials.items()}
+    for gap, parts in ((substitute(miss, network), lifts), (slopes, factors), (miss, trials)):
+        slack = (OUTLINE_ROUND_OFF if term.where.boundary else ROUND_OFF) * _size(problem, samples, condition, parts)
+        for index, place in enumerate(places):
+            if not abs(symbols.value(gap, {**samples.point(gap, index), **place})) <= slack:
+                return False
+    return True
+
+
+def _size(problem: Problem, samples: Samples, condition: Expr, functions: Mapping[int, Expr]) -> float:
+    """How large the condition's terms would be if each function varied over the whole domain."""
+    size = 0.0
+    for symbol, jet in problem.symbols.jets_in(condition).items():
+        term = samples.largest(partial(condition, symbol)) * samples.largest(functions.get(jet.unknown, S.Zero))
+        for coordinate, order in zip(problem.coordinates, jet.orders, strict=True):
+            term /= (coordinate.hi - coordinate.lo) ** order
+        size += term
+    return size
+
+
+def _places(problem: Problem, samples: Samples, term: Term) -> Iterator[dict[Symbol, Any]]:
+    """Coordinates and normals at which a condition holds."""
+    symbols, test = problem.symbols, term.where.test
+    if not term.where.boundary:
+        fixed = {symbols.coordinates[axis]: symbols.value(value) for axis, value in term.where.fixed}
+        places = [{**place, **fixed} for place in samples.places[: SAMPLES if test is None else TESTED_SAMPLES]]
+        yield from [place for place in places if test is None or symbols.value(test, place)] or places
+        return
+    assert problem.shape is not None
+    space = [symbols.coordinates[axis] for axis in symbols.space]
+    names = [*space, *map(symbols.normal, symbols.space)]
+    steady = test is not None and symbols.variables(test) <= set(space)
+    for part in outline_parts(problem.shape, space, [symbols.numeric(test)] if steady else []):
+        if part.selected or not steady:
+            step = -(-len(part.points) // SAMPLES)
+            for point, normal in zip(part.points[::step].tolist(), part.normals[::step].tolist(), strict=True):
+                yield dict(zip(names, point + normal, strict=True))
