@@ -1,0 +1,163 @@
+"""Learns the weights by the method that the file asks for, and says truthfully how it went."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field
+from itertools import islice
+
+import torch
+from torch import Tensor
+
+from symnn.program_fuzzy import DecisionProgram
+from symnn.runtime.fuzzy.nearest import nearest
+from symnn.runtime.fuzzy.objectives import Literal
+from symnn.runtime.fuzzy.obstacles import obstacles
+from symnn.runtime.fuzzy.simplex import Simplices
+from symnn.runtime.fuzzy.tree import Tree
+from symnn.runtime.fuzzy.wishes import Error, Wishes
+from symnn.runtime.optimizers import minimize
+from symnn.runtime.result import DEFAULT_TOLERANCE, Session
+
+MOST_STEPS = 100_000
+ROUND_OFF = 1e-15
+PATIENCE = 200  # steps without progress, after which a run with no step count ends
+ADAM_RATE = 1e-2
+SMALL_MODEL = 64  # weights that the history lists
+DENSE_HISTORY = 1000  # rows, after which the history thins out
+MOST_REASONS = 3
+
+
+@dataclass
+class Learned:
+    weights: Tensor
+    status: str = "finished"
+    miss: float = 0.0
+    steps: int = 0
+    message: str = ""
+    undetermined: int | None = None  # directions in which the weights can move and still give the targets
+    history: list[dict[str, float]] = field(default_factory=list)
+
+
+def learn(program: DecisionProgram, tree: Tree, stated: Tensor, session: Session) -> Learned:
+    if not program.targets and not program.preferences:
+        return Learned(stated)
+    loss = program.settings.optimizer and program.settings.loss  # both have the same zeros, which the default seeks
+    run = _Run(program, Wishes.of(program, tree, loss or "squared"), Simplices(tree, stated), session)
+    weights = run.weights()
+    error = Error(run.wishes, weights)
+    if run.history[-1]["step"] != run.steps or not torch.equal(weights, run.latest):
+        run.record(error)
+    learned = Learned(weights, "converged", error.largest_miss, run.steps, history=run.history)
+    if program.targets:
+        learned.undetermined = _undetermined(error, run.simplices)
+    tolerance = program.settings.tolerance or DEFAULT_TOLERANCE
+    if not run.meets(error, tolerance):
+        reasons = list(islice(obstacles(program, tree, stated, tolerance), MOST_REASONS))
+        learned.status, learned.message = run.failure(reasons, learned.miss)
+    elif run.counted:
+        learned.status = "finished"
+    return learned
+
+
+class _Run:
+    def __init__(self, program: DecisionProgram, wishes: Wishes, simplices: Simplices, session: Session) -> None:
+        self.settings, self.wishes, self.simplices, self.session = program.settings, wishes, simplices, session
+        self.counted = self.settings.steps is not None and self.settings.tolerance is None
+        self.strict = wishes.margins.new_tensor([each.margin > 0 for each in program.preferences], dtype=torch.bool)
+        self.columns = [f"{unit.name}.{name}" for unit in wishes.tree.units for name in unit.inputs]
+        self.steps, self.latest = 0, simplices.stated
+        self.history: list[dict[str, float]] = []
+        self.halted: str | None = None
+        self.record(Error(wishes, simplices.stated))
+
+    def weights(self) -> Tensor:
+        settings = self.settings
+        if not self.simplices.directions:
+            return self.simplices.stated
+        if settings.optimizer is None:
+            return nearest(self.wishes, self.simplices, self.step, settings.seed, settings.tolerance)
+        return self._literal(settings.optimizer)
+
+    def step(self, error: Error) -> bool:
+        """Counts a step, and says whether it must be the last."""
+        self.steps += 1
+        if self.steps % 2 ** (len(self.history) // DENSE_HISTORY * 3) == 0:
+            self.record(error)
+            self.session.progress(self.steps / (self.settings.steps or math.inf), f"miss {error.largest_miss:.1e}")
+        self.halted = self.session.halt()
+        return self.halted is not None or self.steps >= (self.settings.steps or MOST_STEPS)
+
+    def record(self, error: Error) -> None:
+        row = {"step": self.steps, "loss": float(error.value), "error": error.largest_miss}
+        if len(self.columns) <= SMALL_MODEL:
+            row.update(zip(self.columns, error.weights.tolist(), strict=True))
+        self.history.append(row)
+        self.latest = error.weights
+
+    def meets(self, error: Error, tolerance: float) -> bool:
+        """No tolerance excuses a preference whose order is wrong."""
+        if error.largest_miss > tolerance:
+            return False
+        return bool((self.wishes.shortfalls(error.scores) < self.wishes.margins - 1e-12)[self.strict].all())
+
+    def failure(self, reasons: list[str], miss: float) -> tuple[str, str]:
+        closest = f"The weights shown come closest, and miss by {miss:.2g}."
+        if reasons:
+            return "impossible", "".join(f"{reason}. " for reason in reasons) + closest
+        if self.halted:
+            return self.halted, f"Learning was stopped early. {closest}"
+        if self.counted:
+            return "finished", f"After the steps asked for, the wishes are missed by {miss:.2g}."
+        if self.settings.optimizer or self.steps >= (self.settings.steps or MOST_STEPS):
+            advice = "Try more steps or another rate, or leave out the optimizer and the steps."
+            return "not_converged", f"Training ended before the wishes were met. {closest} {advice}"
+        count = sum(len(aim.scores) if aim.given is None else int(aim.given.sum()) for aim in self.wishes.aims)
+        why = "No weights were found that meet all the wishes at once"
+        if not self.simplices.directions:
+            why = "No weight is free to change"
+        elif count > self.simplices.directions:
+            why += f": {count} targets are more than the {self.simplices.directions} free directions of the weights"
+        return "unmet", f"{why}. {closest} Drop or soften a wish, free a fixed node, or allow a miss with `tolerance`."
+
+    def _literal(self, optimizer: str) -> Tensor:
+        settings, objective = self.settings, Literal(self.wishes, self.simplices)
+        enough = settings.tolerance or (ROUND_OFF if settings.steps is None else None)
+        best, best_step, reached = math.inf, 0, None
+
+        def watch(step: int, weights: Tensor, loss: float) -> bool:
+            nonlocal best, best_step, reached
+            last = step > 0 and self.step(objective.at(weights))
+            if loss < best * (1 - 1e-9):
+                best, best_step = loss, step
+            if enough is not None and self.meets(objective.at(weights), enough):
+                reached = weights
+            return last or reached is not None or (settings.steps is None and step > best_step + PATIENCE)
+
+        rate = settings.rate or self._rate(optimizer, objective)
+        outcome = minimize(
+            objective,
+            self.simplices.stated,
+            optimizer,
+            settings.steps or MOST_STEPS,
+            rate=rate,
+            momentum=settings.momentum,
+            project=self.simplices.project,
+            watch=watch,
+        )
+        return outcome.weights if reached is None else reached
+
+    def _rate(self, optimizer: str, objective: Literal) -> float | None:
+        """Gradient descent is stable below twice the inverse of the largest curvature."""
+        if optimizer == "gradient":
+            return 1 / (objective.linearise(self.simplices.stated).size or 1.0)
+        return ADAM_RATE if optimizer == "adam" else None
+
+
+def _undetermined(error: Error, simplices: Simplices) -> int:
+    """The free directions, less the rank of the targets' Jacobian along them."""
+    columns = [
+        error.chain.jacobian(aim.node)[:, slice(None) if aim.given is None else aim.given] for aim in error.wishes.aims
+    ]
+    jacobian = simplices.along(simplices.free) @ torch.cat(columns, 1)
+    return simplices.directions - int(torch.linalg.matrix_rank(jacobian.T, atol=1e-12, rtol=1e-9))

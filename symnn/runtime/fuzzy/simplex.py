@@ -1,0 +1,74 @@
+"""The set that weights live on: at each free node they are not negative and sum to 1."""
+
+from __future__ import annotations
+
+import math
+
+import torch
+from torch import Tensor
+
+from symnn.runtime.fuzzy.tree import Tree
+
+
+class Simplices:
+    def __init__(self, tree: Tree, stated: Tensor) -> None:
+        self.stated = stated
+        self.spans = [unit.span for unit in tree.units if unit.free]
+        self.members = stated.new_zeros(len(self.spans), len(stated))  # free nodes by weights
+        for row, span in enumerate(self.spans):
+            self.members[row, span] = 1
+        self.free = self.members.any(0)
+        self.directions = int(self.free.sum()) - len(self.spans)
+        self._padding = self.members.log()
+        self._counts = torch.arange(1, len(stated) + 1, dtype=stated.dtype, device=stated.device)
+
+    def project(self, weights: Tensor) -> Tensor:
+        """The nearest allowed weights: each node's are lowered by one amount and cut off at zero."""
+        descending = (weights + self._padding).sort(descending=True).values
+        lowering = ((descending.cumsum(1) - 1) / self._counts).amax(1) @ self.members
+        return torch.where(self.free, (weights - lowering).clamp_min(0), self.stated)
+
+    def movable(self, weights: Tensor, gradient: Tensor) -> Tensor:
+        """The free weights, less those at zero that the gradient presses further down."""
+        positive = self.members * (weights > 0)
+        level = (positive @ gradient / positive.sum(1)) @ self.members
+        return self.free & ((weights > 0) | (gradient < level))
+
+    def along(self, movable: Tensor) -> Tensor:
+        """The matrix that projects onto the changes of movable weights that keep every sum."""
+        members = self.members * movable
+        return torch.diag(members.sum(0)) - members.T @ (members / members.sum(1, keepdim=True))
+
+    def step(self, weights: Tensor, gradient: Tensor, matrix: Tensor, movable: Tensor) -> Tensor:
+        """The allowed step that minimises a convex quadratic, by the primal active-set method."""
+        step, loose = torch.zeros_like(weights), movable.clone()
+        slope = gradient
+        for _ in range(4 * len(weights)):
+            change = self._descend(slope, matrix, loose)
+            room = torch.where(change < 0, (weights + step).clamp_min(0) / -change, math.inf)
+            length, blocking = room.min(0)
+            step += length.clamp_max(1) * change
+            if length < 1:
+                step[blocking], loose[blocking] = -weights[blocking], False
+            slope = gradient + matrix @ step
+            if length >= 1:
+                members = self.members * loose
+                lift = ((members @ slope / members.sum(1)) @ self.members - slope) * (movable & ~loose)
+                if lift.max() <= 1e-13 * slope.abs().max():
+                    break
+                loose[lift.argmax()] = True
+        return step
+
+    def _descend(self, slope: Tensor, matrix: Tensor, loose: Tensor) -> Tensor:
+        along = self.along(loose)
+        across = torch.eye(len(slope), dtype=slope.dtype, device=slope.device) - along
+        system = along @ matrix @ along + across * matrix.diagonal().max()
+        return along @ torch.linalg.solve_ex(system, -along @ slope).result.nan_to_num(0.0, 0.0, 0.0)
+
+
+def random_weights(tree: Tree, count: int, generator: torch.Generator) -> Tensor:
+    """Rows of weights, uniform over all that sum to 1 at each node."""
+    draws = torch.empty(count, tree.units[-1].span.stop, dtype=torch.float64).exponential_(generator=generator)
+    for unit in tree.units:
+        draws[:, unit.span] /= draws[:, unit.span].sum(1, keepdim=True)
+    return draws.to(tree.memberships[0].device)

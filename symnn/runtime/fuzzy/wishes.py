@@ -1,0 +1,167 @@
+"""Targets and preferences, and the error of a set of weights against them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from symnn.program_fuzzy import DecisionProgram, Smooth
+from symnn.runtime.fuzzy.chain import Chain, finite
+from symnn.runtime.fuzzy.tree import TIE, Pair, Tree
+
+HEADROOM = 20 * TIE  # added to every margin, so that round-off leaves it met
+
+
+@dataclass(frozen=True)
+class Aim:
+    """The targets of one node, with an entry for every wished-for alternative."""
+
+    node: int
+    error: Smooth
+    scores: Tensor
+    given: Tensor | None  # which entries are targets, unless all are
+
+
+@dataclass(frozen=True)
+class Wishes:
+    """The loss is the error of the targets plus half the square of each preference's shortfall."""
+
+    tree: Tree  # on the alternatives that a wish names
+    rows: Tensor  # their rows in the whole table
+    aims: tuple[Aim, ...]
+    better: Tensor
+    worse: Tensor
+    margins: Tensor
+    slack: float = 0.0  # a score this near its target has no error
+
+    @classmethod
+    def of(cls, program: DecisionProgram, tree: Tree, loss: str) -> Wishes:
+        named = {row for target in program.targets for row in target.scores}
+        rows = sorted(named.union(*((each.better, each.worse) for each in program.preferences)))
+        place, like = {row: index for index, row in enumerate(rows)}, tree.memberships[0]
+        nodes = {unit.name: index for index, unit in enumerate(tree.units)}
+        aims = []
+        for target in program.targets:
+            error = tree.units[nodes[target.node]].formula.errors[loss]
+            scores = like.new_tensor([target.scores.get(row, 0.5) for row in rows])
+            given = like.new_tensor([row in target.scores for row in rows], dtype=torch.bool)
+            aims.append(Aim(nodes[target.node], error, scores, None if given.all() else given))
+        better = like.new_tensor([place[each.better] for each in program.preferences], dtype=torch.long)
+        worse = like.new_tensor([place[each.worse] for each in program.preferences], dtype=torch.long)
+        margins = like.new_tensor([each.margin + HEADROOM for each in program.preferences])
+        chosen = like.new_tensor(rows, dtype=torch.long)
+        return cls(tree.among(chosen), chosen, tuple(aims), better, worse, margins)
+
+    def offsets(self, scores: Sequence[Tensor]) -> list[Tensor]:
+        """Score minus target, for each aim."""
+        return [_only(scores[aim.node] - aim.scores, aim.given) for aim in self.aims]
+
+    def shortfalls(self, scores: Sequence[Tensor]) -> Tensor:
+        """How much each preference lacks; negative where it has room to spare."""
+        return self.margins - (scores[-1][..., self.better] - scores[-1][..., self.worse])
+
+    def misses(self, scores: Sequence[Tensor]) -> Tensor:
+        """The size of every miss, along the last axis."""
+        beyond = [(offset.abs() - self.slack).clamp_min(0) for offset in self.offsets(scores)]
+        return torch.cat([*beyond, self.shortfalls(scores).clamp_min(0)], -1)
+
+    def raised(self, original: Wishes, scores: Sequence[Tensor], share: float) -> Wishes:
+        """The original wishes, overshot by a share of what these still miss: the method of multipliers."""
+        aims = [
+            replace(aim, scores=aim.scores - share * (offset - offset.clamp(-self.slack, self.slack)))
+            for aim, offset in zip(original.aims, self.offsets(scores), strict=True)
+        ]
+        margins = original.margins + share * self.shortfalls(scores).clamp_min(0)
+        return replace(original, aims=tuple(aims), margins=margins)
+
+
+class Error:
+    """The loss of the wishes at one set of weights, with its derivatives."""
+
+    def __init__(self, wishes: Wishes, weights: Tensor) -> None:
+        self.wishes, self.weights = wishes, weights
+        self.chain = Chain(wishes.tree, weights)
+        self.scores = [signal.score for signal in self.chain.signals]
+        self.top = len(self.scores) - 1
+        self.terms = [self._term(aim) for aim in wishes.aims]
+        self.shortfalls = wishes.shortfalls(self.scores).clamp_min(0) if len(wishes.margins) else None
+
+    @cached_property
+    def largest_miss(self) -> float:
+        return float(self.wishes.misses(self.scores).max())
+
+    @cached_property
+    def value(self) -> Tensor:
+        parts = [_only(aim.error.value(*arguments), counted).sum() for aim, arguments, counted in self.terms]
+        if self.shortfalls is not None:
+            parts.append(self.shortfalls @ self.shortfalls / 2)
+        return sum(parts[1:], parts[0])
+
+    @cached_property
+    def gradient(self) -> Tensor:
+        return self.chain.gradient(self._seeds())
+
+    def hessian(self, exact: bool = True) -> Tensor:
+        """The second derivatives by the weights, or else their Gauss-Newton part."""
+        hessian = self.weights.new_zeros(len(self.weights), len(self.weights))
+        for aim, arguments, counted in self.terms:
+            kernel = aim.error.curvature if exact else aim.error.gauss_newton
+            both, mixed, other = (_only(part, counted) for part in finite(kernel(*arguments)))
+            self.chain.outer(aim.node, (both, mixed, other), hessian)
+        if self.shortfalls is not None:
+            unmet, jacobian = self.shortfalls > 0, self.chain.jacobian(self.top)
+            gaps = jacobian[:, self.wishes.better[unmet]] - jacobian[:, self.wishes.worse[unmet]]
+            hessian += gaps @ gaps.T
+            if exact:
+                both, mixed, other = (self._pull(self.shortfalls) * part for part in self.chain.curvature(self.top))
+                self.chain.outer(self.top, (both, mixed, other), hessian)
+        if exact:
+            self.chain.inner(self._seeds(), hessian)
+        return hessian
+
+    def remainder(self, step: Tensor) -> Tensor:
+        """What the gradient of the squared error would gain from the bend of the scores along this step."""
+        moved = self.wishes.tree.scores(self.weights + step)
+
+        def bend(node: int) -> Tensor:
+            return moved[node] - self.scores[node] - step @ self.chain.jacobian(node)
+
+        pulls = [(aim.node, _only(bend(aim.node), counted)) for aim, _, counted in self.terms]
+        if self.shortfalls is not None:
+            top = bend(self.top)
+            pulls.append(
+                (self.top, self._pull((top[self.wishes.worse] - top[self.wishes.better]) * (self.shortfalls > 0)))
+            )
+        return torch.stack([self.chain.jacobian(node) @ pull for node, pull in pulls]).sum(0)
+
+    def _term(self, aim: Aim) -> tuple[Aim, tuple[Tensor, Tensor, Tensor], Tensor | None]:
+        """An aim, the arguments of its error, and which of its entries count."""
+        wanted, counted = aim.scores, aim.given
+        if slack := self.wishes.slack:
+            offset = _only(self.scores[aim.node] - wanted, counted)
+            wanted, counted = wanted + slack * offset.sign(), offset.abs() > slack
+        return aim, (*self.chain.signals[aim.node].sums, wanted), counted
+
+    def _pull(self, shortfalls: Tensor) -> Tensor:
+        """The preferences' loss differentiated by the top scores."""
+        pull = torch.zeros_like(self.scores[-1])
+        return pull.index_add_(0, self.wishes.worse, shortfalls).index_add_(0, self.wishes.better, -shortfalls)
+
+    def _seeds(self) -> dict[int, Pair]:
+        seeds: dict[int, Pair] = {}
+        for aim, arguments, counted in self.terms:
+            bad, good = finite(aim.error.slope(*arguments))
+            seeds[aim.node] = _only(bad, counted), _only(good, counted)
+        if self.shortfalls is not None:
+            pull, earlier = self._pull(self.shortfalls), seeds.get(self.top, (0.0, 0.0))
+            bad, good = self.chain.slope(self.top)
+            seeds[self.top] = earlier[0] + pull * bad, earlier[1] + pull * good
+        return seeds
+
+
+def _only(values: Tensor, counted: Tensor | None) -> Tensor:
+    return values if counted is None else values * counted
