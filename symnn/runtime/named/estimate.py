@@ -17,7 +17,6 @@ from torch import Tensor
 from symnn.program import Jet, Program, Settings, Where
 from symnn.runtime.evaluate import values
 from symnn.runtime.named.blocks import Orders
-from symnn.runtime.named.losses import Squares
 from symnn.runtime.named.network import NamedNetwork, Site
 from symnn.runtime.named.plan import Plan
 from symnn.runtime.named.points import Sample, Sampler
@@ -84,7 +83,8 @@ class Ruler:
         return float(torch.where(gap == 0, 0.0, gap / size).sqrt().max().nan_to_num(math.inf, math.inf))
 
 
-def estimate(network: NamedNetwork, session: Session) -> Estimate:
+def estimate(network: NamedNetwork, session: Session | None) -> Estimate:
+    """With no session it is quick: the tiled solver is not called."""
     program, random = network.program, np.random.default_rng(network.program.settings.seed + 1)
     strong = replace(program, terms=tuple(term for term in program.terms if term.kind not in ("energy", "weak")))
     tiled = len(program.coordinates) <= MOST_TILED_COORDINATES
@@ -96,7 +96,7 @@ def estimate(network: NamedNetwork, session: Session) -> Estimate:
     found, trusted = Estimate(1.0), False
     if _is_smooth_enough(network, strong):
         found, trusted = _corrected(network, ruler, random)
-    if tiled and not trusted and not session.interrupted:
+    if tiled and not trusted and session:
         found = _against_tiles(strong, ruler, found, session)
     return replace(found, error=max(found.error, ROUND_OFF))
 
@@ -143,11 +143,9 @@ def _corrected(network: NamedNetwork, ruler: Ruler, random: np.random.Generator)
     plan.balance(richer, weights)
     plan.data_weight = EXACT_DATA_WEIGHT
     count = max(1000, ROWS_PER_COLUMN * len(columns) // len(program.unknowns))
-    system = plan.loss(richer, plan.draw(count, "gauss" if len(richer.centre) < 3 else "sobol", random)).system(
-        weights, width
-    )
-    assert isinstance(system, Squares)
-    residual, matrix = system.residual, system.jacobian[:, columns]
+    batch = plan.draw(count, "gauss" if len(richer.centre) < 3 else "sobol", random)
+    residual, matrix = plan.loss(richer, batch).squares(weights, width)
+    matrix = matrix[:, columns]
     if not (residual.isfinite().all() and matrix.isfinite().all()):
         return Estimate(math.inf), False
 

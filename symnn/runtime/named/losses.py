@@ -86,7 +86,8 @@ class ResidualLoss:
     def states(self, weights: Tensor) -> dict[Rows, State]:
         if self._latest[0] is not weights:
             admitted = self.admitted(weights)
-            self._latest = weights, {part.rows: part.rows(admitted) for part in (*self.squared, *self.integrated)}
+            parts: list[Squared | Integrated] = [*self.squared, *self.integrated]
+            self._latest = weights, {part.rows: part.rows(admitted) for part in parts}
         return self._latest[1]
 
     def misfits(self, weights: Tensor) -> Iterator[tuple[Squared, State, Tensor]]:
@@ -97,7 +98,7 @@ class ResidualLoss:
     def residual(self, weights: Tensor) -> Tensor:
         return torch.cat([weights[:0], *(misfit for _, _, misfit in self.misfits(weights))])
 
-    def _squares(self, weights: Tensor, columns: int) -> tuple[Tensor, Tensor]:
+    def squares(self, weights: Tensor, columns: int) -> tuple[Tensor, Tensor]:
         residual, start = self.residual(weights), 0
         jacobian = weights.new_zeros(len(residual), columns)
         for part, state, _ in self.misfits(weights):
@@ -135,7 +136,7 @@ class ResidualLoss:
 
     def system(self, weights: Tensor, columns: int) -> Squares | Quadratic:
         """The Gauss-Newton model in the first `columns` weights: the outer ones, or all."""
-        return Squares(*self._squares(weights, columns), self.team)
+        return Squares(*self.squares(weights, columns), self.team)
 
     def linearise(self, weights: Tensor) -> LocalModel:
         system = self.system(weights, len(weights))
@@ -158,7 +159,7 @@ class RitzLoss(ResidualLoss):
 
     def system(self, weights: Tensor, columns: int) -> Quadratic:
         """The energy's Newton model on the functions tangent to the network."""
-        residual, jacobian = self._squares(weights, columns)
+        residual, jacobian = self.squares(weights, columns)
         gradient, matrix = 2 * residual @ jacobian, 2 * jacobian.T @ jacobian
         for part in self.integrated:
             state = self.states(weights)[part.rows]
@@ -181,6 +182,7 @@ class GalerkinLoss(ResidualLoss):
     def _equations(self, weights: Tensor) -> Tensor:
         vector, states = super()._own_gradient(weights), self.states(weights)
         for part in self.integrated:
+            assert part.tests is not None
             vector = vector + (part.weights * states[part.rows].value) @ part.tests
         return self.team.total(self._along(vector))
 
@@ -197,7 +199,7 @@ class GalerkinLoss(ResidualLoss):
         return 2 * jacobian.T @ jacobian
 
     def system(self, weights: Tensor, columns: int) -> Squares:
-        penalties = self._squares(weights, columns)[1]
+        penalties = self.squares(weights, columns)[1]
         matrix = 2 * penalties.T @ penalties
         for part in self.integrated:
             state = self.states(weights)[part.rows]

@@ -36,13 +36,18 @@ class Monitor:
     ) -> None:
         self.plan, self.session, self.tolerance, self.team = plan, session, tolerance, plan.team
         self.network, self.weights, self.loss = network, network.weights.data, math.inf
-        self.steps, self.expected_steps, self.halt = 0, 0, HALTS[0]
+        self.steps, self.expected_steps = 0, 0
+        self.halt: str | None = None
         self.history: list[dict[str, float]] = []
         self.deadline = session.seconds - min(ESTIMATE_SHARE * session.seconds, ESTIMATE_SECONDS)
         self._next_row, self._next_estimate, self._least = 0, 10, math.inf
         self._estimate: tuple[Tensor, Estimate] | None = None
         self._truths: tuple[NamedNetwork | None, list[tuple[Rows, Tensor]]] = None, []
-        self._checkpoint = lambda: report(self, "interrupted")
+        self._report = report
+
+    @torch.inference_mode(False)
+    def _checkpoint(self) -> Result:
+        return self._report(self, "interrupted", estimate(self.best(), None))
 
     def keep(self, network: NamedNetwork, weights: Tensor, loss: float) -> None:
         """These are now the weights to return."""
@@ -91,10 +96,11 @@ class Monitor:
             self._truths = network, list(zip(rows, truths, strict=True))
         return self._truths[1]
 
+    @torch.inference_mode(False)
     def estimate(self) -> Estimate:
         """The error of the best network. Every process works it out alone."""
         if self._estimate is None or self._estimate[0] is not self.weights:
-            self._estimate = self.weights, estimate(self.best(), self.session)
+            self._estimate = self.weights, estimate(self.best(), None if self.session.interrupted else self.session)
         return self._estimate[1]
 
     def agreed_error(self) -> float:

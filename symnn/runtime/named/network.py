@@ -72,6 +72,7 @@ class NamedNetwork(torch.nn.Module):
 
     def holding(self, weights: Tensor) -> NamedNetwork:
         other = self.redesigned(self.design)
+        other.scales = self.scales.clone()
         other.weights.copy_(weights)
         return other
 

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections import Counter
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -70,7 +69,7 @@ class Plan:
         self.places = [place_of(program, term) for term in self.terms]
         # An energy is quadratic if the equation that it stands for is linear.
         strong = [term for term in program.terms if term.kind in ("equation", "condition", "weak")]
-        self.linear = all(part.kernel.linear for part in (*strong, *program.data))
+        self.linear = all(term.kernel.linear for term in strong) and all(each.kernel.linear for each in program.data)
         self.linear &= any(term.kind != "condition" for term in strong)
         self.sampling = settings.sampling or (
             "gauss" if len(program.coordinates) < 3 or kind != "equation" else "sobol"
@@ -213,7 +212,8 @@ def _stiffness(state: State) -> Tensor:
 def _constraints(network: NamedNetwork, conditions: list[Squared]) -> Constraints | None:
     if not conditions:
         return None
-    system = ResidualLoss(network, Team(), conditions).system(torch.zeros_like(network.weights), network.size)
-    left, values, right = torch.linalg.svd(system.jacobian, full_matrices=False)
+    loss = ResidualLoss(network, Team(), conditions)
+    residual, jacobian = loss.squares(torch.zeros_like(network.weights), network.size)
+    left, values, right = torch.linalg.svd(jacobian, full_matrices=False)
     kept = values > 1e-12 * values[0]
-    return Constraints(right[kept].T, -(system.residual @ left[:, kept] / values[kept]) @ right[kept])
+    return Constraints(right[kept].T, -(residual @ left[:, kept] / values[kept]) @ right[kept])

@@ -18,7 +18,7 @@ NEWTON_STEPS, HALVINGS = 2, 12
 
 
 class Projected:
-    """A loss plus a ridge on the outer weights. The ridge falls with the loss, so it steers early and costs no digits."""
+    """A loss plus a ridge on the outer weights. It falls with the loss: it steers early and costs no digits."""
 
     def __init__(self, base: ResidualLoss, weights: Tensor, ridge: float = FIRST_RIDGE) -> None:
         self.base, self.outer = base, base.network.outer

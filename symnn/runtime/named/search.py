@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 import math
+from collections.abc import Callable
 
 import numpy as np
 import torch
@@ -60,7 +62,7 @@ class Run:
         self.worse = 0 if score < self.score else self.worse + 1
         self.score = min(self.score, score)
         if score < search.best:
-            search.best, search.fit = score, self.losses[-1]
+            search.best = score
             search.monitor.keep(search.network, search.loss.admitted(self.latest), self.losses[-1])
 
     def finish(self) -> None:
@@ -90,7 +92,7 @@ class Search:
         self.loss, self.check = (self.plan.loss(self.network, batch) for batch in (self.batch, self.finer))
         self.energy = self.plan.kind == "energy"
         self.unit = abs(float(self.loss.loss(monitor.weights).nan_to_num(0.0, 0.0, 0.0))) or 1.0
-        self.best, self.fit, self.stopped, self.draws = math.inf, math.inf, False, 0
+        self.best, self.stopped, self.draws = math.inf, False, 0
         self.is_fit = not any(any(unknown.orders) for unknown in self.plan.program.unknowns)
 
     def score(self, weights: Tensor) -> float:
@@ -108,56 +110,47 @@ class Search:
     def _repaired(self) -> Tensor:
         """The best weights, with one unit of each hidden layer moved to where the misfit is worst and made steep."""
         weights, network = self.monitor.weights.clone(), self.network
-        where, misfits = max(
-            self.plan.misfits(self.loss, self.batch, weights).items(), key=lambda item: float(item[1].sum())
-        )
-        worst = (self.batch.samples[where].points[misfits.argmax()] - network.centre) / network.radius
+        misfits = self.plan.misfits(self.loss, self.batch, weights)
+        where = max(misfits, key=lambda place: float(misfits[place].sum()))
+        worst = (self.batch.samples[where].points[misfits[where].argmax()] - network.centre) / network.radius
         for part in network.parts:
             if isinstance(block := part.block, Shallow):
-                centre = (
-                    2 * (worst[list(self.plan.program.unknowns[part.unknown].axes)] - block.lo) / (block.hi - block.lo)
-                    - 1
-                )
-                unit, spread = self.random.integers(block.outer), 10 ** self.random.uniform(0.5, 2.5)
-                weights[part.inner].view(-1, block.outer)[:, unit] = block.units(
-                    self.random, spread, centre.cpu().numpy()[:, None]
-                )
-                weights[part.outer][unit] = 0
+                axes = list(self.plan.program.unknowns[part.unknown].axes)
+                centre = 2 * (worst[axes] - block.lo) / (block.hi - block.lo) - 1
+                unit, spread = int(self.random.integers(block.outer)), 10 ** self.random.uniform(0.5, 2.5)
+                moved = block.units(self.random, spread, centre.cpu().numpy()[:, None])
+                weights[part.inner].view(-1, block.outer)[:, unit], weights[part.outer][unit] = moved, 0
         return weights
 
-    def run(self, start: Tensor | None) -> None:
-        """Rounds of a few starts each, of which the best after some steps is finished."""
-        cost = 1 + sum(map(len, self.batch.samples.values())) * self.network.size * (1 + self.network.size / 200) / 4e4
-        layered = any(isinstance(part.block, Shallow) for part in self.network.parts)
-        idle = rounds = 0
-        while True:
-            before, runs = self.best, []
-            for entrant in range(ENTRANTS if rounds or start is None else 1):
-                repair = layered and rounds % 2 and math.isfinite(self.best) and not self.energy
-                runs.append(
-                    Run(
-                        self,
-                        self._repaired()
-                        if repair
-                        else start
-                        if rounds + entrant == 0 and start is not None
-                        else self._fresh(),
-                    )
-                )
-                runs[-1].advance(HEAT_STEPS)
-                if self.stopped or self.fit <= FLOOR * self.unit and not self.energy:
-                    return
-            min(runs, key=lambda run: run.score).finish()
-            rounds, idle = rounds + 1, 0 if self.best < before / 2 else idle + 1
-            if self.monitor.tolerance is not None:
-                if (
-                    self.stopped
-                    or idle >= PATIENCE
-                    or (self.energy and rounds >= PATIENCE)
-                    or self.monitor.satisfied(now=True)
-                ):
-                    return
-            elif self.stopped or idle >= PATIENCE or self.monitor.steps * cost > EFFORT:
+    def _round(self, starts: list[Callable[[], Tensor]]) -> None:
+        """A few steps from each start; then the best of them is finished."""
+        runs = []
+        for start in starts:
+            runs.append(Run(self, start()))
+            runs[-1].advance(HEAT_STEPS)
+            if self.stopped or self._within(FLOOR):
                 return
-            elif math.isfinite(self.best) and (self.energy or self.best <= (GOOD if layered else FLOOR) * self.unit):
+        min(runs, key=lambda run: run.score).finish()
+
+    def _within(self, level: float) -> bool:
+        return not self.energy and self.best <= level * self.unit
+
+    def run(self, saved: Tensor | None) -> None:
+        size, points = self.network.size, sum(map(len, self.batch.samples.values()))
+        cost = 1 + points * size * (1 + size / 200) / 4e4  # of a step, beside that of the smallest network
+        layered = any(isinstance(part.block, Shallow) for part in self.network.parts)
+        idle, first = 0, self.monitor.steps
+        for number in itertools.count():
+            before = self.best
+            if number == 0 and saved is not None:
+                self._round([saved.clone])
+            else:
+                repair = layered and number % 2 and math.isfinite(before) and not self.energy
+                self._round([self._repaired if repair else self._fresh] * ENTRANTS)
+            idle = 0 if self.best < before / 2 and not self.energy else idle + 1
+            if self.stopped or idle >= PATIENCE or self._within(FLOOR) or self.monitor.satisfied(now=True):
+                return
+            enough = self.energy or self._within(GOOD if layered else FLOOR)
+            tired = (self.monitor.steps - first) * cost > EFFORT
+            if self.monitor.tolerance is None and math.isfinite(self.best) and (enough or tired):
                 return

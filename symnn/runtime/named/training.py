@@ -14,7 +14,7 @@ from symnn.runtime.named import linear, literal
 from symnn.runtime.named.blocks import Deep
 from symnn.runtime.named.descent import Descent
 from symnn.runtime.named.describe import formula_notes, formulas
-from symnn.runtime.named.estimate import EXACT_DATA_WEIGHT
+from symnn.runtime.named.estimate import EXACT_DATA_WEIGHT, Estimate, estimate
 from symnn.runtime.named.growth import FIRST_DESIGN, grow
 from symnn.runtime.named.monitor import Monitor
 from symnn.runtime.named.network import NamedNetwork
@@ -45,11 +45,12 @@ def train(program: Program, session: Session, team: Team | None = None) -> Resul
     automatic = not settings.network and settings.steps is None and settings.optimizer is None
     monitor = Monitor(plan, network, session, settings.tolerance or (DEFAULT_TOLERANCE if automatic else None), _result)
     try:
-        with torch.no_grad():
+        with torch.inference_mode(settings.optimizer != "newton"):  # which takes a fifth off small operations
             finite = _train(monitor, saved, random)
     except RankLost:
-        return _result(monitor, "rank_lost")
-    return _result(monitor, monitor.halt if finite and math.isfinite(monitor.loss) else monitor.halt or "diverged")
+        return _result(monitor, "rank_lost", estimate(monitor.best(), None))
+    diverged = None if finite and math.isfinite(monitor.loss) else "diverged"
+    return _result(monitor, monitor.halt or diverged, monitor.estimate())
 
 
 def _first_network(program: Program, session: Session) -> tuple[NamedNetwork, Tensor | None]:
@@ -79,8 +80,8 @@ def _train(monitor: Monitor, saved: Tensor | None, random: np.random.Generator) 
         return literal.follow(monitor, method, weights, random)
 
     # Measurements first pull as hard as the equations, which finds the basin, and then give way to them.
-    for plan.data_weight in (1.0, 1e-4, EXACT_DATA_WEIGHT) if plan.program.data else (1.0,):
-        network = monitor.network
+    for data_weight in (1.0, 1e-4, EXACT_DATA_WEIGHT) if plan.program.data else (1.0,):
+        network, plan.data_weight = monitor.network, data_weight
         monitor.keep(network, monitor.weights, math.inf)
         if network.size == network.outer and settings.network:
             linear.solve(monitor, plan.loss(network, plan.first_batch(network, random)), monitor.weights)
@@ -96,9 +97,9 @@ def _train(monitor: Monitor, saved: Tensor | None, random: np.random.Generator) 
     return True
 
 
-def _result(monitor: Monitor, stop: str | None) -> Result:
+def _result(monitor: Monitor, stop: str | None, found: Estimate) -> Result:
     """Uses no other process, so that it can save the work when one is lost."""
-    network, found, settings = monitor.best(), monitor.estimate(), monitor.plan.settings
+    network, settings = monitor.best(), monitor.plan.settings
     monitor.record(monitor.weights, monitor.loss)
     notes = formula_notes(network)
     if monitor.tolerance is not None and found.error <= monitor.tolerance and stop in (None, "out_of_time"):

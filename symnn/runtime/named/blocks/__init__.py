@@ -12,7 +12,7 @@ from symnn.runtime.named.blocks.shallow import Shallow
 
 __all__ = ["Block", "Deep", "Hat", "Legendre", "Muntz", "Orders", "Pass", "Shallow", "build"]
 
-BASES = {"legendre": Legendre, "sparse": Legendre, "hat": Hat, "muntz": Muntz}
+BASES: dict[str, type[Legendre | Hat | Muntz]] = {"legendre": Legendre, "sparse": Legendre, "hat": Hat, "muntz": Muntz}
 
 
 def build(kind: str, widths: tuple[int, ...], lo: Tensor, hi: Tensor) -> Block:

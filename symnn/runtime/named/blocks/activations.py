@@ -19,7 +19,7 @@ def polynomial(kind: str, order: int) -> Polynomial:
 
 @cache
 def _over_slope(kind: str, order: int) -> list[float]:
-    return polynomial(kind, order - 1).deriv().coef.tolist()
+    return [float(each) for each in polynomial(kind, order - 1).deriv().coef.real]
 
 
 class Derivatives(dict[int, Tensor]):

@@ -29,7 +29,7 @@ class Muntz(Block):
         if not self.reaches_zero:
             return self.lo.new_tensor(np.sort(random.normal(1.0, 1.5 * spread, self.outer)))
         powers = np.cumsum(random.uniform(0.1, 1.2, self.outer)) * math.sqrt(spread)
-        whole = random.integers(min(3, self.outer))  # a constant, and perhaps x, for initial values and slopes
+        whole = int(random.integers(min(3, self.outer)))  # a constant, and perhaps x, for initial values and slopes
         return self.lo.new_tensor([*range(whole), *(powers[: self.outer - whole] + max(whole - 1, 0))])
 
 

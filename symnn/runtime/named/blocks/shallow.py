@@ -32,7 +32,7 @@ class Shallow(Block):
         directions = random.normal(size=centres.shape)
         lengths = random.uniform(0.3, 1.3, centres.shape[1]) * spread * (2 if self.kind == "sigmoid" else 1)
         slopes = directions * lengths / np.linalg.norm(directions, axis=0)
-        biases = random.uniform(-np.pi, np.pi, len(lengths)) if self.kind == "sine" else -(slopes * centres).sum(0)
+        biases = random.uniform(-np.pi, np.pi, centres.shape[1]) if self.kind == "sine" else -(slopes * centres).sum(0)
         return self.from_unit_box(np.vstack([slopes, biases]))
 
 
