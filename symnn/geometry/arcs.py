@@ -11,8 +11,8 @@ import numpy as np
 from symnn.geometry.critical import critical_points
 from symnn.geometry.graph import Graph
 from symnn.geometry.panels import Accuracy, line_rule
-from symnn.geometry.quadric import Point, Quadric, overlap
-from symnn.geometry.region import NEAR, Region, off_centre, stretches
+from symnn.geometry.quadric import NEAR, Point, Quadric, overlap
+from symnn.geometry.region import Region, off_centre, stretches
 from symnn.geometry.trapezoids import crossing_points
 
 STEEPEST = 2.5  # slope up to which one graph serves for a whole box

@@ -8,20 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from symnn.geometry.factors import as_matrix, as_point, centred, halfspace, plane_factors
 from symnn.geometry.logic import Formula, combine, negate
 from symnn.geometry.quadric import CANCELLED, Box, Point, Quadric, inserted, without
 from symnn.program import ShapeData
 
 ROUNDING = 16 * sys.float_info.epsilon  # of the largest coordinate: anything closer together coincides
 OPERATIONS = ("union", "difference", "intersection", "complement")
-
-
-def as_point(values: Any) -> Point:
-    return tuple(np.asarray(values, dtype=float).tolist())
-
-
-def leaves(data: ShapeData) -> list[ShapeData]:
-    return [leaf for part in data[1:] for leaf in leaves(part)] if data[0] in OPERATIONS else [data]
 
 
 def enclosure(data: ShapeData) -> tuple[np.ndarray, np.ndarray]:
@@ -48,11 +41,23 @@ def enclosure(data: ShapeData) -> tuple[np.ndarray, np.ndarray]:
         rim = data[3] * np.sqrt((squares.sum() - squares) / squares.sum())
         return ends.min(axis=0) - rim, ends.max(axis=0) + rim
     if kind == "quadric":
-        centred = _centred(*data[1:])
-        if centred.square and centred.constant < 0 and np.linalg.eigvalsh(centred.square)[0] > CANCELLED:
-            half = np.sqrt(-centred.constant * np.diag(np.linalg.inv(centred.square)))
-            return centred.origin - half, centred.origin + half
+        quadric = centred(*data[1:])
+        if quadric.square and quadric.constant < 0 and np.linalg.eigvalsh(quadric.square)[0] > CANCELLED:
+            half = np.sqrt(-quadric.constant * np.diag(np.linalg.inv(quadric.square)))
+            return quadric.origin - half, quadric.origin + half
     return np.full(len(data[1]), -np.inf), np.full(len(data[1]), np.inf)
+
+
+def touches_enclosure(data: ShapeData) -> bool:
+    """Whether the shape plainly reaches every face of its enclosure, which is then its bounds."""
+    if data[0] == "union":
+        return all(map(touches_enclosure, data[1:]))
+    if data[0] == "difference":
+        lo, hi = enclosure(data)
+        room = 1e-6 * (hi - lo)
+        holes_are_within = all((lo + room < a).all() and (b < hi - room).all() for a, b in map(enclosure, data[2:]))
+        return holes_are_within and touches_enclosure(data[1])
+    return data[0] not in OPERATIONS
 
 
 def magnitude(data: ShapeData) -> float:
@@ -63,35 +68,9 @@ def magnitude(data: ShapeData) -> float:
     if data[0] in OPERATIONS:
         return max(map(magnitude, data[1:]))
     if data[0] == "halfspace":
-        return abs(data[2]) / math.hypot(*data[1])
-    centred = _centred(*data[1:])
-    return max(map(abs, centred.origin)) + (centred.slope if centred.square else 0.0)
-
-
-def _matrix(square: np.ndarray) -> tuple[Point, ...]:
-    return tuple(map(as_point, square))
-
-
-def _centred(square: Any, linear: Any, constant: float) -> Quadric:
-    """A general quadric about its own centre, scaled so that its largest curvature is of size one."""
-    square, linear = np.array(square, dtype=float), np.array(linear, dtype=float)
-    size = np.abs(np.linalg.eigvalsh(square)).max()
-    if size == 0:
-        return _halfspace(linear, -constant)
-    square, linear, constant = square / size, linear / size, constant / size
-    origin = np.linalg.lstsq(square, -linear / 2, rcond=CANCELLED)[0]
-    left = linear + 2 * square @ origin
-    left[np.abs(left) <= CANCELLED * np.abs(linear).max()] = 0
-    value = float(constant + origin @ (linear + left) / 2)
-    value = value if abs(value) > ROUNDING * abs(constant) else 0.0
-    slope = 2 * math.sqrt(abs(value)) + math.hypot(*left)
-    return Quadric(as_point(origin), _matrix(square), as_point(left), value, slope)
-
-
-def _halfspace(normal: Any, offset: float) -> Quadric:
-    length = math.hypot(*normal)
-    unit = np.array(normal, dtype=float) / length
-    return Quadric(as_point(unit * (offset / length)), None, as_point(unit), 0.0)
+        return abs(float(data[2])) / math.hypot(*data[1])
+    quadric = centred(*data[1:])
+    return max(map(abs, quadric.origin)) + (quadric.slope if quadric.square else 0.0)
 
 
 class Surfaces:
@@ -113,25 +92,25 @@ class Surfaces:
         if len(data[1][0] if kind == "polygon" else data[1]) != self.dim:
             raise ValueError("shapes of different dimensions cannot be combined")
         lo, hi = map(as_point, enclosure(data))
-        if kind == "box":
+        if kind == "box" or (kind == "ball" and self.dim == 1):
             return self._box(lo, hi)
         if kind == "polygon":
             return self._polygon(list(map(as_point, data[1])))
         if kind == "cylinder":
-            return self._cylinder(np.array(data[1:3], dtype=float), data[3], (lo, hi))
+            return self._cylinder(np.array(data[1:3], dtype=float), float(data[3]), (lo, hi))
         if kind in ("ball", "ellipse"):
             radii = np.broadcast_to(np.array(data[2:], dtype=float), self.dim)
             least = float(radii.min())
             return self._round(data[1], np.diag((least / radii) ** 2), least, (lo, hi))
         if kind == "halfspace":
-            return self._side(_halfspace(*data[1:]))
+            return self._side(halfspace(*data[1:]))
         if kind == "quadric":
-            return self._quadric(_centred(*data[1:]))
+            return self._quadric(centred(*data[1:]))
         raise ValueError(f"no shape is called {kind!r}")
 
     def _round(self, centre: Any, square: np.ndarray, radius: float, reach: Box) -> Formula:
         zeros = (0.0,) * self.dim
-        return self._side(Quadric(as_point(centre), _matrix(square), zeros, -radius * radius, 2 * radius, reach))
+        return self._side(Quadric(as_point(centre), as_matrix(square), zeros, -radius * radius, 2 * radius, reach))
 
     def _box(self, lo: Point, hi: Point) -> Formula:
         sides = []
@@ -163,23 +142,13 @@ class Surfaces:
         return combine("and", [negate(start), end, tube])
 
     def _quadric(self, quadric: Quadric) -> Formula:
-        """A quadric that is a pair of planes, as x^2 < 1 and x*y < 0 are, becomes those planes."""
-        if quadric.square is None or any(quadric.linear):
+        planes = plane_factors(quadric, self.tolerance) if quadric.square else None
+        if planes is None:
             return self._side(quadric)
-        bends, axes = np.linalg.eigh(quadric.square)
-        bends, axes = bends[np.abs(bends) > CANCELLED], axes.T[np.abs(bends) > CANCELLED]
-        if bends[0] * bends[-1] > 0 and bends[0] * quadric.constant >= 0:
-            return bool(bends[0] < 0)
-        if len(bends) == 1:
-            half = math.sqrt(-quadric.constant / bends[0])
-            planes = [_halfspace(axes[0], axes[0] @ quadric.origin + shift) for shift in (-half, half)]
-            between = combine("xor", map(self._side, planes))
-            return between if bends[0] > 0 else negate(between)
-        if len(bends) == 2 and quadric.constant == 0:
-            falling, rising = axes * np.sqrt(np.abs(bends))[:, None]
-            normals = (rising + falling, rising - falling)
-            return combine("xor", [self._side(_halfspace(normal, normal @ quadric.origin)) for normal in normals])
-        return self._side(quadric)
+        planes = planes if len(planes) == 2 else []
+        anywhere = [x + (quadric.slope or 1.0) * math.sqrt(axis + 2) for axis, x in enumerate(quadric.origin)]
+        flipped = sum(factor.value(anywhere) < 0 for factor in (quadric, *planes)) % 2 == 1
+        return combine("xor", [flipped, *map(self._side, planes)])
 
     def _side(self, new: Quadric) -> Formula:
         """The formula for the negative side of a surface, which may be one seen before or its opposite."""

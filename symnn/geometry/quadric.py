@@ -14,6 +14,7 @@ Box = tuple[Point, Point]
 Item = TypeVar("Item")
 
 CANCELLED = 1e-13  # a coefficient this much smaller than those it came from is rounding
+NEAR = 64  # tolerances within which a computed point may still lie on a surface
 
 
 def dot(a: Sequence[float], b: Sequence[float]) -> float:

@@ -7,9 +7,7 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 from symnn.geometry.logic import Formula, assume, combine, depends_on, mentioned, negate
-from symnn.geometry.quadric import Box, Point, Quadric, inserted, overlap, roots, without
-
-NEAR = 64  # tolerances within which a computed point may still lie on a surface
+from symnn.geometry.quadric import NEAR, Box, Point, Quadric, inserted, overlap, roots, without
 
 
 def off_centre(start: Any, end: Any, axis: int = 0) -> Any:

@@ -12,7 +12,7 @@ from symnn.geometry.volume import fill, with_column
 
 
 def accuracy(dim: int, order: int) -> Accuracy:
-    """A solid's branch points are weak, so its error is some hundred times below this aim. Its points are dear."""
+    """A solid's points are dear, and its weak branch points keep it well below its aim."""
     return Accuracy(order, 1e-13 if dim <= 2 else 1e-6)
 
 
@@ -34,4 +34,5 @@ def surface_rule(shape: Shape, lo: ArrayLike, hi: ArrayLike, order: int) -> tupl
 
     Outline on a face of the box counts if the shape is on the box's side, so that a tiling counts it once.
     """
-    return gathered(patches(shape.region(lo, hi), accuracy(shape.dim, order)), shape.dim)
+    aim = Accuracy(order, 1e-13 if shape.dim <= 2 else 1e-9)
+    return gathered(patches(shape.region(lo, hi), aim), shape.dim)

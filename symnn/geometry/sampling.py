@@ -7,11 +7,12 @@ import math
 import numpy as np
 
 from symnn.geometry.logic import either_side, holds
-from symnn.geometry.primitives import ShapeData, enclosure
+from symnn.geometry.primitives import enclosure
 from symnn.geometry.quadric import Quadric
 from symnn.geometry.rules import accuracy, volume_rule
 from symnn.geometry.shape import Shape, build
 from symnn.geometry.surface import Patch, gathered, patches
+from symnn.program import ShapeData
 
 EXACT_DIMENSIONS = 3  # up to here sizes come from quadrature, and above from the samples themselves
 ORDER = 12

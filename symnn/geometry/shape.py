@@ -4,18 +4,21 @@ from __future__ import annotations
 
 import math
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from symnn.geometry.factors import as_point
 from symnn.geometry.logic import assume, holds, negate, satisfiable
 from symnn.geometry.loops import Corners, Loops
-from symnn.geometry.primitives import ROUNDING, ShapeData, Surfaces, as_point, enclosure, magnitude
-from symnn.geometry.quadric import Quadric
-from symnn.geometry.region import NEAR, Region, off_centre
+from symnn.geometry.primitives import ROUNDING, Surfaces, enclosure, magnitude, touches_enclosure
+from symnn.geometry.quadric import NEAR, Point, Quadric
+from symnn.geometry.region import Region, off_centre
 from symnn.geometry.surface import around, flat_faces
 from symnn.geometry.sweep import Sweep
 from symnn.geometry.volume import extent, is_empty, with_column
+from symnn.program import ShapeData
 
 SWEPT_DIMENSIONS = 4  # above this, sweeping takes too long and bounds come from the primitives alone
 WIRES = 7  # sections along each axis in the outline of a solid
@@ -79,7 +82,7 @@ class Shape:
         lo, hi = self._enclosure
         if (hi - lo <= self.tolerance).any() or self.formula is False:
             return None
-        return clipped_bounds(self, lo, hi) if self.bounded else (lo, hi)
+        return clipped_bounds(self, lo, hi) if self.bounded and not touches_enclosure(self.data) else (lo, hi)
 
     def contains(self, points: ArrayLike, slack: float = 0.0) -> np.ndarray:
         """Which points are inside the shape grown by the distance `slack`, or shrunk if that is negative."""
@@ -147,10 +150,10 @@ class Shape:
         if self.dim == 2:
             return self._loops.corners()
         region = self.whole.pruned()
+        points: list[Point] = []
         if self.dim == 1:
-            points = [(x,) for interval in region.intervals() for x in interval if region.lo[0] < x < region.hi[0]]
+            points += [(x,) for interval in region.intervals() for x in interval if region.lo[0] < x < region.hi[0]]
         else:
-            points = []
             for group, point in Sweep(region, 0).events:
                 is_new = all(math.dist(point, other) > NEAR * region.tolerance for other in points)
                 if len(group) == self.dim and min(group) >= 0 and is_new:
@@ -193,7 +196,7 @@ class Shape:
         return Loops(self.whole.section(axis, value)).polylines(count)
 
 
-def _within_reach(surface: Quadric, lows: np.ndarray, highs: np.ndarray) -> np.ndarray | bool:
+def _within_reach(surface: Quadric, lows: np.ndarray, highs: np.ndarray) -> Any:
     if surface.reach is None:
         return True
     return ((lows <= surface.reach[1]) & (highs >= surface.reach[0])).all(axis=1)

@@ -11,8 +11,8 @@ import numpy as np
 from symnn.geometry.arcs import arcs
 from symnn.geometry.logic import combine, negate
 from symnn.geometry.panels import Accuracy
-from symnn.geometry.quadric import Quadric, overlap, without
-from symnn.geometry.region import NEAR, Region
+from symnn.geometry.quadric import NEAR, Quadric, overlap, without
+from symnn.geometry.region import Region
 from symnn.geometry.sweep import Sweep
 from symnn.geometry.volume import fill, with_column
 

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
 
-from symnn.geometry.critical import critical_points
+from symnn.geometry.critical import complex_turning_points, critical_points
 from symnn.geometry.panels import Accuracy, line_rule
-from symnn.geometry.quadric import Box, Point, Quadric, inserted, overlap, without
-from symnn.geometry.region import NEAR, Region, off_centre, stretches
+from symnn.geometry.quadric import NEAR, Box, Point, Quadric, inserted, overlap, without
+from symnn.geometry.region import Region, off_centre, stretches
 
 Group = tuple[int, ...]
 """Numbers of surfaces that may meet. Negative numbers are faces of the box."""
@@ -28,6 +29,7 @@ class Sweep:
                 lo, hi = (inserted(without(corner, other), other, value) for corner in region.box)
                 self.surfaces[-1 - 2 * other - side] = Quadric.wall(region.dim, other, value, (lo, hi))
         self.points: dict[Group, list[Point]] = {}
+        self._turns: dict[Group, list[complex]] = {}
         rest = list(self.surfaces)
         for first in firsts:
             rest.remove(first)
@@ -44,15 +46,23 @@ class Sweep:
         """Nodes and weights on a stretch. Its edges and faces turn back at branch points, in the box or not."""
         region = self.region
         middle = Quadric.wall(region.dim, self.axis, off_centre(start, end))
-        turning = [group for group, points in self.points.items() if points and len(group) < region.dim]
+        turning = [group for group in self.points if len(group) < region.dim]
         present = [set(g) for g in turning if any(self._is_active(g, point) for point in self._critical(g, middle))]
-        branch_points = [
-            complex(point[self.axis])
-            for group in turning
-            if any(found.issuperset(group) for found in present)
-            for point in self.points[group]
-        ]
+        relevant = [group for group in turning if any(found.issuperset(group) for found in present)]
+        branch_points = [z for group in relevant for z in self._branch_points(group)]
         return line_rule(start, end, branch_points, accuracy, 4 * region.tolerance)
+
+    def _branch_points(self, group: Group) -> list[complex]:
+        if group not in self._turns:
+            found = [complex(point[self.axis]) for point in self.points[group]]
+            if self.region.dim == 3 and len(group) == 2 and all(self.surfaces[number].square for number in group):
+                a, b = (self.surfaces[number] for number in group)
+                more = complex_turning_points(a, b, self.direction, self.region.box, self.region.tolerance)
+                real = 1e-6 * math.dist(*self.region.box)
+                unseen = (point[self.axis] for point in more if all(abs(point[self.axis] - z) > real for z in found))
+                found += [z if abs(z.imag) > real else complex(z.real) for z in unseen]
+            self._turns[group] = found
+        return self._turns[group]
 
     def _groups(self, group: Group, choices: list[int], rest: list[int], box: Box) -> Iterator[Group]:
         """Every way to extend a group by surfaces that all reach one place."""

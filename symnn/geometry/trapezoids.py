@@ -11,8 +11,8 @@ import numpy as np
 from symnn.geometry.critical import critical_points
 from symnn.geometry.graph import Graph
 from symnn.geometry.panels import Accuracy, gauss, line_rule
-from symnn.geometry.quadric import Point, overlap
-from symnn.geometry.region import NEAR, Region, off_centre, stretches
+from symnn.geometry.quadric import NEAR, Point, overlap
+from symnn.geometry.region import Region, off_centre, stretches
 
 Side = tuple[Graph, int] | None
 """A branch of a curve, or None for the edge of the box."""

@@ -17,7 +17,7 @@ from symnn.model.outline_parts import Part, outline_parts, spelled
 from symnn.model.symbols import exact
 from symnn.program import ShapeData
 
-__all__ = ["Part", "domain_fault", "inside_test", "outline_parts", "outline_test", "shape_fault"]
+__all__ = ["Part", "domain_fault", "inside_test", "outline_parts", "outline_test", "shape_fault", "surface_value"]
 
 MOST_VERTICES = 2000
 SMALLEST = 1e-10  # of a shape's distance from the origin: below this, float64 leaves it too few digits
@@ -107,7 +107,7 @@ def outline_test(data: ShapeData, symbols: Sequence[Symbol], domain_data: ShapeD
         slack = ON_SHAPE * max(shape.tolerance, build(domain_data).tolerance)
     if len(shape.surfaces) == 1:
         surface = shape.surfaces[0]
-        return sp.Le(sp.Abs(_value(surface, symbols), evaluate=False), _margin(surface, slack), evaluate=False)
+        return sp.Le(sp.Abs(surface_value(surface, symbols), evaluate=False), _margin(surface, slack), evaluate=False)
     return sp.Xor(*_either_side(shape, symbols, slack))
 
 
@@ -116,7 +116,7 @@ def _either_side(shape: Shape, symbols: Sequence[Symbol], slack: float) -> tuple
 
     If every surface has the shape on one side only, the first is the shape grown and the second the shape shrunk.
     """
-    values = {number: _value(surface, symbols) for number, surface in shape.surfaces.items()}
+    values = {number: surface_value(surface, symbols) for number, surface in shape.surfaces.items()}
     signs = dict(sorted(_signs(shape.formula)))
 
     def moved(way: int) -> Basic:
@@ -158,7 +158,7 @@ def _margin(surface: Quadric, slack: float) -> Expr:
     return sp.Rational(f"{slack * surface.slope:.0e}")
 
 
-def _value(surface: Quadric, symbols: Sequence[Symbol]) -> Expr:
+def surface_value(surface: Quadric, symbols: Sequence[Symbol]) -> Expr:
     offsets = [symbol - exact(origin) for symbol, origin in zip(symbols, surface.origin, strict=True)]
     terms = [exact(b) * t for b, t in zip(surface.linear, offsets, strict=True) if b]
     for i, row in enumerate(surface.square or ()):
