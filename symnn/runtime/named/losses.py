@@ -23,7 +23,7 @@ class Squared:
     rows: Rows
     roots: Tensor
     targets: Tensor | float = 0.0
-    where: Where | None = None  # None for measurements
+    places: tuple[Where, ...] = ()  # whose points these are, one after another; none for measurements
 
 
 @dataclass(frozen=True)

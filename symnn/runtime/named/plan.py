@@ -74,6 +74,8 @@ class Plan:
         self.sampling = settings.sampling or (
             "gauss" if len(program.coordinates) < 3 or kind != "equation" else "sobol"
         )
+        self.is_fit = kind == "equation" and len(self.terms) == len(program.unknowns) and not program.data
+        self.is_fit &= not any(any(unknown.orders) for unknown in program.unknowns)
         self.penalty = settings.penalty
         if self.penalty is None and settings.optimizer:
             self.penalty = PAPER_PENALTIES[kind]
@@ -150,14 +152,14 @@ class Plan:
                 continue
             elif term.kind in ("equation", "condition"):
                 roots = torch.full_like(sample.weights, math.sqrt(self._row_weight(index, batch)))
-                squared.append(Squared(self.rows(network, term.kernel, sample), roots, where=self.places[index]))
+                squared.append(Squared(self.rows(network, term.kernel, sample), roots, places=(self.places[index],)))
             else:
                 tests = None
                 if term.against:
                     test = self._test_rows(network, term, sample)(network.weights)
                     tests = test.jacobian(test.slopes, network.size)
                 integrated.append(Integrated(self.rows(network, term.kernel, sample), sample.weights, tests))
-        squared += self._measurements(network, mine)
+        squared = [*_joined(network, squared), *self._measurements(network, mine)]
         loss = LOSSES[self.kind](network, self.team, squared, integrated, _constraints(network, exact))
         loss.linear = self.linear
         return loss
@@ -166,8 +168,11 @@ class Plan:
         """What each point of a batch adds to its loss, from all processes."""
         found = {where: torch.zeros_like(sample.weights) for where, sample in batch.samples.items()}
         for part, _, misfit in loss.misfits(weights):
-            if part.where:
-                found[part.where][self.team.rank :: self.team.size] += misfit.square()
+            start = 0
+            for where in part.places:
+                mine = found[where][self.team.rank :: self.team.size]
+                mine += misfit[start : start + len(mine)].square()
+                start += len(mine)
         joined = self.team.total(torch.cat(list(found.values())))
         return dict(zip(found, joined.split([len(each) for each in found.values()]), strict=True))
 
@@ -181,6 +186,7 @@ class Plan:
     def finer(self, batch: Batch, random: np.random.Generator, factor: int = 3) -> Batch:
         """Other points, and more of them, on which to judge a network trained on `batch`."""
         method = "gauss" if self.kind != "equation" or len(self.program.coordinates) < 3 else "sobol"
+        method = "grid" if self.is_fit else method
         samples = {
             where: self.sampler.draw(where, max(factor * len(sample), 16) + 7, method, random)
             for where, sample in batch.samples.items()
@@ -197,6 +203,15 @@ class Plan:
                 yield Squared(
                     Rows(network, self.sampler, column.kernel, Place(points)), torch.full_like(values, root), values
                 )
+
+
+def _joined(network: NamedNetwork, parts: list[Squared]) -> Iterator[Squared]:
+    groups: dict[object, list[Squared]] = {}
+    for part in parts:
+        groups.setdefault(part.rows.likeness(), []).append(part)
+    for group in groups.values():
+        rows, roots = Rows.joined(network, [part.rows for part in group]), torch.cat([part.roots for part in group])
+        yield Squared(rows, roots, places=tuple(where for part in group for where in part.places))
 
 
 def _stiffness(state: State) -> Tensor:

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from symnn.runtime.named.losses import Quadratic, ResidualLoss, Squares
-from symnn.runtime.optimizers import Curvature, LeastSquares, LocalModel
+from symnn.runtime.optimizers import Curvature, LeastSquares, LocalModel, Team
 
 # Ridges, relative to the outer weights' largest curvature. An energy has half the digits of a sum of squares.
 FIRST_RIDGE = 1e-10
@@ -59,35 +59,48 @@ class Projected:
         return _Squares(system, weights[: self.outer], self.ridge)
 
     def linearise(self, weights: Tensor) -> LocalModel:
-        system = self._eliminate(weights, len(weights))
-        model = _Joined(system.inner_model(), system.outer_step)
-        wanted = self.ridge / 2
-        if isinstance(system, _Squares):
-            wanted = min(wanted, RIDGE_SHARE * float(self.base.loss(weights) / weights[: self.outer].square().sum()))
-        self.ridge = max(wanted, self.least)
-        return model
+        system, ridge = self._eliminate(weights, len(weights)), self.ridge
+        # Large weights are damped by their relative change, or a steep unit would hardly move.
+        units = (1 + weights[self.outer :].square()).sqrt()
+
+        def whole(inner_step: Tensor) -> Tensor:
+            return torch.cat([system.outer_step(inner_step * units), inner_step * units])
+
+        def moved(inner_step: Tensor) -> Tensor:
+            trial = self.project(weights + whole(inner_step))
+            return _with_ridge(self.base.residual(trial), trial[: self.outer], ridge, self.base.team)
+
+        if isinstance(system, _Quadratic):
+            self.ridge = max(ridge / 2, self.least)
+            return _Joined(system.inner_model(units), whole)
+        wanted = RIDGE_SHARE * float(self.base.loss(weights) / weights[: self.outer].square().sum())
+        self.ridge = max(min(ridge / 2, wanted), self.least)
+        return _Joined(system.inner_model(units, moved), whole)
+
+
+def _with_ridge(rows: Tensor, ridge_rows: Tensor, ridge: float, team: Team) -> Tensor:
+    return torch.cat([rows, ridge_rows * ridge**0.5]) if team.rank == 0 else rows
 
 
 class _Squares:
     def __init__(self, system: Squares, outer: Tensor, ridge: float) -> None:
         self.team, count = system.team, len(outer)
-        residual, jacobian = system.residual, system.jacobian
-        if self.team.rank == 0:
-            rows = torch.eye(count, jacobian.shape[1], dtype=outer.dtype, device=outer.device) * ridge**0.5
-            residual, jacobian = torch.cat([residual, outer * ridge**0.5]), torch.cat([jacobian, rows])
-        self.residual, self.inner = residual, jacobian[:, count:]
+        units = torch.eye(count, system.jacobian.shape[1], dtype=outer.dtype, device=outer.device)
+        self.residual = _with_ridge(system.residual, outer, ridge, self.team)
+        jacobian = _with_ridge(system.jacobian, units, ridge, self.team)
+        self.inner = jacobian[:, count:]
         self.basis, self.triangle = self.team.qr(jacobian[:, :count])
-        self.reach = self.team.total(residual @ self.basis)
+        self.reach = self.team.total(self.residual @ self.basis)
         self.coupling = self.team.total(self.basis.T @ self.inner)
 
     def outer_step(self, inner_step: Tensor) -> Tensor:
         target = self.reach + self.coupling @ inner_step
         return -torch.linalg.solve_triangular(self.triangle, target[:, None], upper=True)[:, 0]
 
-    def inner_model(self) -> LocalModel:
+    def inner_model(self, units: Tensor, moved: Callable[[Tensor], Tensor]) -> LocalModel:
         """Kaufman's Jacobian: the part of each inner column that the outer weights cannot cancel."""
-        jacobian = torch.addmm(self.inner, self.basis, self.coupling, alpha=-1)
-        return LeastSquares(self.residual - self.basis @ self.reach, jacobian, team=self.team)
+        jacobian = torch.addmm(self.inner, self.basis, self.coupling, alpha=-1).mul_(units)
+        return LeastSquares(self.residual - self.basis @ self.reach, jacobian, moved, self.team)
 
 
 class _Quadratic:
@@ -101,19 +114,20 @@ class _Quadratic:
     def outer_step(self, inner_step: Tensor) -> Tensor:
         return -self.whiten @ (self.reach + self.coupling @ inner_step)
 
-    def inner_model(self) -> LocalModel:
+    def inner_model(self, units: Tensor) -> LocalModel:
         count = len(self.reach)
         gradient = self.system.gradient[count:] - self.reach @ self.coupling
-        return Curvature(gradient, self.system.matrix[count:, count:] - self.coupling.T @ self.coupling)
+        matrix = self.system.matrix[count:, count:] - self.coupling.T @ self.coupling
+        return Curvature(gradient * units, matrix * units * units[:, None])
 
 
 class _Joined:
     """A model of the inner weights, whose steps bring the outer weights' response with them."""
 
-    def __init__(self, inner: LocalModel, outer_step: Callable[[Tensor], Tensor]) -> None:
-        self.inner, self.outer_step = inner, outer_step
+    def __init__(self, inner: LocalModel, whole: Callable[[Tensor], Tensor]) -> None:
+        self.inner, self.whole = inner, whole
         self.size, self.least_damping = inner.size, inner.least_damping
 
     def step(self, damping: float) -> tuple[Tensor, float]:
         step, promised = self.inner.step(damping)
-        return torch.cat([self.outer_step(step), step]), promised
+        return self.whole(step), promised

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -62,6 +63,27 @@ class Rows:
 
     def __len__(self) -> int:
         return len(self.like)
+
+    def likeness(self) -> object:
+        """Equal for rows that `joined` can take together."""
+        if not self.affine or len(self.readings) != 1 or self.readings[0].repeats is not None:
+            return self
+        site = self.readings[0].site
+        return site.unknown, site.jets, *site.laplacian.items(), tuple(self.readings[0].probes), len(self.constants)
+
+    @staticmethod
+    def joined(network: NamedNetwork, parts: Sequence[Rows]) -> Rows:
+        """Affine rows on the same jets, such as those of a box's faces, as one pass of the network."""
+        if len(parts) == 1:
+            return parts[0]
+        whole, first = copy.copy(parts[0]), parts[0].readings[0]
+        points = torch.cat([part.readings[0].site.points for part in parts])
+        site = Site(network, first.site.unknown, points, first.site.jets, first.site.laplacian)
+        whole.readings, whole.like = [replace(first, site=site)], points[:, 0]
+        whole.constants = torch.cat([part.constants for part in parts], 1)
+        offsets, slopes = zip(*(part.affine for part in parts if part.affine), strict=True)
+        whole.affine = torch.cat(offsets), torch.cat(slopes, 1)
+        return whole
 
     def call(self, probes: Tensor) -> tuple[Tensor, Tensor]:
         """The kernel's value, and a row for its slope by each probe."""

@@ -21,10 +21,11 @@ ENTRANTS, HEAT_STEPS = 3, 12
 JUDGE_EVERY = 5
 WINDOW, LONGEST_RUN, LONGEST_ENERGY_RUN = 20, 1500, 100
 # Losses relative to that of the zero function: nothing more to gain, and good enough not to start again.
-FLOOR, GOOD = 1e-27, 1e-14
+FLOOR, GOOD = 1e-27, 1e-13
 PATIENCE = 5  # rounds that gain little
-EFFORT = 1500  # steps of a small network, after which no round begins
-OUTLIERS = 0.004  # of the checking points of a fit: a jump between training points cannot be located
+EFFORT = 1200  # steps of a small network, after which no round begins
+# A jump between two training points cannot be located, so a fit with a miss this large is excused a few points.
+JUMP, OUTLIERS = 0.02, 0.004
 
 
 class Run:
@@ -93,12 +94,12 @@ class Search:
         self.energy = self.plan.kind == "energy"
         self.unit = abs(float(self.loss.loss(monitor.weights).nan_to_num(0.0, 0.0, 0.0))) or 1.0
         self.best, self.stopped, self.draws = math.inf, False, 0
-        self.is_fit = not any(any(unknown.orders) for unknown in self.plan.program.unknowns)
 
     def score(self, weights: Tensor) -> float:
-        if self.is_fit and self.plan.kind == "equation" and not self.plan.program.data:
+        if self.plan.is_fit:
             parts = torch.cat(list(self.plan.misfits(self.check, self.finer, weights).values())).sort().values
-            kept = float(parts[: len(parts) - int(OUTLIERS * len(parts))].sum())
+            jumps = not parts[-1] * len(parts) < JUMP**2 * self.unit
+            kept = float(parts[: len(parts) - jumps * int(OUTLIERS * len(parts))].sum())
             return max(kept, float(self.loss.loss(weights)))
         return float(self.check.loss(weights))
 
