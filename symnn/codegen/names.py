@@ -1,0 +1,50 @@
+"""Python identifiers for the author's names, and comments that stay comments."""
+
+from __future__ import annotations
+
+import keyword
+import re
+import unicodedata
+from collections.abc import Hashable, Iterable
+
+from symnn.diagnostics import printable
+
+WIDTH = 120
+
+
+class Names:
+    """Gives each thing one identifier, as near its own name as Python allows and unlike any other."""
+
+    def __init__(self, reserved: Iterable[str] = ()) -> None:
+        self.taken = {"math", "torch", *reserved}
+        self.given: dict[Hashable, str] = {}
+
+    def of(self, thing: Hashable, name: str) -> str:
+        if thing not in self.given:
+            self.given[thing] = self.fresh(name)
+        return self.given[thing]
+
+    def fresh(self, name: str) -> str:
+        stem = identifier(name)
+        unique, count = stem, 1
+        while unique in self.taken:
+            count = count + 1 if count < 9 else len(self.taken) + count
+            unique = f"{stem}_{count}"
+        self.taken.add(unique)
+        return unique
+
+
+def identifier(name: str) -> str:
+    """`u_x(-1, t)` becomes `u_x_at_m1_t`, and `lambda` becomes `lambda_`."""
+    # Python reads identifiers in this normal form, in which two spellings can become one name.
+    text = unicodedata.normalize("NFKC", name[:80]).replace("(", "_at_").replace("-", "m").replace(".", "p")
+    text = "".join(each if f"_{each}".isidentifier() else "_" for each in text.replace(", ", "_").replace(")", ""))
+    text = unicodedata.normalize("NFKC", re.sub(r"^__+", "_", text))
+    text = text if text.isidentifier() else f"_{text}"
+    return f"{text}_" if keyword.iskeyword(text) else text
+
+
+def comment(text: str) -> str:
+    """One comment line, whatever the text holds."""
+    text = " ".join(printable(text[: 4 * WIDTH]).split())
+    return f"# {text}" if len(text) <= WIDTH - 2 else f"# {text[: WIDTH - 5]}..."

@@ -1,0 +1,288 @@
+"""Prints sympy expressions as torch code, naming the parts that are shared or long."""
+
+from __future__ import annotations
+
+import ast
+import math
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from functools import cache
+from importlib.resources import files
+from typing import Any
+
+import sympy as sp
+from sympy import Basic, Expr, Symbol
+
+from symnn.codegen.guards import guard_branches
+from symnn.codegen.layout import ATOM, POWER, PRODUCT, SUM, TEST, Code, flatten, literal
+from symnn.codegen.names import WIDTH, Names, comment, identifier
+from symnn.diagnostics import error
+from symnn.model.symbols import Symbols
+from symnn.model.trees import TABLE, postorder
+
+LONGEST = 90
+PLAIN = ["sin", "cos", "tan", "asin", "acos", "atan", "atan2", "sinh", "cosh", "tanh", "asinh", "acosh", "atanh", "exp", "log", "erf", "erfc", "floor"]
+IN_TORCH = {**{name: name for name in PLAIN}, "Abs": "abs", "sign": "sign", "ceiling": "ceil", "polygamma": "polygamma"}
+IN_MATH = {**{name: name for name in PLAIN}, "Abs": "fabs", "gamma": "gamma"}
+CONNECTIVES = {sp.And: " & ", sp.Or: " | ", sp.Xor: " ^ "}
+
+
+class Printer:
+    """Prints the functions of one module. Arguments are tensors, and named constants are Python numbers."""
+
+    def __init__(self, symbols: Symbols | None = None, hints: Mapping[Basic, str] | None = None) -> None:
+        self.symbols, self.hints = symbols or Symbols(), hints or {}
+        self.names = Names(_prelude())
+        self.helpers: set[str] = set()
+        self.constants: set[Symbol] = set()
+        self.tables: set[int] = set()
+
+    def name(self, symbol: Symbol) -> str:
+        return self.names.of(symbol, symbol.name)
+
+    def function(
+        self,
+        name: str,
+        arguments: Sequence[Symbol],
+        result: Any,
+        note: str = "",
+        definitions: Sequence[tuple[Symbol, Expr]] = (),
+    ) -> str:
+        """The source of a function that makes the definitions, then returns an expression or nested tuples of them."""
+        head = literal(tuple(Code(self.name(symbol)) for symbol in arguments), len(name) + 5, single="")
+        roots = [*(value for _, value in definitions), *map(sp.S, flatten(result))]
+        guarded = [guard_branches(self.symbols, root) for root in roots]
+        block = _Block(self, arguments, guarded, [symbol for symbol, _ in definitions])
+        returned = literal(_shaped(result, iter(block.results)), 11, indent=4)
+        if isinstance(result, tuple) and len(result) > 1 and "\n" not in returned:
+            returned = returned[1:-1]
+        lines = [f"def {name}{head}:", *(f"    {line}" for line in block.lines), f"    return {returned}"]
+        return "\n".join([comment(note), *lines] if note else lines)
+
+    def preamble(self) -> str:
+        """The imports, constants, tables and helper functions that the functions printed so far need."""
+        constants: list[str] = []
+        for symbol, definition in reversed(self.symbols.constants.items()):
+            if symbol in self.constants:
+                block = _Block(self, (), [definition])
+                constants[:0] = [*block.lines, f"{self.name(symbol)} = {block.results[0].text}"]
+        for index in sorted(self.tables):
+            name, (_, *columns) = self.table(index), self.symbols.tables[index]
+            constants.append(f"{name} = {literal(tuple(columns), len(name) + 3)}")
+        helpers = [source for name, source in _prelude().items() if name in self.helpers]
+        if helpers:
+            constants.append(_prelude()["Values"])
+        return "\n\n\n".join(["\n".join(["import math\n\nimport torch\n", *constants]).rstrip(), *helpers])
+
+    def table(self, index: int) -> str:
+        self.tables.add(index)
+        return self.names.of(("table", index), f"{self.symbols.tables[index].name}_table")
+
+    def helper(self, name: str) -> str:
+        if name not in self.helpers:
+            self.helpers.add(name)
+            for other in _prelude():
+                if f"{other}(" in _prelude()[name]:
+                    self.helper(other)
+        return name
+
+
+class _Block:
+    """The statements that compute some expressions."""
+
+    def __init__(
+        self, printer: Printer, arguments: Sequence[Symbol], roots: Sequence[Basic], defined: Sequence[Symbol] = ()
+    ) -> None:
+        """The first roots are the values of the `defined` symbols, and the others are the results."""
+        self.printer, self.lines, self.locals = printer, list[str](), set[str]()
+        self.code: dict[Basic, Code] = {
+            symbol: Code(printer.name(symbol), ATOM, rank) for rank, symbol in enumerate(arguments, 1)
+        }
+        self.uses = Counter([*roots, *(argument for node in postorder(*roots) for argument in node.args)])
+        for symbol, root in zip(defined, roots, strict=False):
+            code = self._compute(root)
+            self.lines.append(f"{printer.name(symbol)} = {code.text}")
+            self.code[symbol] = Code(printer.name(symbol), ATOM, code.rank)
+        self.results = [self._compute(root) for root in roots[len(defined) :]]
+
+    def _compute(self, root: Basic) -> Code:
+        for node in postorder(root, skip=self.code):
+            if not isinstance(node, sp.Tuple):
+                code, hint = self._print(node), self.printer.hints.get(node, "")
+                named = (self.uses[node] > 1 or (hint and node != root)) and _worth_naming(node, code)
+                self.code[node] = self._store(code, hint) if named or len(code.text) > LONGEST else code
+        return self.code[root]
+
+    def _store(self, code: Code, hint: str = "") -> Code:
+        """Assigns to a new local, whose name nothing in the module will get."""
+        names = self.printer.names
+        hint = identifier(hint) if hint else f"_{len(self.lines) + 1}"
+        name = names.of(("local", hint), hint)
+        name = names.fresh(hint) if name in self.locals else name
+        self.locals.add(name)
+        self.lines.append(f"{name} = {code.text}")
+        return Code(name, ATOM, code.rank)
+
+    def _print(self, node: Basic) -> Code:
+        if node.is_Symbol:
+            if node not in self.printer.symbols.constants:
+                raise error(None, f"`{node.name}` has no value here")
+            if node.name[0] in "0123456789-":
+                return self._print(self.printer.symbols.constants[node])
+            self.printer.constants.add(node)
+            return Code(self.printer.name(node))
+        if not node.args:
+            return _atom(node)
+        if isinstance(node, sp.Piecewise):
+            return self._branches(node)
+        parts = [self.code[argument] for argument in node.args]
+        rank = max(part.rank for part in parts)
+        if node.is_Add:
+            return self._join(sorted(parts, key=lambda part: (-part.rank, part.text.lstrip("-"))), SUM)
+        if node.is_Mul or (node.is_Pow and _is_reciprocal(node)):
+            return self._product(sp.Mul.make_args(node), rank)
+        if node.is_Pow:
+            return self._power(parts[0], node.exp, parts[1])
+        if not rank and not isinstance(node, Expr):
+            return Code(str(bool(self.printer.symbols.value(node))))
+        if isinstance(node, sp.Rel):
+            return Code(f"{parts[0].text} {node.rel_op} {parts[1].text}", TEST, rank)
+        if node.func in CONNECTIVES:
+            return Code(CONNECTIVES[node.func].join(part.within(ATOM) for part in parts), TEST, rank)
+        if isinstance(node, sp.Not):
+            return Code(f"~{parts[0].within(ATOM)}", TEST, rank)
+        if isinstance(node, sp.ITE):
+            test, then, otherwise = (part.within(ATOM) for part in parts)
+            return Code(f"({test} & {then}) | (~{test} & {otherwise})", TEST, rank)
+        return Code(self._call(node, parts).text, ATOM, rank) if rank else self._constant_call(node, parts)
+
+    def _join(self, parts: Sequence[Code], binding: int) -> Code:
+        """A sum or a product, over several statements if it is long."""
+        text, rank = "", max(part.rank for part in parts)
+        for part in parts:
+            piece = part.within(binding)
+            if text and len(text) + len(piece) > WIDTH - 20:
+                text = self._store(Code(text, binding, rank)).text
+            glue = "*" if binding == PRODUCT else " - " if piece.startswith("-") else " + "
+            text = f"{text}{glue}{piece.removeprefix('-') if glue == ' - ' else piece}" if text else piece
+        return Code(text, binding, rank) if len(parts) > 1 else parts[0]
+
+    def _product(self, factors: Sequence[Expr], rank: int) -> Code:
+        above, below, sign = list[Code](), list[Code](), ""
+        for factor in factors:
+            if factor.is_Rational:
+                sign, size = "-" if factor.p < 0 else "", abs(factor)
+                if _is_fraction(size) or (size.p == 1 and size.q < 10):
+                    above += [_atom(sp.S(size.p))] * (size.p != 1)
+                    below.append(_atom(sp.S(size.q)))
+                elif size != 1:
+                    above.append(_atom(size))
+            elif factor.is_Pow and _is_reciprocal(factor):
+                below.append(self._power(self.code[factor.base], -factor.exp, _atom(-factor.exp)))
+            else:
+                above.append(self.code[factor])
+        text = self._join(sorted(above, key=lambda part: part.rank) or [Code("1")], PRODUCT).within(PRODUCT)
+        if below:
+            divisor = self._join(sorted(below, key=lambda part: part.rank), PRODUCT)
+            text += f"/{divisor.within(POWER)}"
+        return Code(sign + text, PRODUCT, rank)
+
+    def _power(self, base: Code, exponent: Expr, power: Code) -> Code:
+        if exponent == 1:
+            return base
+        if exponent == sp.S.Half:
+            return Code(f"{'torch' if base.rank else 'math'}.sqrt({base.text})", ATOM, base.rank)
+        return Code(f"{base.within(ATOM)}**{power.within(ATOM)}", POWER, max(base.rank, power.rank))
+
+    def _branches(self, node: sp.Piecewise) -> Code:
+        *pairs, (result, _) = ((self.code[pair.args[0]], self.code[pair.args[1]]) for pair in node.args)
+        for value, test in reversed(pairs):
+            if not test.rank:
+                result = value if test.text == "True" else result
+                continue
+            result = self._store(result) if len(result.text) > LONGEST else result
+            text = f"{self.printer.helper('_where')}({test.text}, {value.text}, {result.text})"
+            result = Code(text, ATOM, max(value.rank, test.rank, result.rank))
+        return result
+
+    def _constant_call(self, node: Basic, parts: list[Code]) -> Code:
+        value = self.printer.symbols.number(node)
+        if node.func.__name__ in IN_MATH and math.isfinite(value):
+            return Code(f"math.{IN_MATH[node.func.__name__]}({', '.join(part.text for part in parts)})")
+        return _number(value)
+
+    def _call(self, node: Basic, parts: list[Code]) -> Code:
+        name, texts = node.func.__name__, [part.text for part in parts]
+        if node.func == TABLE:
+            name, texts[0] = "interpolate", self.printer.table(int(node.args[0]))
+        if f"_{name}" in _prelude():
+            return Code(f"{self.printer.helper(f'_{name}')}({', '.join(texts)})")
+        if isinstance(node, sp.Mod):
+            return Code(f"({parts[0].within(POWER)} % {parts[1].within(POWER)})")
+        if isinstance(node, (sp.Min, sp.Max)):
+            result, *others = sorted(parts, key=lambda part: -part.rank)
+            for other in others:
+                result = self._store(result) if len(result.text) > LONGEST else result
+                bound = f"clamp({result.text}, {'min' if name == 'Max' else 'max'}={other.text})"
+                pair = f"{name.lower()}imum({result.text}, {other.text})"
+                result = Code(f"torch.{pair if other.rank else bound}")
+            return result
+        if isinstance(node, sp.atan2) and not all(part.rank for part in parts):
+            fixed = int(bool(parts[0].rank))
+            texts[fixed] = f"{self.printer.helper('_real')}({texts[fixed]}, {texts[1 - fixed]})"
+        if name not in IN_TORCH:
+            raise error(None, f"this needs the function `{name}`, which is not supported")
+        return Code(f"torch.{IN_TORCH[name]}({', '.join(texts)})")
+
+
+@cache
+def _prelude() -> dict[str, str]:
+    """The source of each definition in prelude.py."""
+    lines = (files("symnn.codegen") / "prelude.py").read_text(encoding="utf-8").splitlines()
+    sources = {}
+    for node in ast.parse("\n".join(lines)).body:
+        if isinstance(node, (ast.FunctionDef, ast.Assign)):
+            name = node.name if isinstance(node, ast.FunctionDef) else ast.unparse(node.targets[0])
+            sources[name] = "\n".join(lines[node.lineno - 1 : node.end_lineno])
+    return sources
+
+
+def _shaped(result: Any, codes: Any) -> Any:
+    return tuple(_shaped(each, codes) for each in result) if isinstance(result, tuple) else next(codes)
+
+
+def _worth_naming(node: Basic, code: Code) -> bool:
+    if not node.args or not code.rank or (node.is_Pow and _is_reciprocal(node)) or code.text.isidentifier():
+        return False
+    return not (node.is_Mul and code.text.removeprefix("-").isidentifier())
+
+
+def _is_reciprocal(power: sp.Pow) -> bool:
+    return bool(power.exp.is_Rational and power.exp.p < 0)
+
+
+def _is_fraction(number: sp.Rational) -> bool:
+    """Whether it reads better as p/q than as a decimal."""
+    return 1 < number.q < 10**9 and abs(number.p) < 10**9 and len(repr(number.p / number.q)) > 12
+
+
+def _atom(node: Basic) -> Code:
+    if node in (sp.true, sp.false):
+        return Code(str(bool(node)))
+    if node in (sp.pi, sp.E):
+        return Code("math.pi" if node == sp.pi else "math.e")
+    if node.is_Integer and abs(node.p) < 10**6:
+        return Code(str(node.p), ATOM if node.p >= 0 else PRODUCT)
+    if node.is_Rational and _is_fraction(node):
+        return Code(f"{node.p}/{node.q}", PRODUCT)
+    return _number(float(node) if node.is_extended_real else math.nan)
+
+
+def _number(value: float) -> Code:
+    short = f"{value:g}"
+    text = short if float(short) == value and "e" in short else repr(value)
+    text = text.replace("e+0", "e").replace("e+", "e").replace("e-0", "e-")
+    return Code(
+        text if math.isfinite(value) else text.replace("inf", "math.inf").replace("nan", "math.nan"),
+        PRODUCT if value < 0 else ATOM,
+    )

@@ -1,0 +1,1 @@
+"""Pure functions from a problem to the terms that the solver needs."""

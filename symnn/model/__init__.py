@@ -1,0 +1,1 @@
+"""What the user said, with names resolved and shapes checked."""

@@ -1,0 +1,207 @@
+"""Derivatives along coordinates, and values at other places, of expressions that hold jets."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import sympy as sp
+from sympy import Basic, Expr, S, Symbol
+
+from symnn.diagnostics import error
+from symnn.model.symbols import Deferred, Extreme, Inside, LineIntegral, SpaceIntegral, Symbols, inner_expressions
+from symnn.model.trees import STEPS, TABLE, differentiate, postorder, substitute
+from symnn.program import Caputo, Jet, Normal
+
+SWITCHES = (sp.Lt, sp.Le, sp.Gt, sp.Ge, sp.Mod, *STEPS)
+
+
+def total(symbols: Symbols, expr: Expr, axis: int) -> Expr:
+    """The derivative along a coordinate, through the jets, away from any jump. Normals count as constant."""
+    return differentiate(expr, lambda symbol: _along(symbols, symbol, axis))
+
+
+def derivative(symbols: Symbols, expr: Expr, axis: int) -> Expr:
+    """The derivative as written: that of a compound expression stays a `Deferred` symbol until `resolve`."""
+    if axis not in free_axes(symbols, expr):
+        return S.Zero
+    varying = [factor for factor in sp.Mul.make_args(expr) if not symbols.is_constant(factor)]
+    plain = len(varying) == 1 and varying[0].is_Symbol
+    if not plain and (symbols.unknowns_in(expr) or switches(symbols, expr)):
+        return symbols.symbol(Deferred(axis, expr), f"d_d{symbols.coordinates[axis].name}")
+    return total(symbols, expr, axis)
+
+
+def switches(symbols: Symbols, expr: Basic) -> list[Basic]:
+    """The parts at which an expression can jump: tests, and step functions."""
+    found: list[Basic] = []
+    for node in postorder(expr):
+        probe = symbols.probes.get(node) if node.is_Symbol else None
+        if isinstance(probe, Deferred):
+            found += switches(symbols, probe.inner)
+        elif isinstance(probe, Inside) or isinstance(node, SWITCHES) or (node.func == TABLE and node.args[1] == 1):
+            found.append(node)
+    return found
+
+
+def resolve(symbols: Symbols, expr: Basic, shapes: bool = True) -> Basic:
+    """Works out the derivatives that `derivative` put off and, with `shapes`, spells out `inside`."""
+    values: dict[Symbol, Basic] = {}
+    for symbol, probe in symbols.probes_in(expr).items():
+        match probe:
+            case Deferred(axis, inner):
+                values[symbol] = total(symbols, resolve(symbols, inner, shapes), axis)
+            case Inside(_, test) if shapes:
+                values[symbol] = test
+            case SpaceIntegral(parts):
+                parts = tuple((resolve(symbols, integrand, shapes), where) for integrand, where in parts)
+                values[symbol] = symbols.symbol(SpaceIntegral(parts), "integral")
+            case LineIntegral(_, dummy, _, _):
+                integrand, lower, upper = (resolve(symbols, each, shapes) for each in inner_expressions(probe))
+                values[symbol] = symbols.symbol(LineIntegral(integrand, dummy, lower, upper), "integral")
+            case Extreme(inner, largest):
+                values[symbol] = symbols.symbol(Extreme(resolve(symbols, inner, shapes), largest), "extreme")
+    return substitute(expr, values) if values else expr
+
+
+def free_axes(symbols: Symbols, expr: Basic) -> set[int]:
+    """The coordinates that an expression depends on, by itself or through its probes."""
+    axis_of = {coordinate.name: axis for axis, coordinate in enumerate(symbols.coordinates)}
+    axes: set[int] = set()
+    for symbol in symbols.variables(expr):
+        match probe := symbols.probes.get(symbol):
+            case None:
+                axes |= {axis_of[symbol.name]} if symbol.name in axis_of else set()
+            case Jet(unknown, _, at):
+                places = (dict(at).get(axis, symbols.coordinates[axis].name) for axis in symbols.outputs[unknown][1])
+                axes |= {axis_of[place] for place in places if isinstance(place, str) and place in axis_of}
+            case Caputo(unknown, _, _):
+                axes |= set(symbols.outputs[unknown][1])
+            case Normal():
+                axes |= set(symbols.space)
+            case Extreme():
+                pass
+            case _:
+                inner = set().union(*(free_axes(symbols, each) for each in inner_expressions(probe)))
+                axes |= inner - set(symbols.space) if isinstance(probe, SpaceIntegral) else inner
+    return axes
+
+
+def move(symbols: Symbols, expr: Basic, places: Mapping[Symbol, Expr]) -> Basic:
+    """The expression with other values for some coordinates or dummy variables: its jets move there too."""
+    expr = resolve(symbols, expr)
+    values: dict[Symbol, Basic] = dict(places)
+    moved = {axis for axis, coordinate in enumerate(symbols.coordinates) if coordinate in places}
+    for symbol, probe in symbols.probes_in(expr).items():
+        match probe:
+            case Jet():
+                values[symbol] = _move_jet(symbols, symbol, probe, places)
+            case LineIntegral(_, dummy, _, _):
+                integrand, lower, upper = (move(symbols, each, places) for each in inner_expressions(probe))
+                values[symbol] = symbols.symbol(LineIntegral(integrand, dummy, lower, upper), "integral")
+            case SpaceIntegral(parts):
+                space = {symbols.coordinates[axis] for axis in symbols.space}
+                others = {name: place for name, place in places.items() if name not in space}
+                parts = tuple((move(symbols, integrand, others), where) for integrand, where in parts)
+                values[symbol] = symbols.symbol(SpaceIntegral(parts), "integral")
+            case Caputo() if moved & free_axes(symbols, symbol):
+                raise error(None, "a fractional derivative cannot be taken at another place")
+    return substitute(expr, values)
+
+
+def pin(symbols: Symbols, expr: Basic, axis: int, value: Expr) -> Basic:
+    """The expression where one coordinate has a given value: `u_x*x` becomes `u_x(1, t)`."""
+    return move(symbols, expr, {symbols.coordinates[axis]: value})
+
+
+def localise(symbols: Symbols, expr: Basic, fixed: Mapping[int, float]) -> Basic:
+    """The same expression for use where `fixed` holds, so that jets there need no place of their own."""
+    values = {
+        symbol: symbols.jet(
+            jet.unknown,
+            jet.orders,
+            tuple((axis, place) for axis, place in jet.at if fixed.get(axis) != place),
+            symbols.stems[symbol],
+        )
+        for symbol, jet in symbols.jets_in(expr).items()
+    }
+    return substitute(expr, values)
+
+
+def is_linear(symbols: Symbols, expr: Basic, held: frozenset[int] = frozenset()) -> bool:
+    """Whether the expression is affine in the unknowns, counting the outputs in `held` as known."""
+    return _degree(symbols, expr, held) <= 1
+
+
+def _degree(symbols: Symbols, root: Basic, held: frozenset[int]) -> int:
+    degree: dict[Basic, int] = {}
+    for node in postorder(root):
+        below = [degree[argument] for argument in node.args]
+        if node.is_Symbol and (probe := symbols.probes.get(node)):
+            inner = [_degree(symbols, each, held) for each in inner_expressions(probe)]
+            degree[node] = int(probe.unknown not in held) if isinstance(probe, (Jet, Caputo)) else max(inner, default=0)
+            if isinstance(probe, Extreme) or (isinstance(probe, LineIntegral) and any(inner[1:])):
+                degree[node] *= 2
+        elif node.is_Mul:
+            degree[node] = sum(below)
+        elif node.is_Add or isinstance(node, (sp.Piecewise, sp.Tuple)):
+            degree[node] = max(below)
+        else:
+            degree[node] = 2 * any(below)
+    return degree[root]
+
+
+def _move_jet(symbols: Symbols, symbol: Symbol, jet: Jet, places: Mapping[Symbol, Expr]) -> Symbol:
+    by_name = {name.name: place for name, place in places.items()}
+    at: list[tuple[int, float | str]] = []
+    for axis in symbols.outputs[jet.unknown][1]:
+        own = symbols.coordinates[axis].name
+        place = dict(jet.at).get(axis, own)
+        if isinstance(place, str) and place in by_name:
+            target = by_name[place]
+            if symbols.is_constant(target):
+                place = symbols.number(target)
+            elif target.is_Symbol and target not in symbols.probes:
+                place = target.name
+            else:
+                message = f"`{symbols.stems[symbol]}` can be taken only at constants, coordinates or dummy variables"
+                raise error(None, message)
+        if place != own:
+            at.append((axis, place))
+    return symbols.jet(jet.unknown, jet.orders, tuple(at), symbols.stems[symbol])
+
+
+def _along(symbols: Symbols, symbol: Symbol, axis: int) -> Expr:
+    coordinate = symbols.coordinates[axis]
+    probe = symbols.probes.get(symbol)
+    if probe is None:
+        return S.One if symbol == coordinate else S.Zero
+    if axis not in free_axes(symbols, symbol):
+        return S.Zero
+    match probe:
+        case Jet(unknown, orders, at):
+            raised = [
+                tuple(order + (each == own) for each, order in enumerate(orders))
+                for own in symbols.outputs[unknown][1]
+                if dict(at).get(own, symbols.coordinates[own].name) == coordinate.name
+            ]
+            return sp.Add(*(symbols.jet(unknown, each, at, symbols.stems[symbol]) for each in raised))
+        case Deferred():
+            return symbols.symbol(Deferred(axis, symbol), f"d_d{coordinate.name}")
+        case SpaceIntegral(parts):
+            parts = tuple((total(symbols, integrand, axis), where) for integrand, where in parts)
+            return symbols.symbol(SpaceIntegral(parts), "integral")
+        case LineIntegral():
+            return _leibniz(symbols, probe, axis)
+        case Caputo():
+            raise error(None, "a fractional derivative cannot be differentiated again")
+    return S.Zero
+
+
+def _leibniz(symbols: Symbols, integral: LineIntegral, axis: int) -> Expr:
+    inner = total(symbols, integral.integrand, axis)
+    result = S.Zero if inner == 0 else symbols.symbol(replace(integral, integrand=inner), "integral")
+    for sign, limit in ((1, integral.upper), (-1, integral.lower)):
+        if (speed := total(symbols, limit, axis)) != 0:
+            result += sign * speed * move(symbols, integral.integrand, {integral.dummy: limit})
+    return result

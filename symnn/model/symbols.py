@@ -1,0 +1,195 @@
+"""What each sympy symbol of a problem stands for.
+
+Coordinates, named constants and derivatives of unknowns (jets) are all plain real symbols. So is an integral: its
+symbol stands for a record that holds the integrand.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import sympy as sp
+from sympy import Basic, Expr, Symbol
+
+from symnn.model.numbers import Table, evaluate
+from symnn.model.trees import postorder, substitute
+from symnn.program import Caputo, Jet, Normal, ShapeData
+
+
+class Region(NamedTuple):
+    """The twin of `symnn.program.Where`."""
+
+    fixed: tuple[tuple[int, Expr], ...] = ()
+    boundary: bool = False
+    test: Basic | None = None
+
+
+@dataclass(frozen=True)
+class SpaceIntegral:
+    parts: tuple[tuple[Expr, Region], ...]
+
+
+@dataclass(frozen=True)
+class LineIntegral:
+    integrand: Expr
+    dummy: Symbol
+    lower: Expr
+    upper: Expr
+
+
+@dataclass(frozen=True)
+class Extreme:
+    expr: Expr
+    largest: bool
+
+
+@dataclass(frozen=True)
+class Deferred:
+    """A derivative as written, such as `diff(k*T_x, x)`: fluxes and weak forms are read from it."""
+
+    axis: int
+    inner: Expr
+
+
+@dataclass(frozen=True)
+class Inside:
+    """The test `inside(shape)`, kept whole until its outline has been noted as a material's."""
+
+    shape: ShapeData
+    test: Basic
+
+
+Probe = Jet | Normal | Caputo | SpaceIntegral | LineIntegral | Extreme | Deferred | Inside
+
+
+def inner_expressions(probe: Probe) -> tuple[Basic, ...]:
+    """The expressions that a probe holds."""
+    match probe:
+        case SpaceIntegral(parts):
+            return tuple(integrand for integrand, _ in parts)
+        case LineIntegral(integrand, _, lower, upper):
+            return integrand, lower, upper
+        case Extreme(inner, _) | Deferred(_, inner) | Inside(_, inner):
+            return (inner,)
+    return ()
+
+
+class Symbols:
+    """The registry of one problem. It only grows, so every stage can share it."""
+
+    def __init__(self) -> None:
+        self.coordinates: list[Symbol] = []
+        self.space: tuple[int, ...] = ()  # the axes of space
+        self.bounds: list[tuple[Expr, Expr]] = []
+        self.outputs: list[tuple[str, tuple[int, ...]]] = []  # the name and axes of each real unknown
+        self.constants: dict[Symbol, Expr] = {}  # each in terms of earlier ones
+        self.probes: dict[Symbol, Probe] = {}
+        self.stems: dict[Symbol, str] = {}  # what each jet is a derivative of
+        self.tables: list[Table] = []
+        self._symbols: dict[tuple[Probe, str], Symbol] = {}
+        self._taken: set[str] = set()
+        self._variables: dict[Basic, frozenset[Symbol]] = {}
+        self._values: dict[Basic, Any] = {}
+
+    def fresh(self, name: str) -> Symbol:
+        """A new real symbol, numbered if its name is taken."""
+        unique, count = name, 1
+        while unique in self._taken:
+            count = count + 1 if count < 9 else len(self._taken) + count
+            unique = f"{name}_{count}"
+        self._taken.add(unique)
+        return Symbol(unique, real=True)
+
+    def constant(self, name: str, definition: Expr) -> Symbol:
+        symbol = self.fresh(name)
+        self.constants[symbol], self._values[symbol] = definition, self.value(definition)
+        return symbol
+
+    def symbol(self, probe: Probe, name: str, stem: str = "") -> Symbol:
+        """The one symbol that stands for a probe."""
+        if (probe, stem) not in self._symbols:
+            symbol = self._symbols[probe, stem] = self.fresh(name)
+            self.probes[symbol] = probe
+        return self._symbols[probe, stem]
+
+    def jet(
+        self,
+        unknown: int,
+        orders: tuple[int, ...] | None = None,
+        at: tuple[tuple[int, float | str], ...] = (),
+        stem: str = "",
+    ) -> Symbol:
+        """A derivative of an output. Another `stem`, such as N, gives other symbols for the same output."""
+        name, axes = self.outputs[unknown]
+        stem, orders = stem or name, orders or (0,) * len(self.coordinates)
+        along = "".join(coordinate.name * order for coordinate, order in zip(self.coordinates, orders, strict=True))
+        name = f"{stem}_{along}" if along else stem
+        if at:
+            places = [dict(at).get(axis, self.coordinates[axis].name) for axis in axes]
+            name += f"({', '.join(place if isinstance(place, str) else f'{place:g}' for place in places)})"
+        symbol = self.symbol(Jet(unknown, orders, at), name, stem)
+        self.stems[symbol] = stem
+        return symbol
+
+    def normal(self, axis: int) -> Symbol:
+        return self.symbol(Normal(axis), f"n_{self.coordinates[axis].name}")
+
+    def variables(self, expr: Basic) -> frozenset[Symbol]:
+        """The symbols in an expression, less the named constants."""
+        known = self._variables
+        for node in postorder(expr, skip=known):
+            if node.is_Symbol:
+                known[node] = frozenset(() if node in self.constants else (node,))
+            else:
+                known[node] = frozenset().union(*(known[argument] for argument in node.args))
+        return known[expr]
+
+    def is_constant(self, expr: Basic) -> bool:
+        return not self.variables(expr)
+
+    def probes_in(self, expr: Basic, nested: bool = False) -> dict[Symbol, Probe]:
+        """The probes of an expression in a fixed order, and with `nested`, those inside its integrals too."""
+        found: dict[Symbol, Probe] = {}
+        pending = [expr]
+        while pending:
+            for symbol in self.variables(pending.pop()):
+                if symbol in self.probes and symbol not in found:
+                    found[symbol] = self.probes[symbol]
+                    pending += inner_expressions(found[symbol]) if nested else ()
+        return {symbol: found[symbol] for symbol in sorted(found, key=self._place)}
+
+    def jets_in(self, expr: Basic, nested: bool = False) -> dict[Symbol, Jet]:
+        return {symbol: probe for symbol, probe in self.probes_in(expr, nested).items() if isinstance(probe, Jet)}
+
+    def unknowns_in(self, expr: Basic) -> set[int]:
+        """The outputs that an expression depends on, through integrals too."""
+        return {each.unknown for each in self.probes_in(expr, True).values() if isinstance(each, (Jet, Caputo))}
+
+    def value(self, expr: Basic, point: Mapping[Symbol, Any] | None = None) -> Any:
+        """An mpmath number (NaN where undefined or not real) or a truth value. `point` gives every variable."""
+        if point is None:
+            return evaluate(expr, self._values, self.tables)
+        constants = {symbol: self._values[symbol] for symbol in self.constants}
+        return evaluate(expr, {**constants, **point}, self.tables)
+
+    def number(self, expr: Basic) -> float:
+        return float(self.value(expr))
+
+    def numeric(self, expr: Basic) -> Basic:
+        """The expression with exact numbers for the named constants."""
+        while names := {node: self.constants[node] for node in postorder(expr) if node in self.constants}:
+            expr = substitute(expr, names)
+        return expr
+
+    def _place(self, symbol: Symbol) -> tuple[Any, ...]:
+        probe = self.probes[symbol]
+        if isinstance(probe, Jet):
+            return 0, bool(probe.at), probe.unknown, sum(probe.orders), [-each for each in probe.orders], symbol.name
+        return 1, symbol.name
+
+
+def exact(number: float) -> Expr:
+    """The rational that a float's shortest decimal spelling means."""
+    return sp.Rational(repr(float(number)))

@@ -1,0 +1,209 @@
+"""Turns lark's tree of one statement into syntax nodes."""
+
+from __future__ import annotations
+
+import math
+import unicodedata
+from decimal import Decimal
+from fractions import Fraction
+from typing import Any
+
+from lark import Token, v_args
+from lark.visitors import Transformer_NonRecursive
+
+from symnn.diagnostics import Span, error
+from symnn.syntax import nodes
+from symnn.syntax.nodes import Node
+
+MOST_DIGITS = 1000
+SPELLINGS = {
+    **dict.fromkeys("−–", "-"),
+    **dict.fromkeys("·⋅×∗", "*"),
+    **{"÷": "/", "≤": "<=", "≥": ">=", "≠": "!=", "==": "="},
+}
+PRIME_COUNTS = {"″": 2, "‴": 3, "⁗": 4}
+
+
+@v_args(inline=True)
+class Builder(Transformer_NonRecursive):
+    """One method for each rule of the grammar. A statement gives a list of nodes."""
+
+    def __init__(self, span: Span, offset: int) -> None:
+        super().__init__()
+        self.span, self.offset = span, offset
+
+    def _span(self, first: Token | Node, last: Token | Node | None = None) -> Span:
+        if last is not None:
+            return self._span(first).to(self._span(last))
+        if isinstance(first, Node):
+            return first.span
+        start = self.offset + (first.start_pos or 0)
+        return Span(self.span.source, start, start + len(first))
+
+    def _chain(self, kind: type[nodes.Chain], parts: tuple[Any, ...]) -> Node:
+        operators = tuple(SPELLINGS.get(operator, str(operator)) for operator in parts[1::2])
+        return kind(self._span(parts[0], parts[-1]), parts[::2], operators)
+
+    def _number(self, span: Span, text: str) -> Node:
+        digits = text.removesuffix("i").replace("−", "-")
+        zero = not digits.lower().partition("e")[0].strip("-0.")
+        if len(digits) > MOST_DIGITS:
+            raise error(span, f"this number has more than {MOST_DIGITS} digits")
+        if not zero and not 0 < abs(float(digits)) < math.inf:
+            raise error(span, "this number is beyond the range of float64", "change the units to bring it nearer 1")
+        return nodes.Number(span, Fraction(0 if zero else Decimal(digits)), text.endswith("i"))
+
+    # Expressions
+
+    def number(self, token: Token) -> Node:
+        return self._number(self._span(token), token)
+
+    def name(self, token: Token) -> Node:
+        return nodes.Name(self._span(token), unicodedata.normalize("NFC", str(token)))
+
+    def string(self, token: Token) -> Node:
+        return nodes.String(self._span(token), token[1:-1])
+
+    def label(self, token: Token) -> Node:
+        return nodes.Name(self._span(token), token[1:-1]) if token.type == "STRING" else self.name(token)
+
+    def group(self, *parts: Any) -> Node:
+        span = self._span(parts[0], parts[-1])
+        return nodes.Bracket(span, parts[1]) if len(parts) == 3 else nodes.Vector(span, parts[1::2])
+
+    def mapping(self, *parts: Any) -> Node:
+        return nodes.Mapping(self._span(parts[0], parts[-1]), parts[1::2])
+
+    def call(self, *parts: Any) -> Node:
+        return nodes.Call(self._span(parts[0], parts[-1]), parts[0], parts[2::2])
+
+    def index(self, *parts: Any) -> Node:
+        return nodes.Index(self._span(parts[0], parts[-1]), parts[0], parts[2::2])
+
+    def prime(self, operand: Node, marks: Token) -> Node:
+        return nodes.Prime(self._span(operand, marks), operand, sum(PRIME_COUNTS.get(mark, 1) for mark in marks))
+
+    def superscript(self, base: Node, digits: Token) -> Node:
+        return self.power(base, self._number(self._span(digits), unicodedata.normalize("NFKC", str(digits))))
+
+    def power(self, base: Node, exponent: Node) -> Node:
+        return nodes.Power(self._span(base, exponent), base, exponent)
+
+    def signed(self, sign: Token, operand: Node) -> Node:
+        return operand if sign == "+" else nodes.Negate(self._span(sign, operand), operand)
+
+    def sum(self, *parts: Any) -> Node:
+        return self._chain(nodes.Sum, parts)
+
+    def product(self, *parts: Any) -> Node:
+        return self._chain(nodes.Product, parts)
+
+    def comparison(self, *parts: Any) -> Node:
+        return self._chain(nodes.Comparison, parts)
+
+    def relation(self, token: Token) -> Token:
+        return token
+
+    def logical_not(self, word: Token, operand: Node) -> Node:
+        return nodes.Logic(self._span(word, operand), "not", (operand,))
+
+    def conjunction(self, *operands: Node) -> Node:
+        return nodes.Logic(self._span(operands[0], operands[-1]), "and", operands)
+
+    def test(self, *operands: Node) -> Node:
+        return nodes.Logic(self._span(operands[0], operands[-1]), "or", operands)
+
+    def conditional(self, then: Node, test: Node, otherwise: Node) -> Node:
+        return nodes.Conditional(self._span(then, otherwise), then, test, otherwise)
+
+    def on(self, operand: Node, test: Node) -> Node:
+        return nodes.On(self._span(operand, test), operand, test)
+
+    # Parts of statements
+
+    def assignment(self, name: Node, value: Node) -> Node:
+        return nodes.Assignment(self._span(name, value), name, value)
+
+    def parameters(self, *parts: Any) -> tuple[Any, ...]:
+        return parts
+
+    assignments = entry = crossing = extent = definition = criterion = unknown = parameters
+
+    # Statements
+
+    def _extent(self, role: str, parts: tuple[Node, ...]) -> Node:
+        return nodes.Extent(self.span, role, parts[:-1], parts[-1])
+
+    def domain(self, *extents: tuple[Node, ...]) -> list[Node]:
+        return [self._extent("space", extent) for extent in extents]
+
+    def time(self, extent: tuple[Node, ...]) -> list[Node]:
+        return [self._extent("time", extent)]
+
+    def marker(self, kind: Token, *names: Node) -> list[Node]:
+        return [nodes.Marker(self.span, str(kind), name) for name in names]
+
+    def shape(self, assignments: tuple[nodes.Assignment, ...]) -> list[Node]:
+        return self.given("shape", *((each.name, (), each.value) for each in assignments))
+
+    def param(self, *items: Any) -> list[Node]:
+        return [
+            self._extent("parameter", item)
+            if isinstance(item, tuple)
+            else nodes.Definition(self.span, "param", item.name, (), item.value)
+            for item in items
+        ]
+
+    def let(self, *definitions: tuple[Any, ...]) -> list[Node]:
+        return self.given("let", *definitions)
+
+    def given(self, kind: str, *definitions: tuple[Any, ...]) -> list[Node]:
+        return [nodes.Definition(self.span, str(kind), name, names or (), value) for name, names, value in definitions]
+
+    def unknowns(self, *unknowns: tuple[Any, ...]) -> list[Node]:
+        return [nodes.Unknown(self.span, name, names or (), bool(word)) for word, name, names in unknowns]
+
+    def eigenvalue(self, *parts: Any) -> list[Node]:
+        return [nodes.Eigenvalue(self.span, *parts)]
+
+    def data(self, path: Node, options: tuple[Node, ...] | None) -> list[Node]:
+        return [nodes.Data(self.span, path, options or ())]
+
+    def report(self, name: Node, value: Node, at: tuple[Node, ...] | None, crossing: Any) -> list[Node]:
+        return [nodes.Report(self.span, name, value, at or (), crossing)]
+
+    def equation(self, *parts: Any) -> list[Node]:
+        return [nodes.Equation(self.span, *parts)]
+
+    def minimize(self, value: Node) -> list[Node]:
+        return [nodes.Minimize(self.span, value)]
+
+    def network(self, value: Node) -> list[Node]:
+        return [nodes.Setting(self.span, nodes.Name(self.span, "network"), value)]
+
+    def train(self, assignments: tuple[nodes.Assignment, ...]) -> list[Node]:
+        return [nodes.Setting(self.span, each.name, each.value) for each in assignments]
+
+    def alternatives(self, *names: Node) -> list[Node]:
+        return [nodes.Alternatives(self.span, names, None)]
+
+    def alternatives_from(self, path: Node) -> list[Node]:
+        return [nodes.Alternatives(self.span, (), path)]
+
+    def criteria(self, kind: Token, *criteria: tuple[Any, ...]) -> list[Node]:
+        return [nodes.Criterion(self.span, str(kind), *criterion) for criterion in criteria]
+
+    def fuzzy(self, name: Node, weights: Node, options: tuple[Node, ...] | None) -> list[Node]:
+        return [nodes.FuzzyNode(self.span, name, weights, options or ())]
+
+    def target(self, *parts: Any) -> list[Node]:
+        return [nodes.Target(self.span, *parts)]
+
+    def prefer(self, *parts: Any) -> list[Node]:
+        return [nodes.Prefer(self.span, *parts)]
+
+    def fixed(self, *names: Node) -> list[Node]:
+        return [nodes.Fixed(self.span, name) for name in names]
+
+    def bracketed_list(self, *parts: Any) -> Node:
+        return nodes.List(self._span(parts[0], parts[-1]), parts[1::2])

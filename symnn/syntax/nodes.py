@@ -1,0 +1,236 @@
+"""The syntax tree. Every node starts with the span of its text."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from fractions import Fraction
+from typing import Any
+
+from symnn.diagnostics import Span
+
+
+class Node:
+    """A frozen record of its annotated fields. Dataclasses would cost a millisecond each at every start."""
+
+    span: Span
+
+    def __init__(self, span: Span, *values: Any) -> None:
+        vars(self).update(zip(type(self).__annotations__, values, strict=True), span=span)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        raise AttributeError("syntax nodes are frozen")
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({', '.join(repr(getattr(self, name)) for name in type(self).__annotations__)})"
+
+    def walk(self) -> Iterator[Node]:
+        """This node and all below it, without recursion."""
+        pending: list[Any] = [self]
+        while pending:
+            item = pending.pop()
+            if isinstance(item, Node):
+                yield item
+                pending.extend(reversed(vars(item).values()))
+            elif isinstance(item, tuple):
+                pending.extend(reversed(item))
+
+
+# Expressions
+
+
+class Number(Node):
+    value: Fraction
+    imaginary: bool
+
+
+class Name(Node):
+    """A name, or in a fuzzy statement or a mapping, a quoted label."""
+
+    name: str
+
+
+class String(Node):
+    value: str
+
+
+class Bracket(Node):
+    inner: Node
+
+
+class Vector(Node):
+    items: tuple[Node, ...]
+
+
+class List(Node):
+    items: tuple[Node, ...]
+
+
+class Mapping(Node):
+    entries: tuple[tuple[Name, Node], ...]
+
+
+class Call(Node):
+    function: Node
+    arguments: tuple[Node, ...]
+
+
+class Index(Node):
+    operand: Node
+    indices: tuple[Node, ...]
+
+
+class Prime(Node):
+    operand: Node
+    count: int
+
+
+class Power(Node):
+    base: Node
+    exponent: Node
+
+
+class Negate(Node):
+    operand: Node
+
+
+class Chain(Node):
+    """Operands with one operator between each pair."""
+
+    operands: tuple[Node, ...]
+    operators: tuple[str, ...]
+
+
+class Sum(Chain):
+    operands: tuple[Node, ...]
+    operators: tuple[str, ...]  # + -
+
+
+class Product(Chain):
+    operands: tuple[Node, ...]
+    operators: tuple[str, ...]  # * / &
+
+
+class Comparison(Chain):
+    operands: tuple[Node, ...]
+    operators: tuple[str, ...]  # = != < <= > >=
+
+
+class Logic(Node):
+    operator: str  # and, or, not
+    operands: tuple[Node, ...]
+
+
+class Conditional(Node):
+    then: Node
+    test: Node
+    otherwise: Node
+
+
+class On(Node):
+    """The argument of `integral(f on hole)`."""
+
+    operand: Node
+    test: Node
+
+
+# Statements. One that lists several things is split into one node for each, which all have the statement's span.
+
+
+class Assignment(Node):
+    name: Name
+    value: Node
+
+
+class Extent(Node):
+    role: str  # space, time, parameter
+    names: tuple[Name, ...]
+    region: Node
+
+
+class Marker(Node):
+    kind: str  # periodic, axisymmetric, spherical
+    name: Name
+
+
+class Definition(Node):
+    kind: str  # param, let, shape, guess, exact, trial
+    name: Name
+    parameters: tuple[Name, ...]
+    value: Node
+
+
+class Unknown(Node):
+    name: Name
+    coordinates: tuple[Name, ...]
+    complex: bool
+
+
+class Eigenvalue(Node):
+    name: Name
+    lowest: Node | None
+    near: Node | None
+
+
+class Data(Node):
+    path: String
+    options: tuple[Assignment, ...]
+
+
+class Report(Node):
+    name: Name
+    value: Node
+    at: tuple[Assignment, ...]
+    crossing: tuple[Node, Node] | None
+
+
+class Equation(Node):
+    left: Node
+    right: Node
+    on: Node | None
+
+
+class Minimize(Node):
+    value: Node
+
+
+class Setting(Node):
+    """One `train` setting. The `network` statement is the setting named `network`."""
+
+    name: Name
+    value: Node
+
+
+class Alternatives(Node):
+    names: tuple[Name, ...]
+    path: String | None
+
+
+class Criterion(Node):
+    kind: str  # membership, benefit, cost, ideal
+    name: Name
+    bounds: List | None
+    values: List | None
+
+
+class FuzzyNode(Node):
+    name: Name
+    weights: Mapping
+    options: tuple[Assignment, ...]
+
+
+class Target(Node):
+    name: Name
+    scores: Mapping
+
+
+class Prefer(Node):
+    better: Name
+    worse: Name
+    margin: Node | None
+
+
+class Fixed(Node):
+    name: Name
+
+
+FUZZY_STATEMENTS = (Alternatives, Criterion, FuzzyNode, Target, Prefer, Fixed)

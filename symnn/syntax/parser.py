@@ -1,0 +1,80 @@
+"""Text to statements."""
+
+from __future__ import annotations
+
+from functools import cache
+from importlib.resources import files
+
+from lark import Lark, Tree, UnexpectedInput
+from lark.exceptions import VisitError
+
+from symnn.diagnostics import Collector, Source, Span, error
+from symnn.syntax import nodes
+from symnn.syntax.build import Builder
+from symnn.syntax.errors import explain_parse_error
+from symnn.syntax.lines import DEEPEST, statement_spans
+
+LARGEST_FILE = 10_000_000
+UNBRACKETED_NESTING = {"signed", "power", "superscript", "prime", "logical_not", "conditional"}
+
+
+def grammar() -> str:
+    return (files("symnn.grammars") / "pde.lark").read_text(encoding="utf-8")
+
+
+@cache
+def _parser() -> Lark:
+    return Lark(grammar(), parser="lalr")
+
+
+def parse(source: Source) -> list[nodes.Node]:
+    """Every statement of a file. Raises the syntax errors of all of them together."""
+    if len(source.text) > LARGEST_FILE:
+        raise too_large(source.name)
+    found, statements = Collector(), []
+    for span in statement_spans(source, found):
+        with found.catching(span):
+            statements += _parse_statement(span)
+    found.finish()
+    return statements
+
+
+def parse_expression(source: Source) -> nodes.Node:
+    """A text that is one expression, such as the value of `--set`."""
+    found = Collector()
+    spans = list(statement_spans(source, found))
+    found.finish()
+    if len(spans) != 1:
+        raise error(source.at(1), "expected one value")
+    first, *others = _parse_statement(spans[0], prefix="let _ = ")
+    if others or not isinstance(first, nodes.Definition):
+        raise error(spans[0], "expected one value")
+    return first.value
+
+
+def too_large(name: str) -> Exception:
+    return error(Source(name, "").at(1), "the file is larger than 10 MB", "keep measurements in a `data` file")
+
+
+def _parse_statement(span: Span, prefix: str = "") -> list[nodes.Node]:
+    offset = span.start - len(prefix)
+    try:
+        tree = _parser().parse(prefix + span.text)
+    except UnexpectedInput as failure:
+        raise explain_parse_error(failure, span, offset) from None
+    _check_depth(tree, span)
+    try:
+        return Builder(span, offset).transform(tree)
+    except VisitError as failure:
+        raise failure.orig_exc from None
+
+
+def _check_depth(tree: Tree, span: Span) -> None:
+    """Brackets were counted already; this counts the ways to nest without them, as in `2^2^2^...`."""
+    pending = [(tree, 0)]
+    while pending:
+        branch, depth = pending.pop()
+        if depth > DEEPEST:
+            raise error(span, f"this is nested more than {DEEPEST} deep", "write it with fewer levels")
+        depth += branch.data in UNBRACKETED_NESTING
+        pending += [(child, depth) for child in branch.children if isinstance(child, Tree)]
