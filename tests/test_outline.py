@@ -23,8 +23,7 @@ SHAPES = [
 
 
 def holds(test, points):
-    symbols = (x, y, z)[: points.shape[1]]
-    return np.broadcast_to(sp.lambdify(symbols, test)(*points.T), len(points))
+    return selections([test], dict(zip((x, y, z), points.T, strict=False)), len(points))[:, 0]
 
 
 def places(domain, tests, symbols=(x, y)):
