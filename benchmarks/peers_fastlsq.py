@@ -1,0 +1,78 @@
+"""FastLSQ's random Fourier features, at growing sizes. Its bandwidth is tuned against the truth, free of charge."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Callable
+
+import fastlsq
+import torch
+from fastlsq.newton import build_solver_with_scale, newton_solve
+from peers_problems import Problem, Trace
+from torch import Tensor
+
+BOUNDARY_WEIGHT = 100.0  # as in the problems that FastLSQ ships
+SIZES = (50, 100, 200, 400, 700, 1000, 1500, 2200, 3200)
+BANDWIDTHS = {"layer": 300.0, "peak": 25.0, "helmholtz": 16.0, "ring": 8.0, "burgers": 12.0, "five": 0.7}
+TUNING_STEP = 1.4
+TUNING_SHARE = 0.04  # neighbouring bandwidths are tried while a solve takes less of the budget than this
+
+
+class Rows:
+    """A scalar problem as the Jacobian and residual that FastLSQ's Newton driver asks for."""
+
+    def __init__(self, problem: Problem, basis: fastlsq.SinusoidalBasis, size: int) -> None:
+        self.problem, self.points, edge = problem, problem.inside(3 * size), problem.boundary(size)
+        cache, inputs = basis.cache(self.points), len(problem.box)
+        self.value = basis.evaluate(self.points, cache=cache)
+        self.slope = basis.derivative(self.points, (1,) + (0,) * (inputs - 1), cache=cache)
+        self.leading = -problem.diffusion * basis.laplacian(self.points, range(inputs - problem.timed), cache=cache)
+        if problem.timed:
+            self.leading += basis.derivative(self.points, (0,) * (inputs - 1) + (1,), cache=cache)
+        self.edge, self.given = BOUNDARY_WEIGHT * basis.evaluate(edge), BOUNDARY_WEIGHT * problem.values(edge)
+
+    def build_newton_step(self, solver: fastlsq.FastLSQSolver, *unused: object) -> tuple[Tensor, Tensor]:
+        beta = solver.beta
+        lower, by_u, by_slope = self.problem.linearised(self.points.split(1, 1), self.value @ beta, self.slope @ beta)
+        jacobian = self.leading.addcmul(by_u, self.value).addcmul_(by_slope, self.slope)
+        misses = [-(self.leading @ beta + lower), self.given - self.edge @ beta]
+        return torch.cat([jacobian, self.edge]), torch.cat(misses)
+
+
+def solve_scalar(problem: Problem, size: int, bandwidth: float) -> Callable[[Tensor], Tensor]:
+    solver = build_solver_with_scale(len(problem.box), bandwidth, n_blocks=1, hidden=size)
+    rows = Rows(problem, solver.basis, size)
+    if problem.linear:
+        solver.beta = fastlsq.solve_lstsq(*rows.build_newton_step(solver))
+    else:
+        newton_solve(solver, rows, rows.points, [], None, max_iter=12, tol_du=1e-8, mu=0.0, verbose=False)
+    return solver.predict
+
+
+def solve_flow(problem: Problem, size: int, bandwidth: float) -> Callable[[Tensor], Tensor]:
+    velocity = fastlsq.DivergenceFreeBasis.random(2, size, sigma=[bandwidth / 4, bandwidth * 3 / 4, bandwidth * 3 / 2])
+    pressure = fastlsq.SinusoidalBasis.random(2, size // 2, sigma=bandwidth * 3 / 4)
+    flow, edge = fastlsq.IncompressibleFlow(velocity, pressure, nu=problem.diffusion), problem.boundary(size)
+    given = [fastlsq.Dirichlet(edge, problem.values(edge), weight=10.0), fastlsq.PressurePoint(edge[:1], 0.0)]
+    theta = fastlsq.solve_navier_stokes(flow, problem.inside(3 * size), given, tol=1e-7).theta
+    return lambda points: flow.evaluate(points, theta)[0]
+
+
+def run(name: str, problem: Problem, budget: float) -> Trace:
+    trace, deadline = Trace(problem), time.perf_counter() + budget
+    bandwidth, seconds, last = BANDWIDTHS.get(name, 4.0), 0.0, SIZES[0]
+    for size in SIZES:
+        expected = seconds * (size / last) ** 2.5
+        if time.perf_counter() + expected > deadline and trace.rows:
+            break
+        steps = (1, 1 / TUNING_STEP, TUNING_STEP) if expected < TUNING_SHARE * budget else (1,)
+        errors = {}
+        for step in steps:
+            torch.manual_seed(0)
+            trace.restart()
+            errors[step] = trace.record((solve_flow if problem.flow else solve_scalar)(problem, size, bandwidth * step))
+        if min(errors.values()) < 0.1:  # too few features say nothing about the bandwidth
+            bandwidth *= min(errors, key=lambda step: errors.get(step, math.inf))
+        seconds, last = trace.rows[-1][0], size
+    return trace
