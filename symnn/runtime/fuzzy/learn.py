@@ -112,7 +112,7 @@ class _Run:
         if self.settings.optimizer or self.steps >= (self.settings.steps or MOST_STEPS):
             advice = "Try more steps or another rate, or leave out the optimizer and the steps."
             return "not_converged", f"Training ended before the wishes were met. {closest} {advice}"
-        count = sum(len(aim.scores) if aim.given is None else int(aim.given.sum()) for aim in self.wishes.aims)
+        count = self.wishes.targets
         why = "No weights were found that meet all the wishes at once"
         if not self.simplices.directions:
             why = "No weight is free to change"

@@ -15,12 +15,12 @@ from symnn.runtime.fuzzy.wishes import Error, Wishes
 from symnn.runtime.optimizers import minimize
 
 MET = 1e-12  # a miss that ends the search
-SOFT, FIRM, STIFFEST = 1e1, 1e4, 1e15
+SOFT, FIRM, STIFF, STIFFEST = 1e1, 1e4, 1e7, 1e15
 GROWTH = 30.0
-HOPELESS = 1e5  # a stiffened loss beside which the anchor no longer counts
 MOST_STAGES, STEPS_A_STAGE = 30, 40
 SMALL_MOVE = 0.1  # a solution this near has no room for a nearer one in another valley
-RESTARTS, RESTART_WORK = 8, 2e6  # fewer when alternatives times weights times restarts would pass the second
+RESTARTS = 8
+RESTART_WORK, OVERHEAD = 3e5, 2000  # a restart costs about weights times (alternatives + OVERHEAD)
 DRAWS = 50  # for each restart
 
 Watch = Callable[[Error], bool]
@@ -40,7 +40,8 @@ class Found:
 
     def trails(self, other: Found) -> bool:
         """Whether it is heading for the same weights or for farther ones, as stiffer wishes only pull further."""
-        return self.distance > other.distance or float((self.weights - other.weights).norm()) < 1e-2
+        same = float((self.weights - other.weights).norm()) < (1e-2 if other.met else 1e-4)
+        return same or (other.met and self.distance > other.distance)
 
     def beats(self, other: Found) -> bool:
         """Meeting the wishes comes first, then the distance. Failing that, the smaller loss wins."""
@@ -61,7 +62,8 @@ class Search:
         if best.miss <= MET:
             return best
         best = self._descend(best.weights, SOFT)
-        if not best.met or best.distance > SMALL_MOVE:
+        pinned = self.wishes.targets > 2 * self.simplices.directions  # then other weights will hardly fit as well
+        if not best.met or (best.distance > SMALL_MOVE and not pinned):
             for start in self._starts():
                 found = self._descend(start, FIRM, best)
                 best = found if found.beats(best) else best
@@ -75,11 +77,11 @@ class Search:
                 break
             objective = Anchored(raised, self.simplices, stiffness)
             before, found = found, self._judge(self._settle(objective, found.weights))
-            if rival is not None and rival.met and found.trails(rival):
+            if rival is not None and found.trails(rival):
                 return rival
-            if found.miss <= MET and (found.weights - before.weights).norm() < 1e-7:
-                break
-            if found.loss > (1 - 1e-6) * before.loss and stiffness * found.loss > HOPELESS:
+            moved = float((found.weights - before.weights).norm())
+            stuck = stiffness > STIFF and found.loss > 0.9 * before.loss
+            if moved <= 1e-6 * found.distance and (found.miss <= MET or stuck):
                 break
             growth = GROWTH if found.miss > before.miss / GROWTH else math.sqrt(GROWTH)
             raised = raised.raised(self.wishes, objective.at(found.weights).scores, 1 / growth)
@@ -107,7 +109,7 @@ class Search:
         """The best of each batch of random weights."""
         tree, stated = self.wishes.tree, self.simplices.stated
         starts = []
-        for _ in range(min(RESTARTS, max(1, int(RESTART_WORK / (len(tree) * len(stated)))))):
+        for _ in range(min(RESTARTS, max(1, int(RESTART_WORK / ((len(tree) + OVERHEAD) * len(stated)))))):
             draws = torch.where(self.simplices.free, random_weights(tree, DRAWS, self.generator), stated)
             starts.append(draws[self.wishes.misses(tree.scores(draws)).square().sum(1).argmin()])
         return starts

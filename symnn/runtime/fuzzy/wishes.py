@@ -56,6 +56,10 @@ class Wishes:
         chosen = like.new_tensor(rows, dtype=torch.long)
         return cls(tree.among(chosen), chosen, tuple(aims), better, worse, margins)
 
+    @property
+    def targets(self) -> int:
+        return sum(len(aim.scores) if aim.given is None else int(aim.given.sum()) for aim in self.aims)
+
     def offsets(self, scores: Sequence[Tensor]) -> list[Tensor]:
         """Score minus target, for each aim."""
         return [_only(scores[aim.node] - aim.scores, aim.given) for aim in self.aims]
