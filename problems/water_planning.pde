@@ -2,7 +2,8 @@
 # Each node scores  u = I^2 / (I^2 + (1 - I)^2),  where I is the weighted mean of its inputs.
 #
 # The tree, the weights and the targets are the paper's. Its input table is lost, so this one is CONSTRUCTED:
-# R1 to R5 are made up, and R6 is fitted to give the paper's four scores. It says nothing about any real place.
+# R2 to R5 are made up; R1 and R6 are fitted to give the paper's scores and to keep its targets within reach.
+# It says nothing about any real place.
 alternatives from "water_planning_constructed.csv"
 membership R1, R2, R3, R4, R5, R6
 

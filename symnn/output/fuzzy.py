@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from symnn.diagnostics import listing
-from symnn.output.display import Columns, Picture, Section
+from symnn.output.display import SOLVED, Columns, Picture, Section
 
 MOST_ROWS, MOST_COLUMNS, MOST_WEIGHTS = 12, 8, 24  # on screen and in the plot; the CSV files hold everything
 MOST_IN_ORDER = 6
@@ -81,6 +81,7 @@ class Verdict:
     def picture(self) -> Picture:
         data = {
             "names": self.names[:MOST_ROWS],
+            "failure": None if self.summary["status"] in SOLVED else self.summary["status"],
             "count": len(self.names),
             "ranks": self.ranks[:MOST_ROWS].tolist(),
             "scores": self._column(self.summary["scores"], MOST_ROWS),
@@ -173,7 +174,9 @@ def remarks(summary: Mapping[str, Any], constant: Sequence[str]) -> list[str]:
         notes.append("Dropping any one loser leaves the winner in place.")
     if constant:
         notes.append(f"All alternatives have the same membership on {listing(constant)}.")
-    if (free := summary.get("undetermined")) is not None:
+    if summary["status"] not in SOLVED:
+        notes[0] = f"With these weights, {notes[0]}"
+    elif (free := summary.get("undetermined")) is not None:
         directions = "no direction" if not free else "1 direction" if free == 1 else f"{free} directions"
         notes.append(f"The targets leave {directions} of the weights undetermined.")
     return notes

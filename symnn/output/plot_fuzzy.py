@@ -19,6 +19,10 @@ def draw(figure: Any, data: Mapping[str, Any]) -> None:
     height = upper + lower + 2.9
     figure.set_size_inches(WIDTH, height)
 
+    if data["failure"]:
+        warning = f"{data['failure']}: these weights do not meet the wishes"
+        figure.text(0.5, 0.1 / height, warning, ha="center", color=SWITCH, fontsize=11, weight="bold")
+
     def panel(left: float, bottom: float, tall: float) -> Any:
         axes = figure.add_axes((left / WIDTH, bottom / height, 3.4 / WIDTH, tall / height))
         axes.spines[["top", "right"]].set_visible(False)
