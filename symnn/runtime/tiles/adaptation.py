@@ -87,7 +87,8 @@ def adapt(equations: Equations, landmarks: Landmarks, layout: Layout, weights: T
 def _marked(found: Indicators) -> Array:
     """The cells above their share of the target, unless they are far below the worst, whose error they may echo."""
     worst = found.excess.max()
-    return found.excess > max(0.03 * worst, min(0.5 * len(found.excess) ** -0.5, 0.5 * worst))
+    echo = (0.03 if found.by_tails else 0.25) * worst * ~found.unresolved
+    return found.excess > np.maximum(echo, min(0.5 * len(found.excess) ** -0.5, 0.5 * worst))
 
 
 def _finer(layout: Layout, found: Indicators, landmarks: Landmarks) -> Layout:

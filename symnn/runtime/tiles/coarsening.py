@@ -32,9 +32,9 @@ def coarsen(fit: Fit, found: Indicators, roots: list[Array], split: Array, targe
             matrices = layout.line.restriction(*layout.tensor(bounds).unbind(-1)).mT
             merged = merged + transform(layout, fit.weights[layout.tensor(side)], matrices) / 2
         tails = (((merged * top).square() @ layout.owners).sqrt() / fit.scales).amax(1).cpu().numpy()
-        sides = 2 * tiling.half[below] / layout.domain.size
+        sides = 2 * tiling.half[below]
         sides[:, axis] *= 2
-        easy = tails * reach(sides) < 0.1 * target
+        easy = tails * reach(layout.domain, sides, found.lasting) < 0.1 * target
         below, above = below[easy], above[easy]
         hi[cells.tile[below], axis], keep[cells.tile[above]] = hi[cells.tile[above], axis], False
         free[below] = free[above] = False

@@ -138,7 +138,10 @@ class CouplingRows:
 
     def sizes(self, scales: Tensor) -> Tensor:
         assert self.gradient
-        return torch.zeros_like(self.roots).index_add_(0, self.gradient.rows, self.gradient.sizes @ scales)
+        return torch.zeros_like(self.roots).index_add_(0, self.gradient.rows, (self.gradient.sizes * scales[self.gradient.cells]).sum(1))
+
+    def weighted(self, values: Tensor) -> Tensor:
+        return values * self.weight
 
     def blocks(self) -> list[Block]:
         assert self.gradient

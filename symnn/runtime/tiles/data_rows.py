@@ -11,9 +11,15 @@ from symnn.runtime.integrals import Place, jet_kernel
 from symnn.runtime.tiles.coupling_rows import CouplingRows, Reading
 from symnn.runtime.tiles.local_rows import WAVES, LocalRows, is_local
 from symnn.runtime.tiles.rewrites import SMOOTHNESS
-from symnn.runtime.tiles.sites import Site, group_width
+from symnn.runtime.tiles.sites import Site
 from symnn.runtime.tiles.system import System
 from symnn.runtime.tiles.tiling import group
+
+
+class PlainSite(Site):
+    """Points whose rows count as they are."""
+
+    moments = None
 
 
 def data_size(program: Program) -> float:
@@ -30,8 +36,8 @@ def add_data(system: System, linear_only: bool = False) -> None:
         place, values = Place(layout.tensor(column.points)), layout.tensor(column.values)
         term = Term("data", column.kernel, column.line)
         if is_local(column.kernel):
-            owners, index, real = map(layout.tensor, group(cells, group_width(cells)))
-            site = Site(layout, owners, place.take(index), weight * real.to(values.dtype))
+            owners, index, real = map(layout.tensor, group(cells, min(1 + len(cells) // len(layout.tiling), 1024)))
+            site = PlainSite(layout, owners, place.take(index), weight * real.to(values.dtype))
             system.add(term, LocalRows(column.kernel, site, system.height, values[index]))
         else:
             readings = [Reading(layout, column.kernel, place)]
@@ -46,6 +52,6 @@ def add_smoothing(system: System, sizes: dict[int, float]) -> None:
             kernel = jet_kernel(Jet(index, tuple(SMOOTHNESS * (other == axis) for other in range(layout.dim))))
             unit = (layout.domain.size[axis] / WAVES) ** SMOOTHNESS / size
             for site in system.sites(Where()):
-                rows = LocalRows(kernel, site, system.height)
-                rows.roots = site.roots * unit * system.measure.volume[site.cells, None].sqrt()
-                system.add(Term("smoothing", kernel, 0), rows)
+                roots = site.roots * unit * system.measure.volume[site.cells, None].sqrt()
+                plain = PlainSite(layout, site.cells, site.place, roots)
+                system.add(Term("smoothing", kernel, 0), LocalRows(kernel, plain, system.height))

@@ -17,6 +17,7 @@ from symnn.runtime.tiles.system import System
 from symnn.runtime.tiles.weighting import balances
 
 ROUND_OFF = 3e-15
+PEAK = 4.0  # where an unknown is more than this many times its usual size, its own size there is the scale
 
 
 @dataclass
@@ -53,10 +54,11 @@ def descend(run: Run, system: System, weights: Tensor, accuracy: float, limit: i
     scales, balance = find_scales(system, weights, floor)
     for _ in range(limit):
         run.check()
-        residuals, jacobian = system.linearise(weights, scales if fresh else None)
+        local = torch.maximum(scales, system.measure.squares(weights).sqrt() / PEAK)
+        residuals, jacobian = system.linearise(weights, local if fresh else None)
         if fresh:
-            row_scales, factor = scales, system.factor(jacobian)
-        step, size, iterations = _step(system, jacobian, factor, residuals, weights, row_scales, accuracy)
+            row_scales, cell_scales, factor = scales, local, system.factor(jacobian)
+        step, size, iterations = _step(system, jacobian, factor, residuals, weights, cell_scales, accuracy)
         length, residuals = _search(system, weights, step, size, residuals)
         weights = weights + length * step
         run.record(float(residuals @ residuals), len(weights))
@@ -82,8 +84,8 @@ def _step(
     def small(change: Tensor, total: Tensor) -> bool:
         nonlocal size
         squares = measure.squares(torch.cat([change, total, weights + total])) / scales**2
-        unit = float((measure.volume @ squares[2]).max()) or 1.0
-        last, size = (squares[:2].mean(1).amax(1) / unit).sqrt().tolist()
+        unit = float((measure.volume @ squares[2]).max()) if system.linear else max(float((measure.volume @ squares[2]).max()), 1e-4)
+        last, size = (squares[:2].mean(1).amax(1) / (unit or 1.0)).sqrt().tolist()
         # A nonlinear step is only as good as the square of its size.
         return not last > max(accuracy, 0.0 if system.linear else min(0.1 * size, size**2))
 

@@ -14,6 +14,7 @@ from symnn.runtime.quadrature import radial_measure, rule_on
 from symnn.runtime.tiles.adaptation import Equations, adapt
 from symnn.runtime.tiles.arnoldi import Pencil, nearest_modes
 from symnn.runtime.tiles.descent import Fit
+from symnn.runtime.tiles.estimate import margin
 from symnn.runtime.tiles.failure import Failure
 from symnn.runtime.tiles.indicators import Indicators
 from symnn.runtime.tiles.network import Layout, TiledNetwork, with_degree
@@ -118,8 +119,7 @@ class Modes(Equations):
             distances = (earlier - value).abs()
             close = torch.linalg.qr(known[distances <= distances.min() + 1e-3 * scale].T)[0]
             gaps.append(max(float((mode - close @ (close.T @ mode)).norm()), float(distances.min() / scale)))
-        fell = min(after.misfit() / max(before.misfit(), 1e-300), 0.7)
-        estimate = max(max(gaps) * max(1.0, 2.5 * fell / (1 - fell)), after.misfit(), 1e-15)
+        estimate = max(max(gaps) * margin(before, after), after.misfit(), 1e-15)
         return replace(self._answer(rich, estimate), checked=True)
 
     def fit_richer(self, layout: Layout, weights: Tensor, accuracy: float) -> Fit:

@@ -13,10 +13,9 @@ from symnn.program import Program, Where
 from symnn.runtime.evaluate import values
 from symnn.runtime.quadrature import Array, rule
 from symnn.runtime.tiles.descent import Fit
-from symnn.runtime.tiles.indicators import Indicators
+from symnn.runtime.tiles.indicators import LEAST_MARGIN, Indicators
 from symnn.runtime.tiles.network import TiledNetwork, with_degree
 
-SPARED_RADIUS = 1 / 50  # of the domain, around a point at which an unknown is unbounded
 ROUND_OFF = 2e-15
 
 
@@ -61,17 +60,23 @@ class Gap:
 def compare(coarse: Fit, rich: Fit, before: Indicators, after: Indicators) -> Gap:
     layout, measure = rich.layout, rich.system.measure
     difference = rich.weights - with_degree(coarse.layout, coarse.weights, layout)
-    judged = ~_spared(rich, after)
+    judged = ~before.spared
     volume = (layout.tiling.half / layout.domain.size).prod(1) * layout.tiling.cells.fill * 2**layout.dim
     gaps, sizes = (volume @ (judged * measure.squares(weights).cpu().numpy()) for weights in (difference, rich.weights))
     if any(unknown.trial for unknown in layout.program.unknowns):
         gaps, sizes = _through_trials(coarse, rich)
-    # If the misfit fell by a factor q, the richer error is about q/(1 - q) of the gap; errors fall more slowly.
-    fell = min(after.misfit() / max(before.misfit(), 1e-300), 0.7) if after.misfit() > 100 * ROUND_OFF else 0.0
-    margin = max(1.0, 2.5 * fell / (1 - fell))
     spared = tuple(unknown.name for unknown, whole in zip(layout.program.unknowns, judged.all(0), strict=True) if not whole)
     balance = volume.sum() * rich.balances.cpu().numpy() ** 2
-    return Gap(margin**2 * gaps, sizes, balance, max(after.misfit() * volume.sum() ** 0.5, rich.unsettled), spared)
+    return Gap(margin(before, after) ** 2 * gaps, sizes, balance, max(after.misfit() * volume.sum() ** 0.5, rich.unsettled), spared)
+
+
+def margin(before: Indicators, after: Indicators) -> float:
+    """The richer solution's error over the gap. It would be q/(1 - q) if errors fell by the misfit's factor q."""
+    if after.misfit() < 100 * ROUND_OFF:
+        return 1.0
+    fell = min(after.misfit() / max(before.misfit(), 1e-300), 0.6)
+    # A slab's gap was mostly made in earlier slabs, of which this one's misfit says nothing.
+    return max(LEAST_MARGIN if before.lasting is None else 1.0, 4 * fell / (1 - fell))
 
 
 def _through_trials(coarse: Fit, rich: Fit) -> tuple[Array, Array]:
@@ -80,21 +85,6 @@ def _through_trials(coarse: Fit, rich: Fit) -> tuple[Array, Array]:
     first, second = (values(layout.program, network, nodes.points) for network in networks)
     weights = nodes.weights / layout.domain.size.prod()
     return ((second - first) ** 2 @ weights).cpu().numpy(), (second**2 @ weights).cpu().numpy()
-
-
-def _spared(fit: Fit, found: Indicators) -> Array:
-    """Cells by unknowns: those close to a tiny cell where the unknown is far above its usual size and still rough."""
-    cells, domain = fit.layout.tiling.cells, fit.layout.domain
-    spared = np.zeros(found.tails.shape, dtype=bool)
-    if domain.dim < 2:
-        return spared
-    lo, hi, radius = cells.lo[:, : domain.dim], cells.hi[:, : domain.dim], SPARED_RADIUS * domain.size[: domain.dim].max()
-    tiny = np.sort(hi - lo, 1)[:, 1] < radius / 4
-    peaks = tiny[:, None] & (found.amplitudes > 10) & (found.tails > 1e-3 * found.amplitudes)
-    for cell, unknown in zip(*np.nonzero(peaks), strict=True):
-        centre, across = (lo[cell] + hi[cell]) / 2, (hi - lo)[cell] < radius / 4
-        spared[:, unknown] |= np.linalg.norm(np.maximum(hi - centre, centre - lo)[:, across], axis=1) <= radius
-    return spared
 
 
 def weakest_mode(fit: Fit) -> tuple[float, Tensor]:

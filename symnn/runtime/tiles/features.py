@@ -75,12 +75,15 @@ class Features:
         flat = flat[np.argsort(modes[flat].sum(1), kind="stable")]
         self.modes, self.size = modes[flat], len(flat)
         self.index, self._flat = torch.as_tensor(self.modes.T.copy(), device=device), torch.as_tensor(flat, device=device)
+        # A product with a matrix of zeros and ones is several times quicker than indexing the last axis.
+        self._pick = torch.nn.functional.one_hot(self.index, degree + 1).mT.double().contiguous()
 
     def matrix(self, table: Table, orders: Orders) -> Tensor:
         """Each feature's derivative at each of the table's points."""
-        product = table(0, orders[0])[..., self.index[0]]
+        count = self.line.degree + 1
+        product = table(0, orders[0])[..., :count] @ self._pick[0]
         for axis in range(1, len(orders)):
-            product *= table(axis, orders[axis])[..., self.index[axis]]
+            product *= table(axis, orders[axis])[..., :count] @ self._pick[axis]
         return product
 
     def unpack(self, weights: Tensor) -> Tensor:

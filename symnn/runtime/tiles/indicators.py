@@ -3,38 +3,49 @@
 from __future__ import annotations
 
 import numpy as np
+import torch
 
-from symnn.runtime.quadrature import Array
-from symnn.runtime.tiles.descent import Fit
+from symnn.runtime.quadrature import Array, Domain
+from symnn.runtime.tiles.descent import PEAK, Fit
 
 NOISE = 2e-15
 ROUGH = 0.25  # a decay, over two degrees, that is no longer geometric
+LEAST_MARGIN = 0.25  # of the gap between two solves, as the estimate for the richer one
+SPARED_RADIUS = 1 / 50  # of the domain, around a point at which an unknown is unbounded
 OWN_DIGITS = 1e-3  # least squares can fade a solution that it cannot resolve, so faint cells need digits of their own
 
 
 class Indicators:
     """All sizes are relative to the unknowns' scales."""
 
-    def __init__(self, fit: Fit, target: float) -> None:
+    def __init__(self, fit: Fit, target: float, lasting: float | None = None) -> None:
         layout = fit.layout
         owners, degrees = layout.owners.cpu().numpy(), layout.modes.sum(1)
         stack = fit.weights.view(-1, *fit.weights.shape[-2:])
         norms = fit.system.measure.norms(stack).amax(0)
         # An unknown is judged by its own size, unless it vanishes beside the others.
-        own = np.where((norms > 0) & (fit.scales <= 1e-2 * fit.balances), norms.cpu(), fit.scales.cpu())
+        own = torch.where((norms > 0) & (fit.scales <= 1e-2 * fit.balances), norms, fit.scales).cpu().numpy()
         scales = np.where(own > (10 * target * fit.balances).cpu().numpy(), own, fit.balances.cpu())
         squares = ((fit.system.measure.orthonormal(stack).cpu().numpy() / (owners @ scales)) ** 2).mean(0)
         top, next_down = degrees > layout.degree - 2, (degrees > layout.degree - 4) & (degrees <= layout.degree - 2)
         self.amplitudes, self.tails, before = (np.sqrt(squares @ (owners * part[:, None])) for part in (degrees >= 0, top, next_down))
         ratios = np.clip(self.tails / np.maximum(before, 1e-300), 0.01, 0.8)
-        yardsticks = np.maximum(self.amplitudes, np.clip(self.amplitudes * OWN_DIGITS / target, 0.01, 1))
+        yardsticks = np.maximum(self.amplitudes / PEAK, np.clip(self.amplitudes * OWN_DIGITS / target, 0.01, 1))
         beyond = np.maximum(self.tails - NOISE * self.amplitudes, 0) * ratios / (1 - ratios) / yardsticks
+        self.spared = _spared(fit, self.amplitudes, self.tails)
+        beyond *= ~self.spared * (1.0 if lasting is not None else np.clip(4 * ratios, LEAST_MARGIN, 1))
         worst = np.arange(len(beyond)), beyond.argmax(1)
         self.ratios = ratios[worst]
         self.rough = self.ratios > ROUGH
-        self.reach = reach(layout.tiling.half * 2 / layout.domain.size)
-        self.misfits = fit.misfits.cpu().numpy() / np.maximum(self.amplitudes.min(1), 1)
-        self.errors = self.reach * np.maximum(beyond[worst], np.maximum(self.misfits - 10 * NOISE, 0))
+        self.lasting, self.reach = lasting, reach(layout.domain, 2 * layout.tiling.half, lasting)
+        self.misfits = fit.misfits.cpu().numpy()
+        # A residual lies in the highest features, which the operator magnifies more than the rows' weights allow for.
+        by_misfit = self.reach * np.maximum(self.misfits / (layout.degree / 2) ** layout.order - NOISE, 0)
+        by_tail = self.reach * beyond[worst]
+        # Least squares spreads a misfit over cells that are not to blame, so it counts only where tails fall short.
+        self.by_tails = np.linalg.norm(by_misfit) <= 30 * np.linalg.norm(by_tail)
+        self.errors = by_tail if self.by_tails else by_misfit
+        self.unresolved = self.tails[worst] > OWN_DIGITS * self.amplitudes[worst]
         self.excess = self.errors / target
 
         self.modes = layout.modes[top]
@@ -54,6 +65,27 @@ class Indicators:
         return self.excess[:, None] * np.sqrt(self.energy @ factors ** (2.0 * self.modes[:, axis, None]))
 
 
-def reach(sides: Array) -> Array:
-    """The share of a cell's error that shows in the whole: all of it in one dimension or in a layer, little at a point."""
-    return np.sort(sides, 1)[:, 1] if sides.shape[1] > 1 else np.ones(len(sides))
+def _spared(fit: Fit, amplitudes: Array, tails: Array) -> Array:
+    """Cells by unknowns: those close to a tiny cell where the unknown is far above its usual size and still rough."""
+    cells, domain = fit.layout.tiling.cells, fit.layout.domain
+    spared = np.zeros(tails.shape, dtype=bool)
+    if domain.dim < 2:
+        return spared
+    lo, hi, radius = cells.lo[:, : domain.dim], cells.hi[:, : domain.dim], SPARED_RADIUS * domain.size[: domain.dim].max()
+    tiny = np.sort(hi - lo, 1)[:, 1] < radius / 2
+    for cell, unknown in zip(*np.nonzero(tiny[:, None] & (amplitudes > 10) & (tails > 1e-2 * amplitudes)), strict=True):
+        centre, across = (lo[cell] + hi[cell]) / 2, (hi - lo)[cell] < radius / 2
+        spared[:, unknown] |= np.linalg.norm(np.maximum(hi - centre, centre - lo)[:, across], axis=1) <= radius
+    return spared
+
+
+def reach(domain: Domain, sides: Array, lasting: float | None) -> Array:
+    """The share of a cell's error that shows in the whole: all of it in one dimension or in a layer, little at a point.
+
+    In a slab it is the root of the cell's share of space, less the part that is not `lasting`.
+    """
+    sides = sides / domain.size
+    if lasting is None:
+        return np.sort(sides, 1)[:, 1] if sides.shape[1] > 1 else np.ones(len(sides))
+    share = np.delete(sides, domain.dim, 1).prod(1)
+    return np.sqrt(share * np.maximum(share, lasting))

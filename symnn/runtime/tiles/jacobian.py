@@ -8,6 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from symnn.runtime.tiles.moments import Moments
+
 ENTRIES_AT_ONCE = 2**20  # of a block that is formed only to be multiplied, so that it stays in cache
 
 
@@ -35,19 +37,21 @@ class SharedBlock(Block):
     """Whole cells share their features' jets, so only the slopes are kept: `values` is batch by jets by rows."""
 
     jets: Tensor  # jets by rows by columns
+    moments: Moments
 
     def apply(self, weights: Tensor) -> Tensor:
-        return ((weights @ self.jets.flatten(0, 1).T).unflatten(-1, self.jets.shape[:2]) * self.values).sum(-2)
+        jets = (weights @ self.jets.flatten(0, 1).T).unflatten(-1, self.jets.shape[:2])
+        return self.moments.rows((jets * self.values).sum(-2))
 
     def adjoint(self, residuals: Tensor) -> Tensor:
-        return (residuals[..., None, :] * self.values).flatten(-2) @ self.jets.flatten(0, 1)
+        return (self.moments.rows(residuals)[..., None, :] * self.values).flatten(-2) @ self.jets.flatten(0, 1)
 
     def dense(self, batch: Tensor | slice) -> Tensor:
         slopes = self.values[batch, ..., None]
         total = slopes[:, 0] * self.jets[0]
         for jet in range(1, len(self.jets)):
             total.addcmul_(slopes[:, jet], self.jets[jet])
-        return total
+        return self.moments.columns(total)
 
 
 @dataclass

@@ -16,6 +16,7 @@ from symnn.runtime.tiles.coupling_rows import CouplingRows, Reading
 from symnn.runtime.tiles.features import Features
 from symnn.runtime.tiles.jacobian import Block
 from symnn.runtime.tiles.local_rows import WAVES
+from symnn.runtime.tiles.moments import boosts
 from symnn.runtime.tiles.network import Layout
 
 
@@ -35,6 +36,7 @@ class Joins:
         own = layout.features[unknown]
         self.unknown, self.axis, self.cells, self.finer = unknown, axis, faces.cells, faces.finer
         self.order, self.matrices = _face_rows(own, axis, count)[0], faces.matrices(own, count)
+        self.boost = boosts(_face_rows(own, axis, count)[1].sum(0) - self.order, layout.degree, layout.order)
         self.columns = layout.columns[unknown]
         self.weight = self.matrices.new_ones(len(self.finer), len(self.order))
         self.rows = first_row + torch.arange(self.weight.numel(), device=layout.device).view(self.weight.shape)
@@ -42,6 +44,9 @@ class Joins:
     def values(self, weights: Tensor, linearise: bool = False) -> Tensor:
         sides = weights[self.cells.ravel(), None, self.columns] @ self.matrices.mT
         return sides.view(2, *self.weight.shape).sum(0)
+
+    def weighted(self, values: Tensor) -> Tensor:
+        return values * self.weight
 
     def blocks(self) -> list[Block]:
         values = self.matrices * self.weight.repeat(2, 1)[..., None]

@@ -49,10 +49,13 @@ class LocalRows:
         value = spread(value, self.weight)
         return value if self.target is None else value - self.target
 
+    def weighted(self, values: Tensor) -> Tensor:
+        return self.site.moments.rows(values * self.weight) if self.site.moments else values * self.weight
+
     def sizes(self, scales: Tensor) -> Tensor:
         """How much each jet moves each row, when its unknown is of the given size and varies within the cell."""
-        typical = scales[[jet.unknown for jet in self.jets]] * scales.new_tensor([WAVES ** sum(j.orders) for j in self.jets])
-        return self.slopes.abs() * (self.stretch * typical[:, None])
+        typical = scales[self.cells][:, [jet.unknown for jet in self.jets]] * scales.new_tensor([WAVES ** sum(j.orders) for j in self.jets])
+        return self.slopes.abs() * (self.stretch * typical[..., None])
 
     def blocks(self) -> list[Block]:
         slopes = self.slopes * self.stretch * self.weight[:, None]

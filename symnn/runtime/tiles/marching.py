@@ -25,6 +25,7 @@ from symnn.runtime.tiles.tiling import Tiling, halve, join_tilings
 from symnn.runtime.tiles.verdicts import check_determined, stalled
 
 STRETCHES = 2.0 ** np.linspace(-2, 2, 33)
+OPENING = 1 / 8  # of the whole interval: the first slab tried
 FAINTEST = 1e-4  # of an unknown's peak so far: below it, slabs stop following a decay relatively
 
 
@@ -55,7 +56,7 @@ class Track:
     def __init__(self, run: Run) -> None:
         self.run, self.time = run, run.domain.dim
         self.slabs: list[tuple[Layout, Tensor]] = []
-        self.peaks: Tensor | float = 0.0
+        self.peaks = self.expected = torch.zeros(len(run.program.unknowns), dtype=torch.float64, device=run.session.device)
         self.later = tuple(term for term in run.program.terms if self.time not in dict(term.where.fixed))
 
     def system(self, layout: Layout) -> System:
@@ -72,12 +73,16 @@ class Track:
             derivatives.append(transfer(old, transform(last, weights, matrices), layout))
         return System(layout, self.later, Incoming(start, derivatives))
 
+    def floor(self) -> Tensor:
+        return torch.maximum(FAINTEST * self.peaks, self.expected)
+
     def solve(self, system: System, weights: Tensor, accuracy: float) -> Fit:
-        return descend(self.run, system, weights, accuracy, 12, FAINTEST * self.peaks)
+        return descend(self.run, system, weights, accuracy, 12, self.floor())
 
     def accept(self, fit: Fit) -> None:
         self.slabs.append((fit.layout, fit.weights))
         self.peaks = fit.system.measure.norms(fit.weights).clamp(min=self.peaks)
+        self.expected = self.expected * (self.peaks < self.expected)
 
     def state(self) -> State:
         first, degree = self.slabs[0][0], max(layout.degree for layout, _ in self.slabs)
@@ -87,25 +92,27 @@ class Track:
 
 def march(run: Run, landmarks: Landmarks) -> None:
     """Marches again with tighter slabs until the estimate meets the tolerance."""
-    target, previous = run.tolerance / 4, math.inf
+    spare = 1e-3 if len(run.domain.lo) == 1 else 1.0  # digits cost an ODE far less than a second march does
+    target, previous = spare * run.tolerance / 12, math.inf
     while True:
-        estimate = March(run, landmarks, max(target, 1e-15)).finish()
+        estimate = March(run, landmarks, max(target, 1e-15), previous == math.inf).finish()
         if estimate <= run.tolerance:
             return
         if target <= 1e-15 or (estimate > 0.5 * previous and estimate < 1e-3):
             raise stalled(run.best.estimate, run.tolerance)
-        target, previous = target * float(np.clip(0.3 * run.tolerance / estimate, 1e-4, 0.3)), estimate
+        target, previous = target * float(np.clip(0.3 * spare**0.5 * run.tolerance / estimate, 1e-6, 0.3)), estimate
 
 
 class March:
-    def __init__(self, run: Run, landmarks: Landmarks, target: float) -> None:
+    def __init__(self, run: Run, landmarks: Landmarks, target: float, hopeful: bool) -> None:
+        self.hopeful = hopeful
         self.run, self.landmarks, self.target, self.time = run, landmarks, target, run.domain.dim
         self.coarse, self.rich = Track(run), Track(run)
         lines = [landmarks.grid(axis) for axis in range(len(run.domain.lo))]
         self.stops, self.roots = lines[self.time], lines
         self.tiling = Tiling(run.domain, *grid_boxes([*lines[: self.time], self.stops[:2], *lines[self.time + 1 :]]))
-        self.degree = first_degree(run.program, 4 * target)
-        self.now, self.length = self.stops[0], run.domain.size[self.time] / 8
+        self.degree = first_degree(run.program, 12 * target)
+        self.now, self.length = self.stops[0], OPENING * run.domain.size[self.time]
 
     def finish(self) -> float:
         run, gap = self.run, None
@@ -113,7 +120,7 @@ class March:
             fit, found = self._slab()
             richer = Layout(fit.layout.tiling, richer_degree(fit.layout.degree, fit.layout.dim), fit.layout.device)
             rich = self.rich.solve(self.rich.system(richer), with_degree(fit.layout, fit.weights, richer), 0.01 * self.target)
-            after = Indicators(rich, self.target)
+            after = Indicators(rich, self.target, found.lasting)
             if gap is None:
                 check_determined(fit, rich, after, math.inf)
             own = compare(fit, rich, found, after)
@@ -129,6 +136,7 @@ class March:
 
     def _interval(self) -> tuple[float, float]:
         stop = self.stops[np.searchsorted(self.stops, self.now, side="right")]
+        self.epoch = self.stops[self.stops <= self.now].max()
         count = math.ceil((stop - self.now) / self.length - 0.05)
         self.length = (stop - self.now) / max(count, 1) if count < 4 else self.length
         return self.now, stop if count <= 1 else self.now + self.length
@@ -146,15 +154,20 @@ class March:
             else:
                 weights = system.incoming.derivatives[0] if system.incoming else next(starts(self.run, layout))[1]
             fit = self.coarse.solve(system, weights, 0.01 * self.target)
-            found = Indicators(fit, self.target)
+            # What a jump in the data spoils in the first instants dies out. If not, a second march allows for it.
+            age = (self.now + self.length - self.epoch) / (OPENING * self.run.domain.size[self.time])
+            found = Indicators(fit, self.target, min(age, 1.0) if self.hopeful else 1.0)
             self.run.log(fit, f"t {self.now:.4g} dt {self.length:.2e} excess {found.excess.max():.1e} unsettled {fit.unsettled:.1e}")
             if fit.unsettled > max(1e-3, found.misfits.max()):
                 self.length, fit = self.length / 4, None
                 continue
             if found.excess.max() <= 1:
                 return fit, found
+            if self.hopeful and self.time and not self.coarse.slabs and fit.unsettled < 1e-3:
+                # A solution that grows from nothing is judged by where it is going, or the start would never end.
+                self.coarse.expected = self.rich.expected = (fit.scales / 3).clamp(min=self.coarse.expected)
             failing = found.excess > max(0.3, 0.01 * found.excess.max())
-            if self.time and (degree := better_degree(self.degree, layout.dim, found, failing)):
+            if self.time > 1 and (degree := better_degree(self.degree, layout.dim, found, failing)):
                 self.degree = degree
                 continue
             axes = axes_to_split(layout.tiling, found) & failing[:, None]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -14,16 +13,16 @@ from symnn.runtime.tiles.sites import PatternSite, Site
 class Measure:
     def __init__(self, layout: Layout, interior: list[Site]) -> None:
         self.layout, self.volume = layout, layout.tensor(layout.tiling.volume)
-        self.cut = layout.tensor(np.flatnonzero(layout.tiling.cells.cut))
         parts = [site for site in interior if not isinstance(site, PatternSite)]
-        self._triangles = {own: self._triangle(own, parts[0]) for own in set(layout.features)} if parts else {}
+        self._triangles: dict[Features, Tensor] = {}
+        if parts:
+            self.cut = torch.cat([site.cells for site in parts])
+            self._triangles = {own: torch.cat([self._triangle(own, s) for s in parts]) for own in set(layout.features)}
 
     def _triangle(self, own: Features, site: Site) -> Tensor:
         """For each cut cell, the matrix that takes weights to those on features orthonormal over the cell itself."""
-        values = own.matrix(site.table, (0,) * self.layout.dim) * site.roots[..., None]
-        stacks = values.flatten(0, 1).split((site.cells.unique(return_counts=True)[1] * values.shape[1]).tolist())
-        triangles = [torch.linalg.qr(stack, mode="r")[1] for stack in stacks]
-        return torch.stack([torch.nn.functional.pad(r, (0, 0, 0, own.size - len(r))) for r in triangles])
+        triangles = torch.linalg.qr(own.matrix(site.table, (0,) * self.layout.dim) * site.roots[..., None], mode="r")[1]
+        return torch.nn.functional.pad(triangles, (0, 0, 0, own.size - triangles.shape[1]))
 
     def orthonormal(self, weights: Tensor, transposed: bool = False) -> Tensor:
         """Weights whose squares sum to the function's mean square on each cell, degree by degree."""

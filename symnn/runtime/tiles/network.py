@@ -27,6 +27,7 @@ class Layout:
         self.tiling, self.degree, self.device = tiling, degree, device
         self.domain, self.program = tiling.domain, tiling.domain.program
         self.dim, self.line = len(self.domain.lo), line(degree, device)
+        self.order = max(1, *(max(unknown.orders) for unknown in self.program.unknowns))
         self.features = [features(unknown.axes, self.dim, degree, device) for unknown in self.program.unknowns]
         edges = [0, *accumulate(own.size for own in self.features)]
         self.columns, self.width = [slice(*pair) for pair in pairwise(edges)], edges[-1]

@@ -14,13 +14,14 @@ from symnn.runtime.tiles.narrow_data import narrow_features
 from symnn.runtime.tiles.tiling import Tiling, halve
 
 FINEST = 2e-13  # of the size of a tile's coordinates: its points must stay apart
-HIGHEST_DEGREE = {1: 20, 2: 22, 3: 14, 4: 8}
+HIGHEST_DEGREE = {1: 20, 2: 22, 3: 16, 4: 10}
 
 
 def first_degree(program: Program, tolerance: float) -> int:
     dim, digits = len(program.coordinates), min(-math.log10(tolerance), 12)
     order = max(max(unknown.orders) for unknown in program.unknowns)
     usual = {1: 20, 2: 7 + 0.75 * digits, 3: 4 + 0.6 * digits}.get(dim, 3 + 0.4 * digits)
+    import os; usual += float(os.environ.get("DP", 0))
     return max(round(usual) + (dim > 1) * max(order - 2, 0), order + 4)
 
 
@@ -98,10 +99,11 @@ def refine(tiling: Tiling, found: Indicators, axes: Array, landmarks: Landmarks)
     by_tile = np.zeros(tiling.lo.shape, dtype=bool)
     np.logical_or.at(by_tile, tiling.cells.tile, axes)
     foci = []
-    for cell in marked[found.rough[marked]] if len(marked) <= max(4, len(tiling) // 4) < len(tiling) else ():
+    standing_out = found.excess > max(0.1 * found.excess.max(), 10 * np.quantile(found.excess, 0.4))
+    for cell in marked[(found.rough & standing_out)[marked]]:
         tile = tiling.cells.tile[cell]
         if (point := landmarks.focus(tiling.lo[tile], tiling.hi[tile], by_tile[tile])) is not None:
-            foci.append((point, tiling.lo[tile], tiling.hi[tile], by_tile[tile], min(int(math.log2(max(found.excess[cell], 1)) / 2), 3)))
+            foci.append((point, tiling.lo[tile], tiling.hi[tile], by_tile[tile], min(int(math.log2(max(found.excess[cell], 1)) / 2), 4)))
     lo, hi = halve(tiling.lo, tiling.hi, by_tile)
     for level in range(max((levels for *_, levels in foci), default=0)):
         again = np.zeros(lo.shape, dtype=bool)
@@ -115,7 +117,11 @@ def refine(tiling: Tiling, found: Indicators, axes: Array, landmarks: Landmarks)
 
 def better_degree(degree: int, dim: int, found: Indicators, marked: Array) -> int | None:
     """A higher degree that would do, where most cells are smooth and merely short of digits."""
-    if marked.mean() < 0.5 or found.rough[marked].any():
+    if marked.mean() < 0.5:
         return None
-    pairs = math.ceil((np.log(found.excess[marked]) / -np.log(0.8 * found.ratios[marked])).max())
-    return degree + 2 * pairs if pairs > 0 and degree + 2 * pairs <= HIGHEST_DEGREE[min(dim, 4)] else None
+    excess = found.excess[marked]
+    for higher in range(degree + 2, HIGHEST_DEGREE[min(dim, 4)] + 1, 2):
+        excess = excess * found.ratios[marked] * ((degree - 2) / higher) ** 2  # smooth tails fall ever faster
+        if excess.max() < len(marked) ** -0.5 and not found.rough[marked].any():
+            return higher
+    return None

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import cache, lru_cache
+from functools import cache, cached_property, lru_cache
 
 import numpy as np
 import torch
@@ -10,9 +10,10 @@ from torch import Tensor
 
 from symnn.program import Where
 from symnn.runtime.integrals import Place
-from symnn.runtime.quadrature import Array, box_nodes, extrude, rule_on, wall_normal
-from symnn.runtime.tiles.features import Features, Orders, Table
+from symnn.runtime.quadrature import Array, box_nodes, extrude, gauss, rule_on, wall_normal
+from symnn.runtime.tiles.features import Features, Line, Orders, Table
 from symnn.runtime.tiles.jacobian import Block, SharedBlock
+from symnn.runtime.tiles.moments import Moments
 from symnn.runtime.tiles.network import Layout
 from symnn.runtime.tiles.tiling import group
 
@@ -24,13 +25,15 @@ class Site:
 
     def __init__(self, layout: Layout, cells: Tensor, place: Place, roots: Tensor) -> None:
         self.layout, self.cells, self.place, self.roots = layout, cells, place, roots
-        self._table: Table | None = None
 
-    @property
+    @cached_property
     def table(self) -> Table:
-        if self._table is None:
-            self._table = self.layout.table(self.cells, self.place.points)
-        return self._table
+        return self.layout.table(self.cells, self.place.points)
+
+    @cached_property
+    def moments(self) -> Moments | None:
+        layout = self.layout
+        return Moments.at(self.table, self.roots, tuple(range(layout.dim)), layout.dim, layout.degree, layout.order)
 
     def jets(self, own: Features, weights: Tensor, wanted: tuple[Orders, ...]) -> Tensor:
         """Derivatives on the reference box, as groups by derivatives by points."""
@@ -42,7 +45,7 @@ class Site:
         values = own.matrix(self.table, wanted[0]).mul_(slopes[:, 0, :, None])
         for index, orders in enumerate(wanted[1:], 1):
             values.addcmul_(own.matrix(self.table, orders), slopes[:, index, :, None])
-        return Block(rows, self.cells, self.layout.columns[unknown], values)
+        return Block(rows, self.cells, self.layout.columns[unknown], self.moments.columns(values) if self.moments else values)
 
 
 class PatternSite(Site):
@@ -57,6 +60,10 @@ class PatternSite(Site):
         super().__init__(layout, index, Place(points, normals=normals), roots.expand(len(cells), -1))
         self.pattern = pattern
 
+    @cached_property
+    def moments(self) -> Moments:
+        return _pattern_moments(self.pattern, self.layout.dim, self.layout.line, self.layout.order)
+
     def matrices(self, own: Features, wanted: tuple[Orders, ...]) -> Tensor:
         return _pattern_jets(own, self.pattern, wanted)
 
@@ -66,7 +73,7 @@ class PatternSite(Site):
 
     def block(self, rows: Tensor, unknown: int, wanted: tuple[Orders, ...], slopes: Tensor) -> Block:
         matrices = self.matrices(self.layout.features[unknown], wanted)
-        return SharedBlock(rows, self.cells, self.layout.columns[unknown], slopes, matrices)
+        return SharedBlock(rows, self.cells, self.layout.columns[unknown], slopes, matrices, self.moments)
 
 
 @cache
@@ -79,9 +86,22 @@ def _local_points(pattern: Pattern, dim: int, device: torch.device) -> tuple[Ten
 
 
 @lru_cache(maxsize=64)
+def _pattern_moments(pattern: Pattern, dim: int, line: Line, order: int) -> Moments:
+    local, roots = _local_points(pattern, dim, line.ends.device)
+    axes = tuple(axis for axis in range(dim) if axis not in dict(pattern[1]))
+    return Moments.at(Table(line, local), roots, axes, dim, line.degree, order)
+
+
+@lru_cache(maxsize=64)
 def _pattern_jets(own: Features, pattern: Pattern, wanted: tuple[Orders, ...]) -> Tensor:
-    table = Table(own.line, _local_points(pattern, len(own.shape), own.index.device)[0])
-    return torch.stack([own.matrix(table, orders) for orders in wanted])
+    order, pinned = pattern[0], dict(pattern[1])
+    nodes = [own.line.ends.new_tensor([pinned[axis]] if axis in pinned else gauss(order)[0][:, 0]) for axis in range(len(own.shape))]
+    units = [own.line(along) for along in nodes]
+    product = units[0].new_ones(len(wanted), 1, own.size)
+    for axis, along in enumerate(units):
+        factors = torch.stack([along @ own.line.derivative(orders[axis]) for orders in wanted])[..., own.index[axis]]
+        product = (product[:, :, None] * factors[:, None]).flatten(1, 2)
+    return product
 
 
 def training_order(layout: Layout) -> int:
@@ -122,11 +142,10 @@ def scattered(layout: Layout, cells: Array, place: Place, weights: Tensor) -> li
         return []
     owner = layout.tensor(cells)
     roots = (weights / weights.new_zeros(len(layout.tiling)).index_add_(0, owner, weights)[owner]).sqrt()
-    owners, index, real = map(layout.tensor, group(cells, group_width(cells)))
-    return [Site(layout, owners, place.take(index), roots[index] * real)]
-
-
-def group_width(cells: Array) -> int:
-    """A typical cell's count of points: wider groups mean more padding, and narrower ones more products."""
-    counts = np.bincount(cells)
-    return int(min(np.quantile(counts[counts > 0], 0.3, method="lower"), 4096))
+    counts, found = np.bincount(cells)[cells], []
+    classes = np.ceil(np.log(np.maximum(counts, 64)) / np.log(1.5))  # cells alike in their count share a site
+    for members in (np.flatnonzero(classes == each) for each in np.unique(classes)):
+        owners, index, real = group(cells[members], counts[members].max())
+        rows = layout.tensor(members[index])
+        found.append(Site(layout, layout.tensor(owners), place.take(rows), roots[rows] * layout.tensor(real)))
+    return found

@@ -116,20 +116,20 @@ class System:
                     self.add(Term("condition", kernel, 0, where), LocalRows(kernel, site, self.height, target))
 
     def residuals(self, weights: Tensor) -> Tensor:
-        return torch.cat([(rows.values(weights) * rows.weight).ravel() for _, rows in self.parts])
+        return torch.cat([rows.weighted(rows.values(weights)).ravel() for _, rows in self.parts])
 
     def linearise(self, weights: Tensor, scales: Tensor | None = None) -> tuple[Tensor, Jacobian]:
         """The residuals and their Jacobian. Given the unknowns' scales, the rows are weighed afresh."""
         values = [rows.values(weights, True) for _, rows in self.parts]
         if scales is not None:
-            self.emphasis = weigh(self.layout, self.parts, scales, self.fixed_factors)
+            self.emphasis = weigh(self.layout, self.parts, scales.expand(len(weights), -1), self.fixed_factors)
         jacobian = Jacobian(self.height, (len(self.layout.tiling), self.layout.width))
         for _, rows in self.parts:
             if isinstance(rows, LocalRows):
                 jacobian.local.append(rows.blocks())
             else:
                 jacobian.coupling += rows.blocks()
-        weighted = [(value * rows.weight).ravel() for value, (_, rows) in zip(values, self.parts, strict=True)]
+        weighted = [rows.weighted(value).ravel() for value, (_, rows) in zip(values, self.parts, strict=True)]
         residuals = torch.cat(weighted)
         if not residuals.isfinite().all():
             raise self._not_finite(values, weighted)

@@ -20,13 +20,13 @@ from symnn.runtime.tiles.local_rows import WAVES, LocalRows
 from symnn.runtime.tiles.network import Layout
 
 Parts = Sequence[tuple[Term | None, LocalRows | CouplingRows | Joins]]
-LIGHTEST_WALL = float(os.environ.get("LW", 0.01))
+LIGHTEST_WALL = float(os.environ.get("LW", 0.003))
 LIGHTEST_JOIN = float(os.environ.get("LJ", 1e-3))
 THETA = float(os.environ.get("TH", 0.5))
 
 
 def weigh(layout: Layout, parts: Parts, scales: Tensor, fixed: dict[str, float]) -> Tensor:
-    """Sets every part's `weight`, and returns each cell's factor."""
+    """Sets every part's `weight`, and returns each cell's factor. `scales` are cells by unknowns."""
     count, unknowns = len(layout.tiling), layout.program.unknowns
     depth = max(1, *(max(unknown.orders) for unknown in unknowns))
     # How much of some equation's size comes from derivatives above each order, by cell, unknown and axis.
@@ -36,11 +36,10 @@ def weigh(layout: Layout, parts: Parts, scales: Tensor, fixed: dict[str, float])
         if term and term.kind in fixed:
             continue
         if isinstance(rows, LocalRows) and term:
-            sizes = rows.sizes(scales)
-            by_jet, by_point = sizes.mean(2), sizes.sum(1)
+            # A mean of roots, so that a coefficient that is singular at a wall does not mute its cell.
+            by_jet = (rows.sizes(scales).sqrt() * rows.roots[:, None] ** 2).sum(2).square()
             size = by_jet.sum(1)
-            # Half of the size is taken point by point, so that a singular coefficient does not mute its cell.
-            rows.weight = rows.roots * _inverse((by_point + size[:, None]) / 2)
+            rows.weight = rows.roots * _inverse(size)[:, None]
             if term.kind == "equation":
                 above = [
                     [jet.unknown == u and jet.orders[axis] > k for u in range(len(unknowns)) for axis in range(layout.dim) for k in range(depth)]
@@ -65,7 +64,7 @@ def weigh(layout: Layout, parts: Parts, scales: Tensor, fixed: dict[str, float])
     for term, rows in parts:
         if isinstance(rows, Joins):
             share = shares[rows.cells, rows.unknown, rows.axis].amax(0)[:, rows.order].clamp(min=LIGHTEST_JOIN)
-            rows.weight = share * (emphasis[rows.finer] / scales[rows.unknown])[:, None]
+            rows.weight = share * rows.boost * (emphasis[rows.finer] / scales[rows.cells, rows.unknown].amax(0))[:, None]
         elif term and term.kind in fixed:
             rows.weight = rows.roots * fixed[term.kind]
         elif isinstance(rows, CouplingRows):
@@ -88,7 +87,7 @@ def _wall(layout: Layout, term: Term, rows: LocalRows, shares: Tensor) -> Tensor
     axes = range(layout.domain.dim) if term.where.boundary else [a for a, _ in term.where.fixed if a < layout.domain.dim]
     orders = [(u, axis, layout.program.unknowns[u].orders[axis]) for u in rows.spans for axis in axes]
     tops = [shares[rows.cells, u, axis, order - 1] for u, axis, order in orders if order]
-    return torch.stack(tops).amax(0).clamp(min=LIGHTEST_WALL) if tops else 1.0
+    return torch.stack(tops).amax(0).square().mul(2).clamp(LIGHTEST_WALL, 1) if tops else 1.0
 
 
 def balances(layout: Layout, parts: Parts, norms: Tensor) -> Tensor:

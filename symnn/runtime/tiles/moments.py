@@ -1,0 +1,49 @@
+"""Makes the low moments of a residual count for more than the rest.
+
+Plain least squares gives up a little conservation to shrink the residual's fine ripples, and that little is what
+carries error across the domain. Weighting low degrees up brings the answer close to a Galerkin one.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from symnn.runtime.tiles.features import Table, features
+
+CUT = 0.5  # of the network's degree: the moments above it count as they are
+
+
+def boosts(degrees: Tensor, degree: int, order: int) -> Tensor:
+    """The factor on a residual's part of each degree, for a network of `degree` under an operator of `order`."""
+    return (CUT * degree / (1.0 + degrees.double())).clamp(min=1) ** order
+
+
+@dataclass(frozen=True)
+class Moments:
+    """A symmetric map of each group's rows that multiplies their low-degree parts."""
+
+    basis: Tensor  # rows by moments, orthonormal, for each group or for all
+    extra: Tensor  # each moment's factor, less 1
+
+    @classmethod
+    def at(cls, table: Table, roots: Tensor, axes: tuple[int, ...], dim: int, degree: int, order: int) -> Moments:
+        low = features(axes, dim, max(int(CUT * degree) - 2, 0), roots.device)
+        values = low.matrix(table, (0,) * dim) * roots[..., None]
+        # On a curve or a sliver some moments repeat others. The ridge drops those.
+        gram = values.mT @ values + 1e-6 * torch.eye(low.size, dtype=roots.dtype, device=roots.device)
+        basis = torch.linalg.solve_triangular(torch.linalg.cholesky(gram).mT, values, upper=True, left=False)
+        return cls(basis, boosts(low.index.sum(0), degree, order) - 1)
+
+    def rows(self, values: Tensor) -> Tensor:
+        """Maps the last axis of groups by rows."""
+        if self.basis.ndim == 2:
+            return values + (values @ self.basis * self.extra) @ self.basis.T
+        return self.columns(values[..., None].clone())[..., 0]
+
+    def columns(self, values: Tensor) -> Tensor:
+        """Maps, in place, each column of groups by rows by columns."""
+        basis = self.basis.expand(len(values), -1, -1)
+        return values.baddbmm_(basis, (basis.mT @ values).mul_(self.extra[:, None]))
