@@ -137,7 +137,9 @@ def _listing(path: Path) -> dict[str, str]:
 
 
 def _is_ours(path: Path, checksum: str | None) -> bool:
-    return checksum is not None and path.is_file() and not path.is_symlink() and _checksum(path.read_bytes()) == checksum
+    return (
+        checksum is not None and path.is_file() and not path.is_symlink() and _checksum(path.read_bytes()) == checksum
+    )
 
 
 def _checksum(content: bytes) -> str:

@@ -90,9 +90,13 @@ class Solution(ABC):
 
     def save(self, folder: str | PathLike[str], at: Columns | None = None, pictures: bool = True) -> None:
         """Writes the output folder, with values at the points `at` or on a default grid."""
-        printed = self.press.begin(self.proof()) if pictures else dict
-        files = self.essentials() | {name: as_csv(columns) for name, columns in self.tables(at).items()}
-        saved.write(Path(folder), files | printed(), self.solved)
+        files = self.essentials()
+        try:
+            pages = self.press.begin(self.proof()) if pictures else dict
+            files |= {name: as_csv(columns) for name, columns in self.tables(at).items()}
+            files |= pages()
+        finally:  # a plot that fails must not cost the solution
+            saved.write(Path(folder), files, self.solved)
 
     def plot(self) -> Any:
         """The plot as a matplotlib figure, or None if there is nothing to draw."""

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from symnn.diagnostics import Diagnostic, InputError
+from symnn.diagnostics import InputError, error
 
 Options = Mapping[str, Any]
 
@@ -39,4 +39,4 @@ class Problem:
 
 def refusal(message: str) -> InputError:
     """An error in the user's input that has no place in a file."""
-    return InputError(Diagnostic(message))
+    return error(None, message)

@@ -1,0 +1,88 @@
+"""A second process that compiles while torch loads, then gets ready to draw while the first one trains."""
+
+from __future__ import annotations
+
+import gc
+import multiprocessing
+import os
+import signal
+import traceback
+from collections.abc import Callable
+from contextlib import suppress
+from multiprocessing.connection import Connection
+from typing import Any
+
+from symnn.cli import Failure, describe, settle
+from symnn.diagnostics import InputError
+from symnn.output.press import Press, Proof
+from symnn.solution.problem import Problem, Request
+
+
+class Worker(Press):
+    """A press that takes one problem and then one proof. It ends when its pipe closes, so it is never left behind."""
+
+    def __init__(self, request: Request) -> None:
+        super().__init__(request)
+        context = multiprocessing.get_context("spawn")
+        self.pipe, theirs = context.Pipe()
+        self.process = context.Process(target=_serve, args=(theirs, request), daemon=True)
+        self.process.start()
+        theirs.close()
+
+    def problem(self) -> Problem:
+        return self._receive()
+
+    def begin(self, proof: Proof) -> Callable[[], dict[str, bytes]]:
+        with suppress(OSError):  # the answer says so
+            self.pipe.send(proof)
+        return self._receive
+
+    def close(self) -> None:
+        self.process.kill()
+        self.pipe.close()
+
+    def _receive(self) -> Any:
+        try:
+            answer = self.pipe.recv()
+        except (EOFError, OSError):
+            raise Failure("the process that compiles and draws was killed; the machine may be out of memory") from None
+        if isinstance(answer, Exception):
+            raise answer
+        return answer
+
+
+def _serve(pipe: Connection, request: Request) -> None:
+    gc.disable()
+    for number in (signal.SIGINT, signal.SIGTERM):  # a stopped solve still wants its plot
+        signal.signal(number, signal.SIG_IGN)
+    press = Press(request)
+    with suppress(EOFError, OSError):
+        from symnn import compiler  # noqa: F401  # before collection starts again
+
+        settle()
+        if _answer(pipe, press.problem):
+            with suppress(Exception):  # whatever fails now fails again, and is reported, when the pages are made
+                _get_ready(press)
+            proof = pipe.recv()
+            _answer(pipe, lambda: press.pages(proof))
+    os._exit(0)
+
+
+def _get_ready(press: Press) -> None:
+    gc.disable()
+    from symnn.output.figures import warm_up
+
+    warm_up()
+    settle()
+    _ = press.derivation
+
+
+def _answer(pipe: Connection, work: Callable[[], Any]) -> bool:
+    try:
+        answer = work()
+    except (InputError, OSError) as failure:
+        answer = failure
+    except Exception as failure:
+        answer = Failure(traceback.format_exc() if os.environ.get("SYMNN_TRACEBACK") else describe(failure))
+    pipe.send(answer)
+    return not isinstance(answer, Exception)

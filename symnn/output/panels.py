@@ -1,0 +1,63 @@
+"""The parts of a plot as plain arrays: sampled where torch is, drawn where matplotlib is."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Series:
+    label: str
+    x: np.ndarray
+    y: np.ndarray
+    style: str = "-"  # a matplotlib format: a line, dots, or both
+
+
+@dataclass(frozen=True)
+class Curves:
+    title: str
+    xlabel: str
+    series: list[Series]
+    log_x: bool = False
+    log_y: bool = False
+    graded: bool = False  # the series follow one another in time or in a parameter
+    ticks: list[str] = field(default_factory=list)  # names for x = 0, 1, ...
+
+
+@dataclass(frozen=True)
+class Flow:
+    """A vector field on the grid of its map."""
+
+    along_x: np.ndarray
+    along_y: np.ndarray
+    streamlines: bool
+
+
+@dataclass(frozen=True)
+class Map:
+    """Values on an even grid that includes its edges, indexed [x, y], with NaN outside the domain."""
+
+    title: str
+    labels: tuple[str, str]
+    limits: tuple[float, float, float, float]
+    values: np.ndarray
+    to_scale: bool = False
+    outline: list[np.ndarray] = field(default_factory=list)  # of the domain, as closed lines
+    interfaces: list[np.ndarray] = field(default_factory=list)
+    flow: Flow | None = None
+    colours: tuple[float, float] | None = None  # the range that its sister slices share
+
+
+Panel = Curves | Map
+
+
+def colour_range(values: np.ndarray) -> tuple[float, float]:
+    """The range of the values, less a singular spike that would leave the rest one colour."""
+    finite = values[np.isfinite(values)]
+    if not finite.size:
+        return 0.0, 1.0
+    least, low, high, most = np.percentile(finite, [0, 0.5, 99.5, 100]).tolist()
+    bulk = high - low
+    return (low, high) if 1e-3 * (most - least) < bulk < 0.2 * (most - least) else (least, most)

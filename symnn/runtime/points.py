@@ -1,0 +1,142 @@
+"""Points at which a solution is read: which lie in its domain, and default grids."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from symnn.program import Program
+from symnn.runtime.result import Network
+
+SLACK = 1e-6  # of a range: a boundary point that was typed with seven digits, or held in float32, still counts
+GRID_SIDES = {1: 501, 2: 101, 3: 21, 4: 11}
+SCATTERED = 2000  # points, where there are too many coordinates for a grid
+
+
+class Extent:
+    """The whole domain of a program: space, time and parameters."""
+
+    def __init__(self, program: Program, device: torch.device | str = "cpu") -> None:
+        self.program = program
+        self.device = torch.device(device)
+        self.lo = self.tensor([coordinate.lo for coordinate in program.coordinates])
+        self.hi = self.tensor([coordinate.hi for coordinate in program.coordinates])
+        self.size = self.hi - self.lo
+        self.space = len(program.axes("space"))
+        self.periodic = torch.tensor([c.periodic for c in program.coordinates], dtype=torch.bool, device=self.device)
+
+    def tensor(self, values: Any) -> Tensor:
+        return torch.as_tensor(values, dtype=torch.float64, device=self.device)
+
+    @cached_property
+    def shape(self) -> Any:
+        if self.program.shape is None:
+            return None
+        from symnn import geometry
+
+        return geometry.build(self.program.shape)
+
+    @cached_property
+    def anchor(self) -> Tensor:
+        """A point inside, near the middle, to stand in for coordinates that do not matter."""
+        middle = (self.lo + self.hi) / 2
+        if self.shape is not None:
+            inner = self._inner_points
+            middle[: self.space] = inner[(inner - middle[: self.space]).norm(dim=1).argmin()]
+        return middle
+
+    @cached_property
+    def _inner_points(self) -> Tensor:
+        from symnn import geometry
+
+        return self.tensor(geometry.sample_inside(self.shape, 512, np.random.default_rng(0)))
+
+    def contains(self, points: Tensor, slack: float = SLACK) -> Tensor:
+        points = points.detach()
+        margin = slack * self.size
+        within = ((points >= self.lo - margin) & (points <= self.hi + margin)) | (self.periodic & points.isfinite())
+        inside = within.all(1)
+        if self.shape is not None:
+            space = self.fold(points)[:, : self.space].cpu().numpy()
+            held = self.shape.contains(space, slack * float(self.size[: self.space].max()))
+            inside &= torch.as_tensor(held, device=points.device)
+        return inside
+
+    def fold(self, points: Tensor) -> Tensor:
+        """Points moved into the ranges, by whole periods or by the slack. Gradients pass through."""
+        given = points.detach()
+        beyond = (given < self.lo) | (given > self.hi)
+        if not beyond.any():
+            return points
+        wrapped = torch.where(self.periodic & beyond, self.lo + (given - self.lo) % self.size, given)
+        return wrapped.clamp(self.lo, self.hi) + (points - given)
+
+    def place(self, columns: Mapping[int, Tensor | float], rows: int = 1) -> Tensor:
+        """Whole points from the values along some axes. On a shape, the others are chosen to lie inside it."""
+        points = self.anchor.repeat(rows, 1)
+        for axis, values in columns.items():
+            points[:, axis] = values
+        given = [axis for axis in columns if axis < self.space]
+        if self.shape is not None and 0 < len(given) < self.space:
+            free = [axis for axis in range(self.space) if axis not in given]
+            for candidate in self._inner_points[:64]:
+                outside = (~self.contains(points)).nonzero()
+                if not len(outside):
+                    break
+                points[outside, free] = candidate[free]
+        return points
+
+    def lattice(self, lines: Mapping[int, Tensor], fixed: Mapping[int, float] | None = None) -> Tensor:
+        """Every combination of values along the lines, the last varying fastest."""
+        mesh = [each.ravel() for each in torch.meshgrid(*lines.values(), indexing="ij")] if lines else []
+        return self.place({**(fixed or {}), **dict(zip(lines, mesh, strict=True))}, len(mesh[0]) if mesh else 1)
+
+    def line(self, axis: int, count: int) -> Tensor:
+        coordinate = self.program.coordinates[axis]
+        return self.tensor(np.linspace(coordinate.lo, coordinate.hi, count))
+
+    def scatter(self, count: int) -> Tensor:
+        """Evenly spread points in any dimension, the same on every call."""
+        unit = torch.quasirandom.SobolEngine(len(self.lo)).fast_forward(1).draw(count, dtype=torch.float64)
+        return self.lo + unit.to(self.device) * self.size
+
+    def default_grid(self) -> Tensor:
+        side = GRID_SIDES.get(len(self.lo))
+        axes = range(len(self.lo))
+        points = self.lattice({axis: self.line(axis, side) for axis in axes}) if side else self.scatter(SCATTERED)
+        return points[self.contains(points, 1e-12)]
+
+    def resolving_line(self, network: Network, axis: int, each: int) -> Tensor:
+        """Values along an axis that crowd where the network's boxes do, with `each` to a box."""
+        lo, hi, _ = network.boxes()
+        edges = torch.cat([lo[:, axis], hi[:, axis]]).to(self.device).clamp(self.lo[axis], self.hi[axis]).unique()
+        steps = self.tensor(np.arange(each) / each)
+        return torch.cat([(edges[:-1, None] + edges.diff()[:, None] * steps).ravel(), edges[-1:]])
+
+
+class Fenced:
+    """A network that gives NaN where it would extrapolate: outside the domain, or after a failed march's end."""
+
+    def __init__(self, network: Network, extent: Extent) -> None:
+        self.network, self.extent = network, extent
+        self.reach = network.boxes()[1].amax(0).to(extent.device) + SLACK * extent.size
+
+    def jets(self, points: Tensor, wanted: Sequence[tuple[int, tuple[int, ...]]]) -> Tensor:
+        extent = self.extent
+        inside = extent.contains(points) & ((points <= self.reach) | extent.periodic).all(1)
+        if inside.all():
+            return self.network.jets(extent.fold(points), wanted)
+        values = self.network.jets(torch.where(inside[:, None], extent.fold(points), extent.anchor), wanted)
+        everywhere = [not extent.program.unknowns[unknown].axes for unknown, _ in wanted]
+        return torch.where(inside | torch.tensor(everywhere, device=points.device)[:, None], values, torch.nan)
+
+    def boxes(self) -> tuple[Tensor, Tensor, int]:
+        return self.network.boxes()
+
+    def arrays(self) -> dict[str, Tensor]:
+        return self.network.arrays()

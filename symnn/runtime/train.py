@@ -1,0 +1,32 @@
+"""Picks the trainer for a program."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from importlib import import_module
+from typing import Any
+
+from torch import Tensor
+
+from symnn.program import Program
+from symnn.runtime.result import Network, Result, Session
+
+MOST_TILED_COORDINATES = 4
+
+
+def trainer(program: Program) -> str:
+    return "named" if program.settings.network or len(program.coordinates) > MOST_TILED_COORDINATES else "tiles"
+
+
+def train(program: Program, session: Session, ranks: Any = None) -> Result:
+    """Only a named network can share its points among `ranks`."""
+    shared = () if ranks is None or trainer(program) == "tiles" else (ranks,)
+    return _package(program).train(program, session, *shared)
+
+
+def restore(program: Program, arrays: Mapping[str, Tensor]) -> Network:
+    return _package(program).restore(program, dict(arrays))
+
+
+def _package(program: Program) -> Any:
+    return import_module(f"symnn.runtime.{trainer(program)}")  # a solve pays for importing only the one it uses

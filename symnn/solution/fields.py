@@ -1,0 +1,224 @@
+"""The solution of a differential problem."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from symnn.diagnostics import error
+from symnn.loader import load_kernels
+from symnn.output.display import Columns, Picture, Section, number, small
+from symnn.output.saved import plain
+from symnn.program import Program
+from symnn.runtime import train as trainers
+from symnn.runtime.accuracy import gaps
+from symnn.runtime.points import Extent
+from symnn.runtime.reports import Reader, mode_name, summarise
+from symnn.runtime.result import Network, Result, Session
+from symnn.solution.base import Solution
+from symnn.solution.problem import Problem, refusal
+from symnn.solution.query import Query, outside
+
+_ERROR_NAMES = {"l2": "relative L2", "max": "largest", "boundary_max": "largest on the boundary"}
+
+
+@dataclass(frozen=True)
+class Field:
+    """A column of values.csv."""
+
+    name: str
+    axes: tuple[int, ...]
+    kind: str  # unknown, report or error
+    family: str  # the name that all its modes share
+
+
+class FieldSolution(Solution):
+    """Call it with coordinates, as in `solution(x=0.5, t=times)`."""
+
+    def __init__(
+        self,
+        problem: Problem,
+        extent: Extent,
+        networks: list[Network],
+        summary: dict[str, Any],
+        history: list[dict[str, float]],
+    ) -> None:
+        super().__init__(problem, summary, history)
+        self.program, self.extent, self.networks = extent.program, extent, networks
+        self.coordinates = [coordinate.name for coordinate in self.program.coordinates]
+        self.readers = [Reader(extent, network) for network in networks]
+
+    @classmethod
+    def train(cls, problem: Problem, program: Program, session: Session, ranks: Any = None) -> FieldSolution:
+        return cls.of(problem, program, session, trainers.train(program, session, ranks))
+
+    @classmethod
+    def of(cls, problem: Problem, program: Program, session: Session, result: Result) -> FieldSolution:
+        extent = Extent(program, session.device)
+        with torch.no_grad():
+            summary = plain(summarise(extent, result, session.elapsed()))
+        return cls(problem, extent, result.networks, summary, result.history)
+
+    @classmethod
+    def restore(
+        cls,
+        problem: Problem,
+        program: Program,
+        arrays: Mapping[str, np.ndarray],
+        summary: dict[str, Any],
+        history: list[dict[str, float]],
+    ) -> FieldSolution:
+        modes: dict[int, dict[str, Tensor]] = {}
+        for key, array in arrays.items():
+            mode, name = key.split(".", 1)
+            modes.setdefault(int(mode), {})[name] = torch.tensor(array)
+        networks = [trainers.restore(program, modes[mode]) for mode in sorted(modes)]
+        return cls(problem, Extent(program), networks, summary, history)
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        return {
+            f"{mode}.{name}": array.detach().cpu().numpy()
+            for mode, network in enumerate(self.networks)
+            for name, array in network.arrays().items()
+        }
+
+    @property
+    def reports(self) -> dict[str, float | None]:
+        return self.summary["reports"]
+
+    @property
+    def unknowns(self) -> dict[str, float]:
+        return self.summary["unknowns"]
+
+    @property
+    def eigenvalues(self) -> list[float]:
+        return self.summary.get("eigenvalues", [])
+
+    def __call__(self, /, **coordinates: Any) -> Any:
+        """The unknown function at these points, or a dict of them if there are several."""
+        unknowns = [(index, unknown) for index, unknown in enumerate(self.program.unknowns) if unknown.axes]
+        query = self._query(coordinates, {axis for _, unknown in unknowns for axis in unknown.axes})
+        found = {}
+        with torch.set_grad_enabled(query.tracked):
+            for mode, reader in self._modes():
+                rows = reader.unknowns(query.points)
+                found |= {mode_name(each.name, each.part_of, mode): rows[index] for index, each in unknowns}
+        wholes = {
+            mode_name(each.part_of, "", mode) for _, each in unknowns if each.part_of for mode, _ in self._modes()
+        }
+        return query.answer(_joined(found, wholes))
+
+    def eval(self, expression: str, /, **coordinates: Any) -> Any:
+        """Any expression of the language. A vector's components, or the modes, come as a dict."""
+        reports = load_kernels(self.press.expression(expression))
+        query = self._query(coordinates, {axis for report in reports for axis in report.axes})
+        wholes = {report.name: report.name[:-3] if report.name.endswith(("_re", "_im")) else "" for report in reports}
+        found, complex_names = {}, set()
+        with torch.set_grad_enabled(query.tracked):
+            for mode, reader in self._modes(numbered=len(self.readers) > 1):
+                for report in reports:
+                    found[mode_name(report.name, wholes[report.name], mode)] = reader.report(report, query.points)
+                    complex_names.add(mode_name(wholes[report.name], "", mode))
+        return query.answer(_joined(found, complex_names))
+
+    def contains(self, /, **coordinates: Any) -> Any:
+        """Which of these points lie in the domain."""
+        query = Query(self.extent, coordinates, set(self.program.axes("space")))
+        return query.answer({"inside": self.extent.contains(query.points)})
+
+    def module(self) -> torch.nn.Module:
+        """The solution as a module from (points, coordinates) to (points, unknown functions)."""
+        from symnn.output.export import SolutionModule
+
+        return SolutionModule(self)
+
+    def export(self, path: str | PathLike[str], at: Columns | None = None, force: bool = False) -> None:
+        """Writes .vtu or .vtk for ParaView, .npz, .csv, or .pt2 for `torch.export.load`."""
+        from symnn.output.export import export
+
+        export(self, Path(path), at, force)
+
+    def sample(self, points: Tensor) -> dict[Field, np.ndarray]:
+        """Every unknown function, reported field and known error at the points; NaN outside the domain."""
+        program, found = self.program, {}
+        with torch.no_grad():
+            for mode, reader in self._modes():
+                for each, row in zip(program.unknowns, reader.unknowns(points), strict=True):
+                    if each.axes:
+                        found[Field(mode_name(each.name, each.part_of, mode), each.axes, "unknown", each.name)] = row
+                for report in program.reports:
+                    if report.axes:
+                        name = mode_name(report.name, "", mode if len(self.readers) > 1 else None)
+                        found[Field(name, report.axes, "report", report.name)] = reader.report(report, points)
+            for index, (gap, _) in gaps(program, self.readers[0].fenced, points).items():
+                if (each := program.unknowns[index]).axes:
+                    found[Field(f"{each.name}_error", each.axes, "error", f"{each.name}_error")] = gap
+        return {field: values.cpu().numpy() for field, values in found.items()}
+
+    def tables(self, at: Columns | None = None) -> dict[str, Columns]:
+        return {"values.csv": self.values(at)} if self.networks else {}
+
+    def values(self, at: Columns | None = None) -> dict[str, np.ndarray]:
+        """The columns of values.csv, at the points `at` or on the default grid."""
+        points = self.extent.default_grid() if at is None else self._query(at, set(range(len(self.coordinates)))).points
+        columns = dict(zip(self.coordinates, points.T.cpu().numpy(), strict=True))
+        for field, values in self.sample(points).items():
+            name = field.name
+            while name in columns:  # the file may have taken a name such as u_error for itself
+                name += "_"
+            columns[name] = values
+        return columns
+
+    def sections(self) -> list[Section]:
+        summary, spread = self.summary, self.summary["uncertainty"]
+        found = []
+        for group in ("unknowns", "reports"):
+            rows = [(name, number(value), small(spread.get(name))) for name, value in summary[group].items()]
+            found.append(Section(group.capitalize(), ("name", "value", "uncertainty"), rows))
+        modes = [(str(mode), number(value)) for mode, value in enumerate(self.eigenvalues, 1)]
+        errors = [
+            (title, small(summary["errors"][key]))
+            for key, title in _ERROR_NAMES.items()
+            if key in summary.get("errors", {})
+        ]
+        found += [Section("Eigenvalues", ("mode", "value"), modes), Section("True error", ("measure", "value"), errors)]
+        return [section for section in found if section.rows]
+
+    def picture(self) -> Picture | None:
+        from symnn.output.views import panels
+
+        found = panels(self) if self.networks else []
+        return Picture("symnn.output.plots", found) if found else None
+
+    def _modes(self, numbered: bool = True) -> Iterator[tuple[int | None, Reader]]:
+        if not self.readers:
+            raise refusal(f"the solve ended as `{self.status}` before it had any solution to evaluate")
+        for mode, reader in enumerate(self.readers):
+            yield (mode if numbered and self.program.spectrum is not None else None), reader
+
+    def _query(self, coordinates: Mapping[str, Any], needed: set[int]) -> Query:
+        query = Query(self.extent, coordinates, needed)
+        for row in (~self.extent.contains(query.points)).nonzero()[:1, 0]:
+            raise error(
+                None, outside(self.extent, query.points[row]), "`solution.contains` tells which points are inside"
+            )
+        return query
+
+
+def _joined(found: Mapping[str, Tensor], wholes: set[str]) -> dict[str, Tensor]:
+    """The real and imaginary parts of each of `wholes`, put back together."""
+    joined = {}
+    for name, values in found.items():
+        whole = name[:-3]
+        if whole in wholes and {f"{whole}_re", f"{whole}_im"} <= found.keys():
+            joined[whole] = torch.complex(found[f"{whole}_re"], found[f"{whole}_im"])
+        else:
+            joined[name] = values
+    return joined

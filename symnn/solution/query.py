@@ -1,0 +1,90 @@
+"""The points at which a user asks for values, from Python or from a CSV file."""
+
+from __future__ import annotations
+
+import unicodedata
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from symnn.diagnostics import did_you_mean, error, listing
+from symnn.program import Program
+from symnn.runtime.points import Extent
+from symnn.solution.problem import refusal
+from symnn.tables import read_table
+
+
+class Query:
+    """Coordinates given as numbers, arrays or tensors, broadcast together, and answers in the same form."""
+
+    def __init__(self, extent: Extent, coordinates: Mapping[str, Any], needed: set[int]) -> None:
+        names = [coordinate.name for coordinate in extent.program.coordinates]
+        # Python normalises the names of keyword arguments.
+        axes = {
+            spelling: axis
+            for axis, name in enumerate(names)
+            for spelling in (unicodedata.normalize("NFKC", name), name)
+        }
+        for name in coordinates.keys() - axes.keys():
+            raise error(None, f"`{name}` is no coordinate; there are {listing(names)}", did_you_mean(name, names))
+        if missing := sorted(needed - {axes[name] for name in coordinates}):
+            raise refusal(f"give a value for {listing(names[axis] for axis in missing)}")
+        tensors = [value for value in coordinates.values() if isinstance(value, Tensor)]
+        self.device = tensors[0].device if tensors else None
+        self.tracked = torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors)
+        try:
+            given = [v if isinstance(v, Tensor) else np.array(v, dtype=float) for v in coordinates.values()]
+            self.shape = np.broadcast_shapes(*(value.shape for value in given))
+        except (ValueError, TypeError) as cause:
+            raise refusal(f"the coordinates must be numbers, or arrays that broadcast together ({cause})") from None
+        columns = {
+            axes[name]: extent.tensor(v).expand(self.shape).ravel() for name, v in zip(coordinates, given, strict=True)
+        }
+        self.points = extent.place(columns, int(np.prod(self.shape)))
+
+    def answer(self, found: Mapping[str, Tensor]) -> Any:
+        shaped = {name: self._shaped(values.reshape(self.shape)) for name, values in found.items()}
+        return next(iter(shaped.values())) if len(shaped) == 1 else shaped
+
+    def _shaped(self, values: Tensor) -> Any:
+        if self.device is not None:
+            return values.to(self.device)
+        return values.cpu().numpy() if self.shape else values.item()
+
+
+def outside(extent: Extent, point: Tensor) -> str:
+    """Why a point is refused."""
+    pairs = list(zip(extent.program.coordinates, point.tolist(), strict=True))
+    for coordinate, value in pairs:
+        if not (coordinate.periodic or coordinate.lo <= value <= coordinate.hi):
+            return (
+                f"{coordinate.name} = {value:.10g} lies outside the range [{coordinate.lo:.10g}, {coordinate.hi:.10g}]"
+            )
+    return f"the point {', '.join(f'{c.name} = {value:.10g}' for c, value in pairs)} lies outside the domain"
+
+
+def read_points(path: Path, program: Any) -> dict[str, np.ndarray]:
+    """A column for each coordinate, every row within the domain. Other columns are ignored."""
+    if not isinstance(program, Program):
+        raise refusal("a decision model has no points to evaluate at; its results are in values.csv")
+    try:
+        table = read_table(path.read_text(encoding="utf-8-sig"), str(path))
+    except UnicodeDecodeError:
+        raise refusal(f"{path} is not UTF-8 text; save it as CSV UTF-8") from None
+    names = [coordinate.name for coordinate in program.coordinates]
+    taken = {*names, *(each.name for each in (*program.unknowns, *program.reports))}
+    columns = {}
+    for name in names:
+        index = table.find(name)
+        if index is None or table.header[index] in taken - {name}:  # a temperature T is not the time t
+            raise table.error(f"there is no column `{name}`; the header needs {listing(names)}")
+        columns[name] = table.numbers(index)
+    extent = Extent(program)
+    points = Query(extent, columns, set()).points
+    for row in (~extent.contains(points)).nonzero()[:1, 0].tolist():
+        raise table.error(outside(extent, points[row]), row)
+    return columns

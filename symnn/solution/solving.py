@@ -1,0 +1,158 @@
+"""Runs a solve: its device, its start, Ctrl-C and checkpoints. Also opens saved solutions."""
+
+from __future__ import annotations
+
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from symnn.diagnostics import InputError
+from symnn.loader import load_program
+from symnn.output import folder as store
+from symnn.output import saved
+from symnn.output.press import Press
+from symnn.program import Program
+from symnn.runtime import train as trainers
+from symnn.runtime.result import Network, Result, Session
+from symnn.solution.base import Solution
+from symnn.solution.fields import FieldSolution
+from symnn.solution.problem import Problem, refusal
+
+CHECKPOINT_SECONDS = 30.0
+
+
+def kind_of(program: Any) -> type[Solution]:
+    if isinstance(program, Program):
+        return FieldSolution
+    from symnn.solution.fuzzy import FuzzySolution
+
+    return FuzzySolution
+
+
+def find_device(name: str | torch.device) -> torch.device:
+    try:
+        device = torch.device(name)
+    except RuntimeError:
+        raise refusal(f"`{name}` is no device; use cpu, cuda or cuda:1") from None
+    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
+        cause = f"finds {torch.cuda.device_count()} GPUs" if torch.version.cuda else "was built without CUDA"
+        raise refusal(f"the device {device} is not available: torch {torch.__version__} {cause}; use cpu")
+    try:
+        torch.zeros(1, dtype=torch.float64, device=device).cpu()
+    except (RuntimeError, TypeError, AssertionError, ImportError):
+        raise refusal(f"the device {device} is missing or cannot compute in float64; use cpu or cuda") from None
+    return device
+
+
+def open_folder(folder: Path, latest: bool = False) -> Solution:
+    """The saved text is compiled afresh. The folder's model.py is for reading, and is never run."""
+    found = saved.read(folder, latest)
+    press = Press(found.request)
+    problem = press.problem()
+    program = load_program(problem.source, problem.data)
+    try:
+        solution = kind_of(program).restore(problem, program, found.arrays, found.summary, found.history)
+    except (LookupError, ValueError, TypeError, RuntimeError) as cause:
+        raise refusal(f"the weights in {folder} do not fit its problem ({cause!r}); solve it again") from None
+    solution.press = press
+    return solution
+
+
+def run(
+    problem: Problem,
+    program: Any,
+    device: torch.device,
+    start: Solution | None = None,
+    out: Path | None = None,
+    progress: Callable[[float, str], None] | None = None,
+    ranks: Any = None,
+) -> Solution:
+    """Trains until done or told to stop. With `out`, a long run leaves checkpoints there."""
+    session = Session(seconds=program.settings.seconds, device=device)
+    if start is not None:
+        session.start = _starting_network(program, start, device)
+    if progress is not None:
+        session.progress = progress
+    with _stopping(session):
+        if not isinstance(program, Program):
+            return kind_of(program).train(problem, program, session)
+        keeper = _Keeper(problem, program, session, out)
+        session.checkpoint = keeper.offer
+        try:
+            return FieldSolution.train(problem, program, session, ranks)
+        except BaseException:
+            with suppress(Exception):  # the first failure is the one to report
+                keeper.keep()
+            raise
+
+
+class _Keeper:
+    """Saves the best so far beside earlier results, which stay as they are until the run ends."""
+
+    def __init__(self, problem: Problem, program: Program, session: Session, out: Path | None) -> None:
+        self.problem, self.program, self.session, self.out = problem, program, session, out
+        self.best: Callable[[], Result] | None = None
+        self.due = time.perf_counter() + CHECKPOINT_SECONDS
+
+    def offer(self, best: Callable[[], Result]) -> None:
+        self.best = best
+        if time.perf_counter() >= self.due:
+            with suppress(OSError, InputError):  # the disk may have room again when the run ends
+                self.keep()
+            self.due = time.perf_counter() + CHECKPOINT_SECONDS
+
+    def keep(self) -> None:
+        if self.out is None or self.best is None:
+            return
+        result = replace(self.best(), status="checkpoint", message="This run had not ended. Go on with --from.")
+        if result.networks:
+            solution = FieldSolution.of(self.problem, self.program, self.session, result)
+            store.write(self.out / saved.CHECKPOINT, solution.essentials())
+
+
+@contextmanager
+def _stopping(session: Session) -> Iterator[None]:
+    """The first Ctrl-C or SIGTERM asks the trainer for its best so far; a second Ctrl-C does not wait."""
+
+    def stop(number: int, frame: Any) -> None:
+        if session.interrupted and number == signal.SIGINT:
+            raise KeyboardInterrupt
+        session.interrupted = True
+
+    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+    earlier = {number: signal.signal(number, stop) for number in numbers}
+    try:
+        yield
+    finally:
+        for number, handler in earlier.items():
+            signal.signal(number, signal.SIG_DFL if handler is None else handler)
+
+
+def _starting_network(program: Any, start: Solution, device: torch.device) -> Network:
+    if not isinstance(program, Program) or not isinstance(start, FieldSolution):
+        raise refusal("only a differential problem can start from a saved solution, and only from another's")
+    if not start.networks:
+        raise refusal(f"the saved run ended as `{start.status}` with no solution to start from")
+    for what, before, now in zip(
+        ("coordinates", "unknowns", "network"), _outline(start.program), _outline(program), strict=True
+    ):
+        if before != now:
+            raise refusal(
+                f"the saved solution cannot be the start: it has the {what} {before}, and this problem has {now}"
+            )
+    arrays = {name: array.detach().to(device, copy=True) for name, array in start.networks[0].arrays().items()}
+    return trainers.restore(start.program, arrays)
+
+
+def _outline(program: Program) -> tuple[str, str, str]:
+    names = [coordinate.name for coordinate in program.coordinates]
+    unknowns = [f"{each.name}({', '.join(names[axis] for axis in each.axes)})" for each in program.unknowns]
+    network = " + ".join(f"{kind}({', '.join(map(str, widths))})" for kind, widths in program.settings.network)
+    return ", ".join(names), ", ".join(unknowns), network or "default"
