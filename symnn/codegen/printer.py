@@ -21,7 +21,26 @@ from symnn.model.symbols import Symbols
 from symnn.model.trees import TABLE, postorder
 
 LONGEST = 90
-PLAIN = ["sin", "cos", "tan", "asin", "acos", "atan", "atan2", "sinh", "cosh", "tanh", "asinh", "acosh", "atanh", "exp", "log", "erf", "erfc", "floor"]
+PLAIN = [
+    "sin",
+    "cos",
+    "tan",
+    "asin",
+    "acos",
+    "atan",
+    "atan2",
+    "sinh",
+    "cosh",
+    "tanh",
+    "asinh",
+    "acosh",
+    "atanh",
+    "exp",
+    "log",
+    "erf",
+    "erfc",
+    "floor",
+]
 IN_TORCH = {**{name: name for name in PLAIN}, "Abs": "abs", "sign": "sign", "ceiling": "ceil", "polygamma": "polygamma"}
 IN_MATH = {**{name: name for name in PLAIN}, "Abs": "fabs", "gamma": "gamma"}
 CONNECTIVES = {sp.And: " & ", sp.Or: " | ", sp.Xor: " ^ "}
@@ -172,7 +191,7 @@ class _Block:
         for factor in factors:
             if factor.is_Rational:
                 sign, size = "-" if factor.p < 0 else "", abs(factor)
-                if _is_fraction(size) or (size.p == 1 and size.q < 10):
+                if _is_fraction(size) or (size.p == 1 and 1 < size.q < 10):
                     above += [_atom(sp.S(size.p))] * (size.p != 1)
                     below.append(_atom(sp.S(size.q)))
                 elif size != 1:

@@ -2,17 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from sympy import Basic, Expr, Symbol
+from sympy import Basic, Expr
 
 from symnn.diagnostics import Span
 from symnn.model.symbols import Region, Symbols
 from symnn.program import Coordinate, Jet, Settings, ShapeData, Spectrum
-
-Definitions = tuple[tuple[Symbol, Expr], ...]
 
 
 @dataclass(frozen=True)
@@ -90,7 +87,7 @@ class Problem:
     limits: tuple[Limit, ...] = ()
     spectrum: Spectrum | None = None
     names: dict[Basic, str] = field(default_factory=dict)  # the `let` name of an expression, for readable code
-    define: Callable[[Expr], Definitions] | None = None  # an expression's jets in the network's, by trial functions
+    variational: Any = None  # how the method was chosen, for `explain`
 
     def axes(self, role: str) -> tuple[int, ...]:
         return tuple(axis for axis, coordinate in enumerate(self.coordinates) if coordinate.role == role)

@@ -82,6 +82,7 @@ class Symbols:
     def __init__(self) -> None:
         self.coordinates: list[Symbol] = []
         self.space: tuple[int, ...] = ()  # the axes of space
+        self.first_parameter = 0  # the axis after those of space and time
         self.bounds: list[tuple[Expr, Expr]] = []
         self.outputs: list[tuple[str, tuple[int, ...]]] = []  # the name and axes of each real unknown
         self.constants: dict[Symbol, Expr] = {}  # each in terms of earlier ones
@@ -105,6 +106,12 @@ class Symbols:
     def constant(self, name: str, definition: Expr) -> Symbol:
         symbol = self.fresh(name)
         self.constants[symbol], self._values[symbol] = definition, self.value(definition)
+        return symbol
+
+    def literal(self, number: sp.Rational) -> Symbol:
+        """A constant that is named by its digits, which sympy will leave as it is."""
+        symbol = Symbol(f"{number.p / number.q!r}".removesuffix(".0"), real=True)
+        self.constants[symbol], self._values[symbol] = number, self.value(number)
         return symbol
 
     def symbol(self, probe: Probe, name: str, stem: str = "") -> Symbol:

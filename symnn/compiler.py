@@ -1,0 +1,128 @@
+"""From the text of a problem to the source of its `model.py`. Nothing here imports torch."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from symnn.codegen.module import generate, generate_reports
+from symnn.derive.describe import describe
+from symnn.derive.pipeline import derive, refuse_moved_conditions
+from symnn.diagnostics import Collector, Diagnostic, InputError, Source, error
+from symnn.model.build import build_problem
+from symnn.model.context import Context
+from symnn.model.definitions import Definitions, declare_definitions, with_overrides
+from symnn.model.expressions import Elaborator
+from symnn.model.outputs import reports
+from symnn.model.settings import read_settings
+from symnn.syntax import nodes
+from symnn.syntax.files import Files, read_text
+from symnn.syntax.parser import LARGEST_FILE, parse, parse_expression
+
+Options = Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Compiled:
+    source: str  # model.py
+    text: str
+    path: str
+    set: Options
+    train: Options
+    files: Mapping[str, str]  # the text of each CSV file that was read
+    data: Any  # the measurements, which stay out of model.py
+    warnings: tuple[Diagnostic, ...]
+    description: str
+    model: Any  # what the file says
+    derived: Any  # what the code was printed from
+    context: Context
+
+
+def compile_file(path: str | PathLike[str], set: Options | None = None, train: Options | None = None) -> Compiled:
+    return compile_text(read_text(Path(path), LARGEST_FILE), path, set, train)
+
+
+def compile_text(
+    text: str,
+    path: str | PathLike[str] = "problem.pde",
+    set: Options | None = None,
+    train: Options | None = None,
+    files: Mapping[str, str] | None = None,
+) -> Compiled:
+    """With `files`, the CSV files that the text names come from there, and nothing is read from disk."""
+    source, set, train = Source(str(path), text), dict(set or {}), dict(train or {})
+    statements = parse(source)
+    reader, found = Files(Path(path).parent, files), Collector()
+    context = Context(found, reader.table)
+    fuzzy = any(isinstance(statement, nodes.FUZZY_STATEMENTS) for statement in statements)
+    with found.catching(source.at(1)):
+        overridden, settings = with_overrides(statements, _options("--set", set)), _options("--train", train)
+        if fuzzy:
+            model, derived, code = _decision(context, overridden, settings, Path(path).name)
+            data, description = model.data, model.description
+        else:
+            model = build_problem(context, overridden, settings, source.at(1))
+            if set:
+                refuse_moved_conditions(model, lambda: _as_written(statements, reader, source))
+            derived = derive(model, found)
+            code, description = generate(derived, Path(path).name, set), describe(derived)
+            data = {"measurements": [{"points": each.points, "values": each.values} for each in derived.data]}
+    found.finish()
+    warnings = tuple(found.warnings)
+    return Compiled(
+        code, text, str(path), set, train, reader.texts, data, warnings, description, model, derived, context
+    )
+
+
+def compile_expression(compiled: Compiled, text: str) -> str:
+    """The source of a kernel for each component of an expression in the problem's names."""
+    context, found = compiled.context, Collector()
+    node = parse_expression(Source("<expression>", text))
+    if not context.coordinates:
+        raise error(node.span, "a fuzzy model has no expressions to evaluate")
+    context.work = 0
+    with found.catching(node.span):
+        value = Elaborator(context).value(node)
+        code = generate_reports(compiled.derived, list(reports(context, "value", value, node.span, {})))
+    found.finish()
+    return code
+
+
+def _options(flag: str, options: Options) -> dict[str, nodes.Node]:
+    return {name: parse_expression(Source(f"{flag} {name}", str(value))) for name, value in options.items()}
+
+
+def _as_written(statements: Sequence[nodes.Node], reader: Files, source: Source) -> Any:
+    """The problem without `--set`, if that is valid."""
+    try:
+        return build_problem(Context(Collector(), reader.table), statements, {}, source.at(1))
+    except InputError:
+        return None
+
+
+def _decision(
+    context: Context, statements: Sequence[nodes.Node], train: Mapping[str, nodes.Node], name: str
+) -> tuple[Any, Any, str]:
+    from symnn.codegen.fuzzy import generate_decision
+    from symnn.derive.fuzzy import derive_decision
+    from symnn.model.fuzzy import build_decision
+
+    own = [statement for statement in statements if isinstance(statement, nodes.FUZZY_STATEMENTS)]
+    for statement in statements:
+        shared = isinstance(statement, nodes.Definition) and statement.kind in ("param", "let")
+        if not shared and not isinstance(statement, (nodes.Setting, *nodes.FUZZY_STATEMENTS)):
+            message = (
+                f"this belongs to a differential problem, but line {own[0].span.line} makes the file a fuzzy model"
+            )
+            raise error(statement.span, message, "keep the two in separate files")
+    elaborator = Elaborator(context)
+    declare_definitions(context, statements)
+    Definitions(elaborator).settle(context.definitions)
+    settings, _ = read_settings(elaborator, statements, train, fuzzy=True)
+    context.found.finish()
+    model = build_decision(own, name, elaborator.number, context.read_table, settings, context.found)
+    derived = derive_decision(model)
+    return model, derived, generate_decision(model, derived)

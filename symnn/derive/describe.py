@@ -1,0 +1,90 @@
+"""What kind of problem a file holds, in a few lines."""
+
+from __future__ import annotations
+
+from symnn.derive.methods_table import is_tiled
+from symnn.diagnostics import listing
+from symnn.model.calculus import is_linear
+from symnn.model.problem import Problem
+
+ORDINALS = ("zeroth", "first", "second", "third", "fourth", "fifth", "sixth")
+
+
+def describe(problem: Problem) -> str:
+    stated = problem.variational.stated
+    rows = {
+        "unknowns": _unknowns(problem),
+        "domain": _domain(problem),
+        "conditions": _count(len({term.span for term in stated.of_kind("condition")}), "statement"),
+        "materials": _materials(problem),
+        "data": listing(f"{len(each.values):,} values of {each.name}" for each in problem.data),
+        "reports": listing(report.name for report in problem.reports),
+        "method": _method(problem),
+    }
+    return "\n".join([_kind(stated), *(f"  {label:11}{text}" for label, text in rows.items() if text)])
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'s' * (number != 1)}" if number else ""
+
+
+def _kind(problem: Problem) -> str:
+    symbols, equations = problem.symbols, problem.of_kind("equation")
+    held = frozenset([problem.spectrum.unknown] if problem.spectrum else ())
+    linear = all(is_linear(symbols, term.expr, held) for term in problem.of_kind("equation", "condition"))
+    probes = [probe for term in equations for probe in symbols.probes_in(term.expr).values()]
+    order = max((sum(getattr(probe, "orders", ())) for probe in probes), default=0)
+    kinds = {type(probe).__name__ for probe in probes}
+    if "Caputo" in kinds:
+        noun = "fractional differential equation"
+    elif kinds & {"LineIntegral", "SpaceIntegral"}:
+        noun = "integro-differential equation" if order else "integral equation"
+    else:
+        noun = "algebraic equation" if not order else "ODE" if symbols.first_parameter == 1 else "PDE"
+    noun = noun if len(equations) == 1 else f"system of {_count(len(equations), noun)}"
+    words = f"{'linear' if linear else 'nonlinear'} {noun}"
+    words += f" of {ORDINALS[order] if order < len(ORDINALS) else f'{order}th'} order" if order else ""
+    if not order and all(unknown.exact is not None for unknown in problem.unknowns) and kinds <= {"Jet"}:
+        words = "function to fit"
+    if problem.spectrum:
+        wanted = "lowest" if problem.spectrum.near is None else f"nearest {problem.spectrum.near:g}"
+        return f"An eigenvalue problem, for the {problem.spectrum.count} {wanted}: a {words}"
+    if problem.data:
+        return f"An inverse problem: a {words}, with data"
+    if problem.of_kind("energy"):
+        return f"A minimisation, whose Euler-Lagrange form is a {words}"
+    return f"A {words}{', in time' * bool(problem.axes('time'))}{', for a family' * bool(problem.axes('parameter'))}"
+
+
+def _unknowns(problem: Problem) -> str:
+    def spelled(name: str, axes: tuple[int, ...]) -> str:
+        names = [problem.coordinates[axis].name for axis in axes]
+        names = names if len(names) < 7 else [names[0], "...", names[-1]]
+        return f"{name}({', '.join(names)})" if names else name
+
+    each = (spelled(f"complex {one.part_of}" if one.part_of else one.name, one.axes) for one in problem.unknowns)
+    return listing(dict.fromkeys(each))
+
+
+def _domain(problem: Problem) -> str:
+    ranges = [
+        f"{each.name} in [{each.lo:g}, {each.hi:g}]"
+        + " (periodic)" * each.periodic
+        + ("", " (axisymmetric)", " (spherical)")[each.power]
+        for each in problem.coordinates
+    ]
+    return "a shape within " * bool(problem.shape) + listing(ranges)
+
+
+def _materials(problem: Problem) -> str:
+    planes = [f"{each.name} = {place:g}" for each in problem.coordinates for place in each.jumps]
+    places = planes + [_count(len(problem.materials), "outline")] * bool(problem.materials)
+    return f"the flux is continuous across {listing(places)}" if problem.of_kind("flux") else ""
+
+
+def _method(problem: Problem) -> str:
+    settings = problem.settings
+    network = " + ".join(f"{kind}({', '.join(map(str, sizes))})" for kind, sizes in settings.network)
+    if not network:
+        return "adaptive tiles" if is_tiled(problem) else "one network, grown as needed"
+    return f"{network}, {settings.loss} loss, {settings.boundary} conditions"

@@ -1,0 +1,80 @@
+"""The derivations, in their order."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+
+from sympy import Expr, S
+
+from symnn.derive.methods import choose_method, with_equations
+from symnn.diagnostics import Collector, error
+from symnn.model.calculus import is_linear, resolve
+from symnn.model.problem import Problem, Term
+from symnn.model.trees import partial, substitute
+from symnn.program import Caputo, Jet
+
+
+def derive(problem: Problem, found: Collector) -> Problem:
+    written = with_equations(problem)
+    problem = replace(written, terms=tuple(_resolved(written, term) for term in written.terms))
+    problem = _with_fit(_with_orders(problem))
+    found.finish()
+    return choose_method(problem, written.of_kind("equation"))
+
+
+def refuse_moved_conditions(problem: Problem, as_written: Callable[[], Problem | None]) -> None:
+    """`u(1) = 0` on [0, L] is a boundary condition only while L is 1."""
+
+    def inner_places(problem: Problem) -> dict[tuple[int, int], tuple[Term, float]]:
+        symbols, places = problem.symbols, {}
+        for term in problem.of_kind("condition"):
+            jets = symbols.jets_in(resolve(symbols, term.expr)).values()
+            own = [(axis, symbols.number(value)) for axis, value in term.where.fixed]
+            for axis, place in (*own, *(pair for jet in jets for pair in jet.at)):
+                if isinstance(place, float) and problem.coordinates[axis].lo < place < problem.coordinates[axis].hi:
+                    places[term.span.start, axis] = term, place
+        return places
+
+    if (now := inner_places(problem)) and (original := as_written()):
+        before = inner_places(original)
+        for (start, axis), (term, place) in now.items():
+            if (start, axis) not in before:
+                coordinate = problem.coordinates[axis]
+                message = (
+                    f"`--set` has moved this condition off the boundary: {coordinate.name} = {place:g} is now inside"
+                )
+                hint = "write its place with the same parameter as the range, as in `u(L)`"
+                raise error(term.span, f"{message} the range from {coordinate.lo:g} to {coordinate.hi:g}", hint)
+
+
+def _resolved(problem: Problem, term: Term) -> Term:
+    return replace(term, expr=resolve(problem.symbols, term.expr))
+
+
+def _with_orders(problem: Problem) -> Problem:
+    orders = [[0] * len(problem.coordinates) for _ in problem.unknowns]
+    for term in problem.of_kind("equation"):
+        for probe in problem.symbols.probes_in(term.expr).values():
+            if isinstance(probe, Jet):
+                orders[probe.unknown] = list(map(max, orders[probe.unknown], probe.orders))
+            elif isinstance(probe, Caputo):
+                orders[probe.unknown][probe.axis] = max(orders[probe.unknown][probe.axis], math.ceil(probe.order))
+    unknowns = (replace(unknown, orders=tuple(each)) for unknown, each in zip(problem.unknowns, orders, strict=True))
+    return replace(problem, unknowns=tuple(unknowns))
+
+
+def _with_fit(problem: Problem) -> Problem:
+    """`u = f(x)` says what the exact solution is."""
+    symbols, unknowns = problem.symbols, list(problem.unknowns)
+    for term in problem.of_kind("equation"):
+        held = [symbol for symbol in symbols.probes_in(term.expr) if symbols.unknowns_in(symbol)]
+        jet = symbols.probes[held[0]] if len(held) == 1 else None
+        if isinstance(jet, Jet) and held[0] == symbols.jet(jet.unknown) and unknowns[jet.unknown].exact is None:
+            slope: Expr = partial(term.expr, held[0])
+            if symbols.is_constant(slope) and slope != 0 and is_linear(symbols, term.expr):
+                unknowns[jet.unknown] = replace(
+                    unknowns[jet.unknown], exact=-substitute(term.expr, {held[0]: S.Zero}) / slope
+                )
+    return replace(problem, unknowns=tuple(unknowns))

@@ -1,0 +1,79 @@
+"""Runs a generated `model.py`, and turns its plain data into the records of `symnn.program`."""
+
+from __future__ import annotations
+
+import linecache
+import zlib
+from collections.abc import Mapping
+from typing import Any
+
+from symnn import program
+
+
+def load_program(source: str, data: Any = None) -> Any:
+    """A `Program`, or a fuzzy model's. `source` must come from the compiler, since it is run as Python."""
+    namespace = _run(source)
+    if "DECISION" in namespace and "PROGRAM" not in namespace:
+        from symnn.program_fuzzy import decision_program
+
+        return decision_program(namespace, data)
+    plain = namespace["PROGRAM"]
+    columns = zip(plain.get("data", ()), (data or {}).get("measurements", ()), strict=True)
+    return program.Program(
+        coordinates=tuple(program.Coordinate(**each) for each in plain["coordinates"]),
+        unknowns=tuple(program.Unknown(**_fields(each)) for each in plain["unknowns"]),
+        terms=tuple(program.Term(**_fields(each)) for each in plain.get("terms", ())),
+        settings=program.Settings(**plain.get("settings", {})),
+        shape=plain.get("shape"),
+        materials=plain.get("materials", ()),
+        reports=tuple(program.Report(**_fields(each)) for each in plain.get("reports", ())),
+        data=tuple(program.Measurements(**_fields(each), **arrays) for each, arrays in columns),
+        limits=tuple(program.Limit(**_fields(each)) for each in plain.get("limits", ())),
+        spectrum=program.Spectrum(**plain["spectrum"]) if "spectrum" in plain else None,
+    )
+
+
+def load_kernels(source: str) -> tuple[program.Report, ...]:
+    """The components of an expression from `compile_expression`."""
+    return tuple(program.Report(**_fields(each)) for each in _run(source)["REPORTS"])
+
+
+def _run(source: str) -> dict[str, Any]:
+    # Registered so that a traceback or torch.export can show the generated lines.
+    name = f"<model.py {zlib.crc32(source.encode()):08x}>"
+    linecache.cache[name] = (len(source), None, source.splitlines(keepends=True), name)
+    namespace: dict[str, Any] = {"__name__": "model"}
+    exec(compile(source, name, "exec"), namespace)
+    return namespace
+
+
+def _fields(plain: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: _READERS[key](value) if key in _READERS else value for key, value in plain.items()}
+
+
+def _kernel(plain: Mapping[str, Any]) -> program.Kernel:
+    return program.Kernel(**_fields(plain))
+
+
+def _probe(plain: tuple[Any, ...]) -> program.Probe:
+    kind, *rest = plain
+    if kind == "integral":
+        return program.SpaceIntegral(tuple((_kernel(kernel), program.Where(**where)) for kernel, where in rest[0]))
+    if kind in ("line integral", "extreme"):
+        rest[0] = _kernel(rest[0])
+    return _PROBES[kind](*rest)
+
+
+_PROBES: dict[str, Any] = {
+    "jet": program.Jet,
+    "normal": program.Normal,
+    "caputo": program.Caputo,
+    "line integral": program.LineIntegral,
+    "extreme": program.Extreme,
+}
+_READERS: dict[str, Any] = {
+    **dict.fromkeys(("kernel", "guess", "exact", "trial"), _kernel),
+    "probes": lambda probes: tuple(map(_probe, probes)),
+    "where": lambda where: program.Where(**where),
+    "against": _probe,
+}

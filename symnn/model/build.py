@@ -1,0 +1,82 @@
+"""Reads all the statements of a differential problem."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+from symnn.diagnostics import Span, error
+from symnn.model import declarations
+from symnn.model.context import Context
+from symnn.model.definitions import Definitions, declare_definitions
+from symnn.model.equations import energy_term, equation_terms
+from symnn.model.expressions import Elaborator
+from symnn.model.outputs import attach, read_data, read_report
+from symnn.model.problem import Measurements, Problem, Report, Term
+from symnn.model.settings import read_settings
+from symnn.syntax import nodes
+from symnn.syntax.nodes import Node
+
+
+def build_problem(context: Context, statements: Sequence[Node], train: Mapping[str, Node], top: Span) -> Problem:
+    """`top` is blamed for what the whole file lacks."""
+    found, elaborator = context.found, Elaborator(context)
+    extents = declarations.declare_coordinates(context, statements, top)
+    unknowns = declarations.declare_unknowns(context, statements, top)
+    declare_definitions(context, statements)
+    declarations.refuse_ambiguous_names(context, unknowns)
+    found.finish()
+    definitions = Definitions(elaborator)
+    definitions.settle(name for extent in extents for name in definitions.used_by(extent.region))
+    declarations.measure_domain(elaborator, extents, statements)
+    definitions.settle(context.definitions)
+
+    terms, reports, data, spectrum = list[Term](), dict[str, Report](), list[Measurements](), None
+    with found.catching():
+        spectrum = declarations.read_spectrum(elaborator, statements)
+    for statement in statements:
+        context.work = 0
+        with found.catching(statement.span):
+            match statement:
+                case nodes.Equation():
+                    terms += equation_terms(elaborator, statement)
+                case nodes.Minimize():
+                    terms.append(energy_term(elaborator, statement))
+                case nodes.Definition(kind="guess" | "exact" | "trial"):
+                    attach(elaborator, statement, unknowns)
+                case nodes.Report():
+                    _add_reports(context, reports, list(read_report(elaborator, statement)), statement.name.span)
+                case nodes.Data():
+                    data += read_data(elaborator, statement)
+    settings, spans = read_settings(elaborator, statements, train)
+    found.finish()
+    _refuse_mixed_energy(terms)
+    return Problem(
+        context.symbols,
+        tuple(context.coordinates),
+        tuple(unknowns),
+        tuple(terms),
+        settings,
+        spans,
+        context.shape,
+        reports=tuple(reports.values()),
+        data=tuple(data),
+        spectrum=spectrum,
+        names=context.hints,
+    )
+
+
+def _add_reports(context: Context, reports: dict[str, Report], more: Sequence[Report], span: Span) -> None:
+    columns = {*context.axes, *(name for name, _ in context.symbols.outputs)}
+    for report in more:
+        if report.name in reports:
+            raise error(span, f"`{report.name}` is already reported on line {reports[report.name].span.line}")
+        if report.axes and report.name in columns:
+            raise error(span, f"`{report.name}` is already a column of the results", "choose another name")
+        reports[report.name] = report
+
+
+def _refuse_mixed_energy(terms: Sequence[Term]) -> None:
+    energies = [term for term in terms if term.kind == "energy"]
+    if energies and (others := [term for term in terms if term.kind != "condition" and term is not energies[0]]):
+        message = f"`minimize` on line {energies[0].span.line} takes the place of equations, so this cannot be added"
+        raise error(others[0].span, message, "keep the one or the other")

@@ -1,0 +1,101 @@
+"""Where a test or a kink lies, when that is at a constant value of one coordinate."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from itertools import pairwise
+
+import sympy as sp
+from sympy import Basic, Expr, Symbol
+
+from symnn.model.symbols import Symbols
+from symnn.model.trees import partial, postorder, substitute
+from symnn.program import Coordinate
+
+SAME = 4e-10  # of a range: covers the slack in the tests for a shape
+SCAN = 400
+
+
+def gap(relation: Basic) -> Expr:
+    return relation.args[0] - relation.args[1]
+
+
+def sole_axis(symbols: Symbols, expr: Basic) -> int | None:
+    """The axis, if the expression depends on one coordinate and nothing else."""
+    variables = symbols.variables(expr)
+    found = [axis for axis, coordinate in enumerate(symbols.coordinates) if coordinate in variables]
+    return found[0] if len(variables) == len(found) == 1 else None
+
+
+def roots(symbols: Symbols, expr: Expr, axis: int, coordinate: Coordinate) -> list[float]:
+    """Where an expression of one coordinate changes sign strictly inside the range, to the last bit."""
+    symbol, lo, hi = symbols.coordinates[axis], coordinate.lo, coordinate.hi
+
+    def at(place: float) -> float:
+        return float(symbols.value(expr, {symbol: place}))
+
+    if line := affine(symbols, expr, symbol):
+        found = [symbols.number(-line[1] / line[0])]
+    else:
+        found = [lo + (hi - lo) * step / SCAN for step in range(SCAN + 1)]
+        samples = [(place, value) for place in found if (value := at(place)) != 0 and not math.isnan(value)]
+        found = [_bisect(at, a, b, low < 0) for (a, low), (b, high) in pairwise(samples) if (low < 0) != (high < 0)]
+    return [place for place in found if lo + SAME * (hi - lo) < place < hi - SAME * (hi - lo)]
+
+
+def _bisect(function: Callable[[float], float], a: float, b: float, rising: bool) -> float:
+    for _ in range(64):
+        middle = (a + b) / 2
+        if (value := function(middle)) == 0 or middle in (a, b):
+            break
+        a, b = (middle, b) if (value < 0) == rising else (a, middle)
+    short = float(f"{middle:.14g}")
+    return short if abs(short - middle) <= 2 * math.ulp(middle) else middle
+
+
+def affine(symbols: Symbols, expr: Expr, symbol: Symbol) -> tuple[Expr, Expr] | None:
+    """The constants a and b, if the expression is a*symbol + b."""
+    if degree(symbols, expr) != 1 or symbols.variables(expr) != {symbol}:
+        return None
+    slope = partial(expr, symbol)
+    return (slope, substitute(expr, {symbol: sp.S.Zero})) if symbols.value(slope) != 0 else None
+
+
+def degree(symbols: Symbols, root: Expr) -> float:
+    """A bound on the degree in the variables, or infinity if it is no polynomial."""
+    degrees: dict[Basic, float] = {}
+    for node in postorder(root):
+        below = [degrees[argument] for argument in node.args]
+        if symbols.is_constant(node) or node.is_Symbol:
+            degrees[node] = int(not symbols.is_constant(node))
+        elif node.is_Pow and node.exp.is_Integer and node.exp > 0:
+            degrees[node] = below[0] * int(node.exp)
+        else:
+            degrees[node] = max(below) if node.is_Add else sum(below) if node.is_Mul else math.inf
+    return degrees[root]
+
+
+def merged(places: list[float], coordinate: Coordinate) -> tuple[float, ...]:
+    """Sorted, with the most plainly written of any that are as good as equal."""
+    groups: list[list[float]] = []
+    for place in sorted(places):
+        if groups and place - groups[-1][0] <= 1e-3 * SAME * (coordinate.hi - coordinate.lo):
+            groups[-1].append(place)
+        else:
+            groups.append([place])
+    return tuple(min(group, key=lambda place: len(repr(place))) + 0.0 for group in groups)
+
+
+def thresholds(symbols: Symbols, test: Basic, axis: int, coordinate: Coordinate) -> list[float]:
+    """Where a comparison in a test that depends on this coordinate alone changes."""
+    gaps = (gap(node) for node in postorder(test) if isinstance(node, sp.Rel))
+    return [
+        place for each in gaps if sole_axis(symbols, each) == axis for place in roots(symbols, each, axis, coordinate)
+    ]
+
+
+def middles(symbols: Symbols, test: Basic, axis: int, coordinate: Coordinate) -> list[float]:
+    """One place in each stretch between a test's thresholds, off centre to miss any special point."""
+    ends = [coordinate.lo, *sorted(thresholds(symbols, test, axis, coordinate)), coordinate.hi]
+    return [a + 0.4377 * (b - a) for a, b in pairwise(ends) if b - a > 2 * SAME * (coordinate.hi - coordinate.lo)]

@@ -1,0 +1,56 @@
+"""Reads a problem's own text, and the CSV files that it names."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from symnn.diagnostics import Source, Span, error
+from symnn.syntax import nodes
+
+if TYPE_CHECKING:
+    from symnn.tables import Table
+
+LARGEST_TABLE = 500_000_000
+
+
+def read_text(path: Path, largest: int, span: Span | None = None) -> str:
+    """`span` is where the file is named, if it is named in another."""
+    top = Source(str(path), "").at(1)
+    try:
+        with path.open("rb") as file:
+            content = file.read(largest + 1)
+    except (OSError, ValueError) as failure:
+        hint = "paths are relative to the `.pde` file" if span else ""
+        raise error(span, f"cannot read {path}: {getattr(failure, 'strerror', failure)}", hint) from None
+    if len(content) > largest:
+        raise error(top, f"the file is larger than {largest // 10**6} MB")
+    try:
+        return content.decode("utf-8-sig")
+    except UnicodeDecodeError as failure:
+        before = Source(str(path), failure.object[: failure.start].decode("utf-8"))
+        raise error(
+            Span(before, len(before.text), len(before.text)), "this is not UTF-8 text", "save the file as UTF-8"
+        ) from None
+
+
+class Files:
+    """The tables that a problem names, from its folder or from the texts that were saved with it."""
+
+    def __init__(self, folder: Path, saved: Mapping[str, str] | None) -> None:
+        self.folder, self.saved = folder, saved
+        self.texts: dict[str, str] = {}
+
+    def table(self, name: nodes.String) -> Table:
+        from symnn.tables import read_table
+
+        path = self.folder / name.value
+        if name.value not in self.texts:
+            if self.saved is not None and name.value not in self.saved:
+                raise error(name.span, f"`{name.value}` was not saved with this problem")
+            saved = self.saved or {}
+            self.texts[name.value] = (
+                saved[name.value] if name.value in saved else read_text(path, LARGEST_TABLE, name.span)
+            )
+        return read_table(self.texts[name.value], str(path))
