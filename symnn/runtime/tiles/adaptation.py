@@ -68,7 +68,7 @@ def adapt(equations: Equations, landmarks: Landmarks, layout: Layout, weights: T
                 raise no_solution(fit)
             return fit
         if level <= target or waited > PATIENCE:
-            richer = Layout(layout.tiling, richer_degree(layout.degree, layout.dim), layout.device)
+            richer = _richer(layout, found, landmarks)
             rich = equations.fit_richer(richer, transfer(layout, fit.weights, richer), 0.01 * target)
             answer = equations.judge(fit, rich, found, Indicators(rich, target), tolerance)
             run.log(rich, f"estimate {answer.estimate:.1e}")
@@ -89,6 +89,13 @@ def _marked(found: Indicators) -> Array:
     worst = found.excess.max()
     echo = (0.03 if found.by_tails else 0.25) * worst * ~found.unresolved
     return found.excess > np.maximum(echo, min(0.5 * len(found.excess) ** -0.5, 0.5 * worst))
+
+
+def _richer(layout: Layout, found: Indicators, landmarks: Landmarks) -> Layout:
+    """More features everywhere, and finer tiles at a singularity, where features alone gain too little to tell."""
+    singular = found.rough & (found.excess > 0.1 * found.excess.max())
+    tiling = refine(layout.tiling, found, axes_to_split(layout.tiling, found) & singular[:, None], landmarks, 1)
+    return Layout(tiling or layout.tiling, richer_degree(layout.degree, layout.dim), layout.device)
 
 
 def _finer(layout: Layout, found: Indicators, landmarks: Landmarks) -> Layout:

@@ -59,7 +59,9 @@ def descend(run: Run, system: System, weights: Tensor, accuracy: float, limit: i
         if fresh:
             row_scales, cell_scales, factor = scales, local, system.factor(jacobian)
         step, size, iterations = _step(system, jacobian, factor, residuals, weights, cell_scales, accuracy)
+        change, before = jacobian.apply(step[None])[0], residuals
         length, residuals = _search(system, weights, step, size, residuals)
+        bent = (residuals - before - change).norm() > 0.1 * change.norm()
         weights = weights + length * step
         run.record(float(residuals @ residuals), len(weights))
         scales, balance = find_scales(system, weights, floor)
@@ -71,7 +73,8 @@ def descend(run: Run, system: System, weights: Tensor, accuracy: float, limit: i
         enough = max(accuracy, 0.03 * min(float(misfits.square().mean().sqrt()), 1e-3))
         if length == 0 or (unsettled <= enough and not lopsided):
             break
-        fresh = lopsided or size > 0.03 or iterations > 6
+        # The wider the blocks, the more iterations with an old factor cost less than a new one.
+        fresh = lopsided or (size > 0.03 and bool(bent)) or iterations > min(3 + system.layout.width / 25, 12)
     return Fit(system, weights, jacobian, factor, row_scales, scales, balance, misfits, unsettled)
 
 

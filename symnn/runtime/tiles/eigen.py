@@ -17,7 +17,7 @@ from symnn.runtime.tiles.descent import Fit
 from symnn.runtime.tiles.estimate import margin
 from symnn.runtime.tiles.failure import Failure
 from symnn.runtime.tiles.indicators import Indicators
-from symnn.runtime.tiles.network import Layout, TiledNetwork, with_degree
+from symnn.runtime.tiles.network import Layout, TiledNetwork, transfer
 from symnn.runtime.tiles.refinement import Landmarks
 from symnn.runtime.tiles.rewrites import with_number
 from symnn.runtime.tiles.run import Answer, Run
@@ -113,7 +113,7 @@ class Modes(Equations):
         if (values.imag.abs() > 1e3 * tolerance * size).any():
             raise Failure("complex_eigenvalue", "An eigenvalue that was asked for is not real, which is not supported.")
         # A repeated eigenvalue's modes are only fixed as a set, so each is compared with all that lie close.
-        known = measure.flat(with_degree(coarse.layout, self.coarse_modes, layout))
+        known = measure.flat(transfer(coarse.layout, self.coarse_modes, layout))
         gaps = []
         for value, scale, mode in zip(values, size, measure.flat(rich.weights), strict=True):
             distances = (earlier - value).abs()

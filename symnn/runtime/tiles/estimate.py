@@ -14,7 +14,7 @@ from symnn.runtime.evaluate import values
 from symnn.runtime.quadrature import Array, rule
 from symnn.runtime.tiles.descent import Fit
 from symnn.runtime.tiles.indicators import LEAST_MARGIN, Indicators
-from symnn.runtime.tiles.network import TiledNetwork, with_degree
+from symnn.runtime.tiles.network import TiledNetwork, transfer
 
 ROUND_OFF = 2e-15
 
@@ -59,8 +59,8 @@ class Gap:
 
 def compare(coarse: Fit, rich: Fit, before: Indicators, after: Indicators) -> Gap:
     layout, measure = rich.layout, rich.system.measure
-    difference = rich.weights - with_degree(coarse.layout, coarse.weights, layout)
-    judged = ~before.spared
+    difference = rich.weights - transfer(coarse.layout, coarse.weights, layout)
+    judged = ~after.spared
     volume = (layout.tiling.half / layout.domain.size).prod(1) * layout.tiling.cells.fill * 2**layout.dim
     gaps, sizes = (volume @ (judged * measure.squares(weights).cpu().numpy()) for weights in (difference, rich.weights))
     if any(unknown.trial for unknown in layout.program.unknowns):

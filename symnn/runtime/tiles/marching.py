@@ -1,32 +1,35 @@
-"""Solves an evolution problem slab by slab, and a second time with more features for the error estimate."""
+"""Solves an evolution problem slab by slab, and beside it a second time with more features for the estimate."""
 
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
-import torch
 from torch import Tensor
 
-from symnn.program import Caputo, Jet, Kernel, LineIntegral, Program, SpaceIntegral, Term
-from symnn.runtime.quadrature import Array, grid_boxes
+from symnn.program import Caputo, Jet, Kernel, LineIntegral, Program, SpaceIntegral
+from symnn.runtime.quadrature import grid_boxes
 from symnn.runtime.tiles.coarsening import coarsen
-from symnn.runtime.tiles.descent import Fit, descend
-from symnn.runtime.tiles.run import Answer, Run, State
+from symnn.runtime.tiles.descent import Fit
 from symnn.runtime.tiles.estimate import Gap, compare, richer_degree
 from symnn.runtime.tiles.failure import Failure
 from symnn.runtime.tiles.indicators import Indicators
-from symnn.runtime.tiles.network import Layout, TiledNetwork, transfer, transform, with_degree
+from symnn.runtime.tiles.network import Layout, transfer
 from symnn.runtime.tiles.refinement import FINEST, Landmarks, axes_to_split, better_degree, first_degree, refine
-from symnn.runtime.tiles.starts import starts
-from symnn.runtime.tiles.system import Incoming, System
-from symnn.runtime.tiles.tiling import Tiling, halve, join_tilings
-from symnn.runtime.tiles.verdicts import check_determined, stalled
+from symnn.runtime.tiles.run import Answer, Run
+from symnn.runtime.tiles.slabs import Track
+from symnn.runtime.tiles.starts import saved_state, starts
+from symnn.runtime.tiles.system import System
+from symnn.runtime.tiles.tiling import Tiling, halve
+from symnn.runtime.tiles.verdicts import check_determined, cannot_go_on, error_grows
 
 STRETCHES = 2.0 ** np.linspace(-2, 2, 33)
 OPENING = 1 / 8  # of the whole interval: the first slab tried
-FAINTEST = 1e-4  # of an unknown's peak so far: below it, slabs stop following a decay relatively
+SLAB_SHARE = 1 / 12  # of the tolerance, since the slabs' errors add up
+TIGHTEST = 1e-15
+MARCHES = 4
+ATTEMPTS = 60  # at one slab
+CRAWL = 60  # slabs that together gain under a thousandth of the time left, and are not lengthening
 
 
 def can_march(program: Program) -> bool:
@@ -50,144 +53,173 @@ def can_march(program: Program) -> bool:
     )
 
 
-class Track:
-    """One march: its slabs so far."""
-
-    def __init__(self, run: Run) -> None:
-        self.run, self.time = run, run.domain.dim
-        self.slabs: list[tuple[Layout, Tensor]] = []
-        self.peaks = self.expected = torch.zeros(len(run.program.unknowns), dtype=torch.float64, device=run.session.device)
-        self.later = tuple(term for term in run.program.terms if self.time not in dict(term.where.fixed))
-
-    def system(self, layout: Layout) -> System:
-        if not self.slabs:
-            return System(layout, self.run.program.terms)
-        last, weights = self.slabs[-1]
-        start, end = layout.tiling.lo[0, self.time], layout.tiling.hi[0, self.time]
-        old = Layout(last.tiling.during(start, end), last.degree, last.device)
-        matrices = torch.eye(last.degree + 1, dtype=torch.float64, device=last.device).repeat(1, last.dim, 1, 1)
-        derivatives = []
-        for order in range(max(1, *(unknown.orders[self.time] for unknown in last.program.unknowns))):
-            matrices[0, self.time] = 0
-            matrices[0, self.time, 0] = last.line.ends[0] @ last.line.derivative(order) / last.half[0, self.time] ** order
-            derivatives.append(transfer(old, transform(last, weights, matrices), layout))
-        return System(layout, self.later, Incoming(start, derivatives))
-
-    def floor(self) -> Tensor:
-        return torch.maximum(FAINTEST * self.peaks, self.expected)
-
-    def solve(self, system: System, weights: Tensor, accuracy: float) -> Fit:
-        return descend(self.run, system, weights, accuracy, 12, self.floor())
-
-    def accept(self, fit: Fit) -> None:
-        self.slabs.append((fit.layout, fit.weights))
-        self.peaks = fit.system.measure.norms(fit.weights).clamp(min=self.peaks)
-        self.expected = self.expected * (self.peaks < self.expected)
-
-    def state(self) -> State:
-        first, degree = self.slabs[0][0], max(layout.degree for layout, _ in self.slabs)
-        whole = Layout(join_tilings([layout.tiling for layout, _ in self.slabs]), degree, first.device)
-        return whole, torch.cat([with_degree(layout, weights, whole) for layout, weights in self.slabs])
-
-
 def march(run: Run, landmarks: Landmarks) -> None:
     """Marches again with tighter slabs until the estimate meets the tolerance."""
     spare = 1e-3 if len(run.domain.lo) == 1 else 1.0  # digits cost an ODE far less than a second march does
-    target, previous = spare * run.tolerance / 12, math.inf
-    while True:
-        estimate = March(run, landmarks, max(target, 1e-15), previous == math.inf).finish()
-        if estimate <= run.tolerance:
+    target, previous, lost_at = spare * SLAB_SHARE * run.tolerance, math.inf, -math.inf
+    for attempt in range(MARCHES):
+        current = March(run, landmarks, max(target, TIGHTEST), hopeful=attempt == 0)
+        if (estimate := current.finish()) <= run.tolerance:
             return
-        if target <= 1e-15 or (estimate > 0.5 * previous and estimate < 1e-3):
-            raise stalled(run.best.estimate, run.tolerance)
-        target, previous = target * float(np.clip(0.3 * spare**0.5 * run.tolerance / estimate, 1e-6, 0.3)), estimate
+        if target <= TIGHTEST or (0.5 * previous < estimate and current.lost_at <= lost_at):
+            break
+        target *= float(np.clip(0.3 * spare**0.5 * run.tolerance / estimate, 1e-3 * spare, 0.3))
+        previous, lost_at = estimate, current.lost_at + 0.02 * run.domain.size[current.time]
+    raise error_grows(run.best.estimate, run.tolerance, current.name, current.lost_at)
 
 
 class March:
+    """A `hopeful` march takes it that what a jump in the data spoils in the first instants dies out."""
+
     def __init__(self, run: Run, landmarks: Landmarks, target: float, hopeful: bool) -> None:
-        self.hopeful = hopeful
-        self.run, self.landmarks, self.target, self.time = run, landmarks, target, run.domain.dim
+        self.run, self.landmarks, self.target, self.hopeful = run, landmarks, target, hopeful
+        self.time, self.name = run.domain.dim, run.program.coordinates[run.domain.dim].name
         self.coarse, self.rich = Track(run), Track(run)
-        lines = [landmarks.grid(axis) for axis in range(len(run.domain.lo))]
-        self.stops, self.roots = lines[self.time], lines
-        self.tiling = Tiling(run.domain, *grid_boxes([*lines[: self.time], self.stops[:2], *lines[self.time + 1 :]]))
-        self.degree = first_degree(run.program, 12 * target)
-        self.now, self.length = self.stops[0], OPENING * run.domain.size[self.time]
+        self.lines = [landmarks.grid(axis) for axis in range(len(run.domain.lo))]
+        self.stops = self.lines[self.time]
+        first = [self.stops[:2] if axis == self.time else lines for axis, lines in enumerate(self.lines)]
+        self.tiling, self.degree = Tiling(run.domain, *grid_boxes(first)), first_degree(run.program, target / SLAB_SHARE)
+        self.now, self.opening = self.stops[0], OPENING * run.domain.size[self.time]
+        self.length = self.opening
+        self.ceiling = math.inf  # Gauss-Newton failed on a slab about this long
+        self.lost_at = math.inf  # when the error first passed the tolerance
+        self.times, self.heights = [self.now], [0.0]
+        self.gap: Gap | None = None
+        self.saved = saved_state(run)
 
     def finish(self) -> float:
-        run, gap = self.run, None
-        while self.now < self.stops[-1]:
-            fit, found = self._slab()
-            richer = Layout(fit.layout.tiling, richer_degree(fit.layout.degree, fit.layout.dim), fit.layout.device)
-            rich = self.rich.solve(self.rich.system(richer), with_degree(fit.layout, fit.weights, richer), 0.01 * self.target)
-            after = Indicators(rich, self.target, found.lasting)
-            if gap is None:
-                check_determined(fit, rich, after, math.inf)
-            own = compare(fit, rich, found, after)
-            gap = own if gap is None else gap + own
-            run.log(rich, f"   t {self.now:.4g} dt {self.length:.2e} gap {own.estimate(run.program, run.tolerance):.1e}")
-            self.coarse.accept(fit)
-            self.rich.accept(rich)
-            self.now = fit.layout.tiling.hi[0, self.time]
-            self._plan_next(fit, found)
-        estimate = gap.estimate(run.program, run.tolerance)
-        run.offer(Answer([self.rich.state()], estimate, True, self.coarse.state(), gap.notes(run.program, run.tolerance)))
-        return estimate
+        run, end = self.run, self.stops[-1]
+        try:
+            while self.now < end:
+                self._advance(*self._slab())
+                done = (self.now - self.stops[0]) / (end - self.stops[0])
+                run.session.progress(done, f"{self.name} = {self.now:.4g}, {len(self.tiling)} tiles")
+                run.offer_later(self._answer)
+        finally:
+            if self.gap:
+                run.offer(self._answer())
+        return self._estimate()
+
+    def _estimate(self) -> float:
+        assert self.gap
+        return self.gap.estimate(self.run.program, self.run.tolerance)
+
+    def _answer(self) -> Answer:
+        assert self.gap
+        notes, whole = self.gap.notes(self.run.program, self.run.tolerance), self.now >= self.stops[-1]
+        if not whole:
+            notes.append(f"Solved up to {self.name} = {self.now:.8g}, with an error of about {self._estimate():.0e}.")
+        return Answer([self.rich.state()], self._estimate() if whole else math.inf, whole, self.coarse.state(), notes)
+
+    def _advance(self, fit: Fit, found: Indicators) -> None:
+        run, layout = self.run, fit.layout
+        richer = Layout(layout.tiling, richer_degree(layout.degree, layout.dim), layout.device)
+        rich = self.rich.solve(self.rich.system(richer), transfer(layout, fit.weights, richer), 0.1 * self.target)
+        after = Indicators(rich, self.target, found.lasting)
+        if self.gap is None:
+            check_determined(fit, rich, after, math.inf)
+        own = compare(fit, rich, found, after)
+        self.gap = own if self.gap is None else self.gap + own
+        run.log(rich, f"   t {self.now:.4g} dt {self.length:.2e} gap {own.estimate(run.program, run.tolerance):.1e}")
+        self.coarse.accept(fit)
+        self.rich.accept(rich)
+        self.now = layout.tiling.hi[0, self.time]
+        self.lost_at = math.inf if self._estimate() <= run.tolerance else min(self.lost_at, self.now)
+        self.times.append(self.now)
+        self.heights.append(float(fit.system.measure.squares(fit.weights).max().sqrt()))
+        if len(self.times) > CRAWL:
+            early, middle, late = self.times[-CRAWL - 1 :: CRAWL // 2]
+            if late - early < 1e-3 * (self.stops[-1] - late) and late - middle < 2 * (middle - early):
+                raise self._stuck()
+        if self.heights[-1] > 1e140:
+            raise self._stuck()
+        self._plan_next(fit, found)
+
+    def _stuck(self) -> Failure:
+        return cannot_go_on(self.name, self.now, self.heights[1:])
 
     def _interval(self) -> tuple[float, float]:
         stop = self.stops[np.searchsorted(self.stops, self.now, side="right")]
-        self.epoch = self.stops[self.stops <= self.now].max()
         count = math.ceil((stop - self.now) / self.length - 0.05)
         self.length = (stop - self.now) / max(count, 1) if count < 4 else self.length
         return self.now, stop if count <= 1 else self.now + self.length
 
+    def _recalled(self) -> tuple[Layout, Tensor] | None:
+        """The saved solution's slab that starts now, if there is one."""
+        if not self.saved:
+            return None
+        whole, weights = self.saved
+        own = whole.tiling.lo[:, self.time] == self.now
+        if not own.any() or not (weights := weights[whole.tensor(own[whole.tiling.cells.tile])]).isfinite().all():
+            return None
+        return Layout(Tiling(whole.domain, whole.tiling.lo[own], whole.tiling.hi[own]), whole.degree, whole.device), weights
+
     def _slab(self) -> tuple[Fit, Indicators]:
         """Shortens and splits the next slab until every cell meets the target."""
-        fit = None
-        while True:
-            if self.length < FINEST * max(abs(self.now), 1e-30 * self.run.domain.size[self.time]):
-                raise Failure("blow_up", f"t = {self.now}")
-            layout = Layout(self.tiling.during(*self._interval()), self.degree, self.run.session.device)
-            system = self.coarse.system(layout)
-            if fit is not None:
-                weights = transfer(fit.layout, fit.weights, layout)
-            else:
-                weights = system.incoming.derivatives[0] if system.incoming else next(starts(self.run, layout))[1]
-            fit = self.coarse.solve(system, weights, 0.01 * self.target)
-            # What a jump in the data spoils in the first instants dies out. If not, a second march allows for it.
-            age = (self.now + self.length - self.epoch) / (OPENING * self.run.domain.size[self.time])
+        earlier, failure = self._recalled(), None
+        if earlier:
+            self.tiling, self.length = earlier[0].tiling, earlier[0].tiling.hi[0, self.time] - self.now
+        for _ in range(ATTEMPTS):
+            if self.length < FINEST * max(abs(self.now), 1e-30 * self.opening):
+                break
+            interval = self._interval()
+            layout = Layout(self.tiling.during(*interval), self.degree, self.run.session.device)
+            try:
+                fit = self._train(self.coarse.system(layout), earlier and transfer(*earlier, layout))
+            except Failure as error:
+                if error.status != "not_finite":
+                    raise
+                failure, self.length, earlier = error, self.length / 16, None
+                continue
+            age = (interval[1] - self.stops[self.stops <= self.now].max()) / self.opening
             found = Indicators(fit, self.target, min(age, 1.0) if self.hopeful else 1.0)
             self.run.log(fit, f"t {self.now:.4g} dt {self.length:.2e} excess {found.excess.max():.1e} unsettled {fit.unsettled:.1e}")
             if fit.unsettled > max(1e-3, found.misfits.max()):
-                self.length, fit = self.length / 4, None
+                self.ceiling, self.length, earlier = 0.6 * self.length, self.length / 3, None
                 continue
             if found.excess.max() <= 1:
                 return fit, found
             if self.hopeful and self.time and not self.coarse.slabs and fit.unsettled < 1e-3:
-                # A solution that grows from nothing is judged by where it is going, or the start would never end.
+                # A field that grows from nothing is judged by where it is going, or its start would never end.
                 self.coarse.expected = self.rich.expected = (fit.scales / 3).clamp(min=self.coarse.expected)
-            failing = found.excess > max(0.3, 0.01 * found.excess.max())
-            if self.time > 1 and (degree := better_degree(self.degree, layout.dim, found, failing)):
-                self.degree = degree
-                continue
-            axes = axes_to_split(layout.tiling, found) & failing[:, None]
-            late = axes[:, self.time] & (found.shares[:, self.time] >= 0.8 * found.shares.max(1))
-            axes[:, self.time] = False
-            if finer := refine(layout.tiling, found, axes, self.landmarks):
-                self.tiling = finer
-            if late.any() or not finer:
-                enough = (found.stretched(self.time, STRETCHES)[late & ~axes.any(1)] <= 0.3).all(0)
-                self.length *= min(STRETCHES[enough].max(initial=0.25), 0.7) if not found.rough[late].any() else 0.25
+            failure, earlier = None, (layout, fit.weights)
+            self._retry(layout, found)
+        if failure:
+            raise Failure(failure.status, f"At {self.name} = {self.now:.8g}, {failure.message}")
+        raise self._stuck()
+
+    def _train(self, system: System, weights: Tensor | None) -> Fit:
+        if weights is None and system.incoming:
+            weights = system.incoming.derivatives[0]
+        if weights is None:
+            tried = [start for _, start in starts(self.run, system.layout, resume=False)]
+            weights = next((start for start in tried if system.residuals(start).isfinite().all()), tried[0])
+        return self.coarse.solve(system, weights, 0.1 * self.target)
+
+    def _retry(self, layout: Layout, found: Indicators) -> None:
+        failing = found.excess > max(0.3, 0.01 * found.excess.max())
+        if self.time > 1 and (degree := better_degree(self.degree, layout.dim, found, failing)):
+            self.degree = degree
+            return
+        axes = axes_to_split(layout.tiling, found) & failing[:, None]
+        late = axes[:, self.time] & (found.shares[:, self.time] >= 0.8 * found.shares.max(1))
+        axes[:, self.time] = False
+        if finer := refine(layout.tiling, found, axes, self.landmarks):
+            self.tiling = finer
+        if found.rough[late].any():
+            self.length /= 4
+        elif late.any() or not finer:
+            enough = (found.stretched(self.time, STRETCHES)[late & ~axes.any(1)] <= 0.3).all(0)
+            self.length *= min(STRETCHES[enough].max(initial=0.25), 0.7)
 
     def _plan_next(self, fit: Fit, found: Indicators) -> None:
         """Lengthens the slab, splits cells that are close to failing, and merges those with digits to spare."""
         allowed = np.maximum(0.3, 1.5 * found.excess * (found.shares[:, self.time] < 0.4))[:, None]
-        self.length *= STRETCHES[(found.stretched(self.time, STRETCHES) <= allowed).all(0)].max(initial=0.5)
+        stretch = STRETCHES[(found.stretched(self.time, STRETCHES) <= allowed).all(0)].max(initial=0.5)
+        self.length, self.ceiling = min(stretch * self.length, self.ceiling), 1.3 * self.ceiling
         tiling = fit.layout.tiling
-        if fit.layout.dim == 1:
-            return
-        axes = axes_to_split(tiling, found) & ((found.excess > 0.3) & ~found.rough)[:, None]
-        axes[:, self.time] = False
-        split = np.zeros(tiling.lo.shape, dtype=bool)
-        np.logical_or.at(split, tiling.cells.tile, axes)
-        self.tiling = Tiling(tiling.domain, *halve(*coarsen(fit, found, self.roots, split, self.target)))
+        if fit.layout.dim > 1:
+            axes = axes_to_split(tiling, found) & ((found.excess > 0.3) & ~found.rough)[:, None]
+            axes[:, self.time] = False
+            merged = coarsen(fit, found, self.lines, tiling.by_tile(axes), self.target)
+            self.tiling = Tiling(tiling.domain, *halve(*merged))

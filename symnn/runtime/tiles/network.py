@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, reduce
 from itertools import accumulate, pairwise
+from typing import Any
 
 import numpy as np
 import torch
@@ -65,8 +66,17 @@ class TiledNetwork(torch.nn.Module):
         self.weights = torch.nn.Parameter(weights, requires_grad=False)
 
     def forward(self, points: Tensor) -> Tensor:
-        plain = (0,) * self.layout.dim
-        return self.jets(points, [(unknown, plain) for unknown in range(len(self.layout.features))]).T
+        """The outputs in tensor operations alone, so that they can be exported. `jets` is much quicker."""
+        layout, column = self.layout, points[:, None]
+        outside = ((column - layout.lo - layout.half).abs() - layout.half) / layout.tensor(layout.domain.size)
+        distances = outside.amax(2)
+        if len(layout.domain.regions) > 1:
+            inside = torch.stack([_holds(region, points[:, : layout.domain.dim]) for region in layout.domain.regions], 1)
+            distances = distances + (~inside[:, layout.tensor(layout.tiling.cells.region)])
+        cells = distances.argmin(1)
+        table, weights = layout.table(cells, column), self.weights[cells]
+        hidden = torch.cat([own.matrix(table, (0,) * layout.dim)[:, 0] for own in layout.features], 1)
+        return (hidden * weights) @ layout.owners
 
     def jets(self, points: Tensor, wanted: Sequence[tuple[int, Orders]]) -> Tensor:
         layout = self.layout
@@ -105,6 +115,18 @@ class TiledNetwork(torch.nn.Module):
         if weights.shape != (len(cells), layout.width) or cells.lo.shape != (len(cells), layout.dim):
             raise ValueError("the saved weights do not fit the problem's unknowns")
         return cls(layout, weights)
+
+
+def _holds(shape: Any, points: Tensor, formula: Any = None) -> Tensor:
+    """A shape's test for its inside, on tensors."""
+    formula = shape.formula if formula is None else formula
+    if isinstance(formula, int):
+        surface = shape.surfaces[formula]
+        offsets = points - points.new_tensor(surface.origin)
+        slopes = points.new_tensor(surface.linear) + (offsets @ points.new_tensor(surface.square) if surface.square else 0)
+        return (slopes * offsets).sum(1) + surface.constant < 0
+    parts = [_holds(shape, points, part) for part in formula[1:]]
+    return ~parts[0] if formula[0] == "not" else reduce(getattr(torch, f"logical_{formula[0]}"), parts)
 
 
 def with_degree(old: Layout, weights: Tensor, new: Layout) -> Tensor:

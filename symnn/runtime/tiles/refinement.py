@@ -91,19 +91,18 @@ def axes_to_split(tiling: Tiling, found: Indicators) -> Array:
     return (shares >= 0.4 * shares.max(1, keepdims=True)) & wide
 
 
-def refine(tiling: Tiling, found: Indicators, axes: Array, landmarks: Landmarks) -> Tiling | None:
+def refine(tiling: Tiling, found: Indicators, axes: Array, landmarks: Landmarks, further: int | None = None) -> Tiling | None:
     """Splits each cell along its marked axes, and goes on towards a corner where it is rough. None if nothing is marked."""
     marked = np.flatnonzero(axes.any(1))
     if not len(marked):
         return None
-    by_tile = np.zeros(tiling.lo.shape, dtype=bool)
-    np.logical_or.at(by_tile, tiling.cells.tile, axes)
+    by_tile = tiling.by_tile(axes)
     foci = []
     standing_out = found.excess > max(0.1 * found.excess.max(), 10 * np.quantile(found.excess, 0.4))
     for cell in marked[(found.rough & standing_out)[marked]]:
         tile = tiling.cells.tile[cell]
         if (point := landmarks.focus(tiling.lo[tile], tiling.hi[tile], by_tile[tile])) is not None:
-            foci.append((point, tiling.lo[tile], tiling.hi[tile], by_tile[tile], min(int(math.log2(max(found.excess[cell], 1)) / 2), 4)))
+            foci.append((point, tiling.lo[tile], tiling.hi[tile], by_tile[tile], further or min(int(math.log2(max(found.excess[cell], 1)) / 2), 4)))
     lo, hi = halve(tiling.lo, tiling.hi, by_tile)
     for level in range(max((levels for *_, levels in foci), default=0)):
         again = np.zeros(lo.shape, dtype=bool)

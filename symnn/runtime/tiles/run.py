@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import os
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from torch import Tensor
@@ -55,12 +56,20 @@ class Run:
 
     def offer(self, answer: Answer) -> None:
         """Keeps the best checked answer, or else the latest."""
-        if not self.best.checked or (answer.checked and answer.estimate <= self.best.estimate):
-            self.best = answer
-        self.session.checkpoint(lambda: self.result("unfinished", "This is a checkpoint of a run in progress."))
+        self.best = self._better(answer)
+        self.offer_later(lambda: answer)
 
-    def result(self, status: str, message: str = "") -> Result:
-        best, steps = self.best, len(self.history)
+    def offer_later(self, build: Callable[[], Answer]) -> None:
+        """Lets the caller save an answer that is too costly to build unless it is wanted."""
+        message = "This is a checkpoint of a run in progress."
+        self.session.checkpoint(lambda: self.result("unfinished", message, self._better(build())))
+
+    def _better(self, answer: Answer) -> Answer:
+        improves = not self.best.checked or (answer.checked and answer.estimate <= self.best.estimate)
+        return answer if improves else self.best
+
+    def result(self, status: str, message: str = "", best: Answer | None = None) -> Result:
+        best, steps = best or self.best, len(self.history)
         stride = 1 + steps // HISTORY_ROWS
         return Result(
             networks=[self._network(state) for state in best.states],

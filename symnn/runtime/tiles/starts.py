@@ -13,7 +13,7 @@ from symnn.runtime.evaluate import evaluate
 from symnn.runtime.integrals import jet_kernel
 from symnn.runtime.tiles.data_rows import add_data, data_size
 from symnn.runtime.tiles.factor import least_squares
-from symnn.runtime.tiles.network import Layout, TiledNetwork, with_degree
+from symnn.runtime.tiles.network import Layout, TiledNetwork, transfer
 from symnn.runtime.tiles.run import Run, State
 from symnn.runtime.tiles.sites import PatternSite, training_order
 from symnn.runtime.tiles.system import System
@@ -66,11 +66,11 @@ def lift(layout: Layout, terms: tuple[Term, ...]) -> Tensor:
     return least_squares(jacobian, system.factor(jacobian), -residuals[None], lambda *_: True)[0][0]
 
 
-def starts(run: Run, layout: Layout) -> Iterator[State]:
+def starts(run: Run, layout: Layout, resume: bool = True) -> Iterator[State]:
     """States to try in turn, likeliest first."""
     program, saved = run.program, run.session.start
-    if isinstance(saved, TiledNetwork) and not program.spectrum:
-        yield _resumed(layout, saved)
+    if resume and isinstance(saved, TiledNetwork):
+        yield _resumed(run, layout, saved)
     if all(part.kernel.linear for part in (*program.terms, *program.data)):
         yield layout, layout.zeros()
         return
@@ -85,18 +85,27 @@ def starts(run: Run, layout: Layout) -> Iterator[State]:
     yield layout, with_guesses(layout, constant(layout, torch.where(sizes > 0, sizes, 1.0)))
 
 
-def _resumed(first: Layout, saved: TiledNetwork) -> State:
-    """A saved solution, on its own tiles if the domain and its grid lines are the same."""
-    old, new = saved.layout, first.domain.program
-    if (old.program.coordinates, old.program.shape, old.program.materials) == (new.coordinates, new.shape, new.materials):
-        layout = Layout(old.tiling.of(first.domain), first.degree, first.device)
-        own = Layout(old.tiling, first.degree, first.device)
-        weights = with_degree(old, saved.weights.to(first.device), own).nan_to_num(0)
-        return layout, torch.nn.functional.pad(weights, (0, layout.width - own.width))
-    lo, size = first.tensor(first.domain.lo), first.tensor(first.domain.size)
+def saved_state(run: Run) -> State | None:
+    """The solution to go on from, on its own tiles, if the domain and its grid lines are the same."""
+    saved, new = run.session.start, run.program
+    if not isinstance(saved, TiledNetwork):
+        return None
+    old = saved.layout.program
+    if (old.coordinates, old.shape, old.materials) != (new.coordinates, new.shape, new.materials):
+        return None
+    layout = Layout(saved.layout.tiling.of(run.domain), saved.layout.degree, run.session.device)
+    return layout, torch.nn.functional.pad(saved.weights.to(layout.device), (0, layout.width - saved.layout.width))
+
+
+def _resumed(run: Run, first: Layout, saved: TiledNetwork) -> State:
+    if state := saved_state(run):
+        layout = Layout(state[0].tiling, first.degree, first.device)
+        return layout, transfer(*state, layout).nan_to_num(0)
+    old, lo, size = saved.layout, first.tensor(first.domain.lo), first.tensor(first.domain.size)
 
     def stretched(points: Tensor) -> Tensor:
-        found = saved((old.tensor(old.domain.lo) + ((points - lo) / size).to(old.device) * old.tensor(old.domain.size))).T
+        moved = old.tensor(old.domain.lo) + ((points - lo) / size).to(old.device) * old.tensor(old.domain.size)
+        found = saved.jets(moved, [(unknown, (0,) * old.dim) for unknown in range(len(old.columns))])
         return torch.nn.functional.pad(found.to(first.device), (0, 0, 0, len(first.columns) - len(found)))
 
     return first, project(first, stretched)

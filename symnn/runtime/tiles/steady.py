@@ -2,22 +2,28 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import suppress
+
 from symnn.runtime.tiles.adaptation import Equations, adapt
+from symnn.runtime.tiles.descent import descend
 from symnn.runtime.tiles.failure import Failure
 from symnn.runtime.tiles.network import Layout
 from symnn.runtime.tiles.refinement import Landmarks
 from symnn.runtime.tiles.rewrites import with_load
 from symnn.runtime.tiles.run import Run, State
 from symnn.runtime.tiles.starts import starts
+from symnn.runtime.tiles.system import System
 
 START_MATTERS = ("no_solution", "not_finite", "stalled")
-ON_THE_WAY = 1e-3  # the tolerance at partial loads
+QUICK_STEPS = 12
+ON_THE_WAY = 1e-2  # the tolerance at partial loads
 SHORTEST_LOAD_STEP = 1 / 128
 
 
 def solve_steady(run: Run, landmarks: Landmarks, first: Layout) -> None:
     equations, failures = Equations(run, run.program.terms), []
-    for state in starts(run, first):
+    for state in _promising(run, first):
         try:
             adapt(equations, landmarks, *state, run.tolerance)
             return
@@ -33,6 +39,23 @@ def solve_steady(run: Run, landmarks: Landmarks, first: Layout) -> None:
             raise
         raise min(failures, key=lambda earlier: earlier.status == "not_finite") from None
     adapt(equations, landmarks, *state, run.tolerance)
+
+
+def _promising(run: Run, first: Layout) -> Iterator[State]:
+    """The starts in turn, except that those from which Gauss-Newton wanders come last, the best fitted first."""
+    wandering = []
+    for layout, weights in starts(run, first):
+        system = System(layout, run.program.terms)
+        if not system.linear:
+            with suppress(Failure):  # it comes again in the solve proper, which knows what to do with it
+                fit = descend(run, system, weights, 1e-3, QUICK_STEPS)
+                weights = fit.weights
+                if fit.unsettled > 1e-3:
+                    wandering.append((float(fit.misfits.norm()), layout, weights))
+                    continue
+        yield layout, weights
+    for _, layout, weights in sorted(wandering, key=lambda start: start[0]):
+        yield layout, weights
 
 
 def _raise_load(run: Run, landmarks: Landmarks, layout: Layout) -> State:

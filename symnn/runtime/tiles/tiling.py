@@ -56,6 +56,12 @@ class Tiling:
         """The same cells for another program on the same domain."""
         return self if domain is self.domain else Tiling(domain, self.lo, self.hi, self.cells)
 
+    def by_tile(self, marks: Array) -> Array:
+        """Marks on cells as marks on their tiles."""
+        found = np.zeros(self.lo.shape, dtype=bool)
+        np.logical_or.at(found, self.cells.tile, marks)
+        return found
+
     def during(self, start: float, end: float) -> Tiling:
         """The same tiling of space over another interval of time."""
         time, cells = self.domain.dim, self.cells

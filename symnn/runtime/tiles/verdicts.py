@@ -49,3 +49,24 @@ def stalled(estimate: float, tolerance: float) -> Failure:
         f"Refinement stopped helping at an error of about {estimate:.0e}, above the tolerance of {tolerance:g}. "
         "The problem may be ill-posed or very sensitive, or its solution discontinuous.",
     )
+
+
+def error_grows(estimate: float, tolerance: float, time: str, since: float) -> Failure:
+    if estimate < 1e-9:
+        return stalled(estimate, tolerance)
+    return Failure(
+        "unstable",
+        f"The error passes the tolerance at {time} = {since:.4g}, and tighter steps do not help. The problem is "
+        "chaotic, unstable or ill-posed: shorten the interval, or check the signs of the highest derivatives.",
+    )
+
+
+def cannot_go_on(time: str, now: float, heights: list[float]) -> Failure:
+    """Why the slabs have shrunk to nothing, from the solution's greatest size on each."""
+    if len(heights) > 5 and heights[-1] > 100 * min(heights[-60:]) and heights[-1] >= max(heights[:-3]):
+        return Failure("blow_up", f"The solution blows up at {time} = {now:.8g}. End the interval before that.")
+    return Failure(
+        "unstable",
+        f"The solution cannot be followed past {time} = {now:.8g}. It may form a shock there, which needs a little "
+        "diffusion, or the problem is ill-posed: check the conditions and the signs of the highest derivatives.",
+    )
