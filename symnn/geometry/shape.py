@@ -176,18 +176,20 @@ class Shape:
     def outline(self, count: int = 200) -> list[np.ndarray]:
         """Lines to draw, with about `count` points on a circle.
 
-        In the plane they are closed loops with the shape on their left. A solid gives those of a few sections.
+        In the plane they are closed loops with the shape on their left. A solid gives those of even sections, and of
+        sections through the middle of each curved part, however small.
         """
         if self.dim == 2:
             return self._loops.polylines(count)
         if self.dim != 3:
             raise ValueError("only shapes in two and three dimensions have an outline to draw")
         lo, hi = self.bounds()
-        inset = np.linspace(1e-6, 1 - 1e-6, WIRES)
+        levels = lo + np.outer(np.linspace(1e-6, 1 - 1e-6, WIRES), hi - lo)
+        centres = [surface.origin for surface in self.surfaces.values() if surface.square]
         return [
             with_column(line, axis, value)
             for axis in range(3)
-            for value in (lo[axis] + (hi[axis] - lo[axis]) * inset).tolist()
+            for value in sorted({float(point[axis]) for point in (*levels, *centres)})
             for line in self.section_outline(axis, value, count)
         ]
 
