@@ -50,7 +50,7 @@ class Press:
 
     @cached_property
     def derivation(self) -> str:
-        from symnn.output.page import derivation
+        from symnn.output.typeset import derivation
 
         return derivation(self.compiled)
 

@@ -121,7 +121,7 @@ def _stencil(extent: Extent, free: list[int]) -> Tensor:
 
 
 def _on_outline(extent: Extent, centres: Tensor, widths: Tensor, like: Tensor) -> Tensor:
-    """`like`, with its space coordinates replaced by points of the outline in each box, where a stencil would miss it."""
+    """`like`, moved in space to points of the outline in each box, which a stencil would miss."""
     from symnn import geometry
 
     space = extent.space

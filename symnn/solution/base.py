@@ -81,7 +81,12 @@ class Solution(ABC):
         return Press(self.problem.request)
 
     def proof(self) -> Proof:
-        return Proof(self.summary, self.sections(), self.picture(), by_column(self.history, ("step", "loss", "error")))
+        return Proof(
+            self.summary,
+            self.sections(),
+            self.picture(),
+            by_column(self.history, ("step", "loss", "estimate", "error")),
+        )
 
     def essentials(self) -> dict[str, bytes]:
         """The files that are enough to open the solution again."""

@@ -133,11 +133,13 @@ class FieldSolution(Solution):
         query = Query(self.extent, coordinates, set(self.program.axes("space")))
         return query.answer({"inside": self.extent.contains(query.points)})
 
-    def module(self) -> torch.nn.Module:
+    def module(self) -> Any:
         """The solution as a module from (points, coordinates) to (points, unknown functions)."""
-        from symnn.output.export import SolutionModule
+        from symnn.output.portable import SolutionModule
 
-        return SolutionModule(self)
+        functions = [each for each in self.program.unknowns if each.axes]
+        names = [mode_name(each.name, each.part_of, mode) for mode, _ in self._modes() for each in functions]
+        return SolutionModule(self.extent, self.networks, names)
 
     def export(self, path: str | PathLike[str], at: Columns | None = None, force: bool = False) -> None:
         """Writes .vtu or .vtk for ParaView, .npz, .csv, or .pt2 for `torch.export.load`."""

@@ -1,0 +1,157 @@
+"""`symnn sweep`: one solve for each combination of values, on every core and on every rank."""
+
+from __future__ import annotations
+
+import itertools
+import math
+import re
+import sys
+from collections.abc import Mapping
+from dataclasses import fields, replace
+from pathlib import Path
+from typing import Any
+
+from symnn.cli import FAILED, describe, settle
+from symnn.cli.pool import share_out
+from symnn.cli.solve import Job, rank_and_size, train
+from symnn.cli.terminal import progress_bar, say, show
+from symnn.diagnostics import InputError, Source
+from symnn.output import folder, saved
+from symnn.output.display import SOLVED, Picture, Section, number, small
+from symnn.output.press import Press
+from symnn.output.spreadsheet import as_csv, by_column
+from symnn.program import Settings
+from symnn.solution.problem import refusal
+
+MOST_RUNS = 10_000
+MOST_SHOWN = 40
+FILES = ("sweep.csv", "sweep.png")
+COSTS = ("parameters", "steps", "seconds")
+
+Row = dict[str, Any]
+
+
+def sweep(job: Job, vary: Mapping[str, str], processes: int | None, as_json: bool) -> int:
+    rank, size = rank_and_size()
+    values = {name: _split(name, text) for name, text in vary.items()}
+    if (count := math.prod(map(len, values.values()))) > MOST_RUNS:
+        raise refusal(f"these values make {count:,} runs, and a sweep takes at most {MOST_RUNS:,}")
+    choices = [dict(zip(values, choice, strict=True)) for choice in itertools.product(*values.values())]
+    jobs = _jobs(job, choices)
+    folder.claim(job.out, FILES)
+    if "inputs.json" in folder.listing(job.out):
+        raise refusal(f"{job.out} holds a single solution; give the sweep its own folder with --out")
+    with progress_bar(Path(job.request.path).name, rank == 0) as progress:
+        outcomes = share_out(run_one, jobs, processes, progress, rank, size)
+    if rank:
+        return 0
+    rows = [_row(each.out.name, choice, outcome) for each, choice, outcome in zip(jobs, choices, outcomes, strict=True)]
+    if all("refusal" in outcome for outcome in outcomes):
+        raise outcomes[0]["refusal"]
+    varied = [_column(name) for name in values]
+    _write(job.out, rows, varied)
+    failures = [row for row in rows if row["status"] not in SOLVED]
+    if as_json:
+        sys.stdout.write(saved.as_json(rows).decode())
+        say(*_complaints(failures))
+    else:
+        title = f"{len(rows) - len(failures)} of {len(rows)} runs solved"
+        show(title, not failures, _complaints(failures), [_section(rows, varied)], f"Saved in {job.out}")
+    return FAILED if failures else 0
+
+
+def run_one(job: Job) -> Row:
+    """The summary of one run, which is saved without its pictures. A failure is a summary too."""
+    try:
+        solution, at = train(job, Press(job.request), quiet=True)
+        assert solution is not None
+        solution.save(job.out, at, pictures=False)
+    except InputError as failure:
+        return {"status": "refused", "message": str(failure).splitlines()[0], "refusal": failure}
+    except Exception as failure:
+        return {"status": "failed", "message": describe(failure).splitlines()[0]}
+    return solution.summary
+
+
+def _split(name: str, text: str) -> list[str]:
+    """At the commas outside brackets, so that `tanh(8, 8),tanh(16)` is two values."""
+    values, depth = [""], 0
+    for piece in re.split(r"([(),])", text):
+        depth += (piece == "(") - (piece == ")")
+        if piece == "," and depth == 0:
+            values.append("")
+        else:
+            values[-1] += piece
+    if not all(value.strip() for value in values):
+        raise refusal(f"--vary {name}={text} has an empty value")
+    return [value.strip() for value in values]
+
+
+def _jobs(job: Job, choices: list[dict[str, str]]) -> list[Job]:
+    """A name that the file declares is a parameter, even if a setting has it too; `train.rate` is the setting."""
+    from symnn.syntax.files import read_text
+    from symnn.syntax.nodes import Definition
+    from symnn.syntax.parser import LARGEST_FILE, parse
+
+    request = replace(job.request, text=read_text(Path(job.request.path), LARGEST_FILE))  # one text for all the runs
+    statements = parse(Source(request.path, request.text or ""))
+    declared = {each.name.name for each in statements if isinstance(each, Definition) and each.kind == "param"}
+    settle()
+    settings = {field.name for field in fields(Settings)} - declared
+    for name in choices[0]:
+        if name.removeprefix("train.") in (request.train if name not in declared else request.set):
+            raise refusal(f"`{name}` is both varied and fixed; leave out its --set or --train")
+    jobs = []
+    for index, choice in enumerate(choices, 1):
+        trained = {k.removeprefix("train."): v for k, v in choice.items() if k in settings or k.startswith("train.")}
+        given = {k: v for k, v in choice.items() if k not in settings and not k.startswith("train.")}
+        asked = replace(request, set={**request.set, **given}, train={**request.train, **trained})
+        jobs.append(replace(job, request=asked, out=job.out / f"run-{index:03d}"))
+    return jobs
+
+
+def _row(run: str, choice: dict[str, str], summary: Row) -> Row:
+    found: Row = {key: summary.get(key) for key in ("status", "error_estimate")}
+    for group in ("errors", "unknowns", "reports", "scores"):
+        found |= {f"{group}.{name}": value for name, value in summary.get(group, {}).items()}
+    found |= {f"eigenvalues.{mode}": value for mode, value in enumerate(summary.get("eigenvalues", ()), 1)}
+    found |= {"winner": summary["ranking"][0]} if summary.get("ranking") else {}
+    found |= {key: summary.get(key) for key in (*COSTS, "message")} | {"folder": run}
+    return {_column(name): value for name, value in choice.items()} | found
+
+
+def _column(varied: str) -> str:
+    """A varied name, set apart from a result that has the same one."""
+    return (
+        f"varied.{varied}" if varied in (*COSTS, "status", "error_estimate", "winner", "message", "folder") else varied
+    )
+
+
+def _write(out: Path, rows: list[Row], varied: list[str]) -> None:
+    from symnn.output.figures import png
+    from symnn.output.plot_sweep import sweep_panels
+
+    columns = by_column(rows)
+    last = (*COSTS, "folder", "message")
+    columns = {name: cells for name, cells in columns.items() if name not in last} | {n: columns[n] for n in last}
+    files = {"sweep.csv": as_csv(columns)}
+    try:
+        if panels := sweep_panels(columns, varied):
+            files["sweep.png"] = png(Picture("symnn.output.plots", panels))
+    finally:
+        folder.write(out, files)
+
+
+def _complaints(failures: list[Row]) -> list[str]:
+    return [f"{row['folder']} {row['status']}: {row['message'] or ''}" for row in failures[:10]]
+
+
+def _section(rows: list[Row], varied: list[str]) -> Section:
+    results = [name for name in by_column(rows) if name not in varied and ("." in name or name == "winner")]
+    names = [*varied, "status", "error_estimate", *[n for n in results if n[:7] != "errors." or n == "errors.max"][:4]]
+
+    def cell(name: str, value: Any) -> str:
+        return value if isinstance(value, str) else small(value) if name.startswith("error") else number(value, 10)
+
+    title = "Runs" if len(rows) <= MOST_SHOWN else f"The first {MOST_SHOWN} runs"
+    return Section(title, names, [[cell(name, row.get(name)) for name in names] for row in rows[:MOST_SHOWN]])
