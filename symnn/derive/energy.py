@@ -41,7 +41,7 @@ def potential(samples: Samples, form: Form, spans: dict[int, Span]) -> Expr:
         barred = {each for each, jet in symbols.jets_in(rest).items() if jet.unknown == unknown and any(jet.orders)}
         earlier = {each for each, jet in symbols.jets_in(rest).items() if jet.unknown < unknown}
         density += _primitive(samples, rest, symbols.jet(unknown), barred | earlier, span)
-    for unknown, span in spans.items():
+    for unknown in spans:
         if (rest := _unexplained(samples, form, density, unknown)) != 0:
             raise Unsymmetric(unknown, rest)
     return collected(samples, density)
@@ -55,7 +55,7 @@ class Unsymmetric(Exception):
 
 
 def has_minimum(samples: Samples, density: Expr, unknown: int) -> bool:
-    """Legendre's condition: convex in the unknown's highest derivatives. A nonlinear energy need only be so somewhere."""
+    """Legendre's condition: convex in the unknown's highest derivatives, or if nonlinear, convex somewhere."""
     symbols = samples.symbols
     own = [symbol for symbol, jet in symbols.jets_in(density).items() if jet.unknown == unknown]
     order = max((space_order(symbols, symbol) for symbol in own), default=0)

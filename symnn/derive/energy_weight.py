@@ -15,6 +15,7 @@ from symnn.model.symbols import Symbols
 from symnn.model.trees import call, partial
 
 MOST_COUPLED_AXES = 3
+LARGEST_LOGARITHM = 5
 
 
 def sign_of(samples: Samples, residual: Expr, unknown: int) -> Expr:
@@ -117,4 +118,7 @@ def _exponential(samples: Samples, logarithm: Expr) -> Expr | None:
         if samples.changes_sign(base):
             return None
         weight *= (base if next(samples.values(base)) > 0 else -base) ** power
+    rest = sp.Add(*(term for term in sp.Add.make_args(rest) if not samples.symbols.is_constant(term)))
+    if abs(peak := max(samples.values(rest + call(sp.log, weight)))) > LARGEST_LOGARITHM:
+        rest -= int(peak)  # keeps the energy near the equation's own size, beside a penalty and within float64
     return weight if rest == 0 else weight * call(sp.exp, rest)

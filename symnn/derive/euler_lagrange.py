@@ -86,7 +86,8 @@ def _integrands(symbols: Symbols, term: Term) -> Iterator[Term]:
 
 def _constraints(problem: Problem, conditions: list[Term]) -> tuple[list[Unknown], list[Term]]:
     """A Lagrange multiplier for each integral condition, and what it adds to the functional."""
-    symbols, multipliers, terms = problem.symbols, [], []
+    symbols, terms = problem.symbols, []
+    multipliers: list[Unknown] = []
     for term in conditions:
         integrals = [each for each, probe in symbols.probes_in(term.expr).items() if isinstance(probe, SpaceIntegral)]
         if integrals := [each for each in integrals if symbols.unknowns_in(each)]:
@@ -153,7 +154,8 @@ def _across_outline(symbols: Symbols, work: Form, piece: Piece) -> Form:
 
 
 def _boundary_variation(problem: Problem, samples: Samples, piece: Piece) -> Form:
-    symbols, extra = problem.symbols, {}
+    symbols = problem.symbols
+    extra: Form = {}
     for term in (term for term in piece.conditions if term.kind == "energy"):
         density = pinned(symbols, replace(term, expr=measure(problem) * term.expr))
         for test, part in _by_fields(problem, variation(samples, density)).items():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import sympy as sp
@@ -13,12 +14,13 @@ from symnn.derive.energy_weight import balance, sign_of, symmetrising_weight
 from symnn.derive.identities import Samples
 from symnn.derive.pieces import pieces
 from symnn.derive.polynomials import collected, terms_of
+from symnn.derive.substitution import Trials, applied
 from symnn.derive.weak import Form, by_parts, measure, paired, shown
 from symnn.derive.weak_boundary import boundary_work, by_side
-from symnn.diagnostics import Span, error
+from symnn.diagnostics import InputError, Span, error
 from symnn.model.calculus import free_axes, pin, resolve
 from symnn.model.problem import Problem, Term
-from symnn.model.symbols import Region
+from symnn.model.symbols import Region, Symbols
 from symnn.model.trees import partial
 from symnn.program import Jet
 
@@ -33,6 +35,31 @@ class Formulation:
     forms: tuple[tuple[Form, Region, Span], ...]
     natural: tuple[Term, ...]
     energies: tuple[Term, ...] = ()
+
+    def terms(self, symbols: Symbols, trials: Trials) -> Iterator[Term]:
+        """The energies, if any. A test function varies the trial function, so it goes by the network's jets."""
+        yield from self.energies
+        for form, where, span in () if self.energies else self.forms:
+            tests = {test: applied(symbols, trials, test) for test in form}
+            for symbol, jet in symbols.jets_in(sp.Tuple(*tests.values())).items():
+                expr = sp.Add(*(form[test] * partial(value, symbol) for test, value in tests.items()))
+                yield Term("weak", expr, span, where, jet)
+
+
+def formulate(problem: Problem, samples: Samples, written: Sequence[Term], loss: str) -> Formulation:
+    """The energy for `ritz`, or the weak form for `galerkin`."""
+    if loss == "ritz" and (energies := problem.of_kind("energy")):
+        if len(written) < len(problem.unknowns):
+            hint = "use `train loss = residual`, which finds its multiplier"
+            raise error(problem.unknowns[-1].span, "the Ritz loss cannot hold a constraint on an integral", hint)
+        return Formulation({}, (), tuple(term for term in problem.terms if term.natural), energies)
+    name, derive = ("an energy", ritz_formulation) if loss == "ritz" else ("a weak form", weak_formulation)
+    try:
+        return derive(problem, samples, list(written))
+    except InputError as caught:
+        (cause,) = caught.diagnostics
+        message = f"`loss = {loss}` needs {name}, but {cause.message}"
+        raise error(cause.span, message, cause.hint or "use `train loss = residual`") from None
 
 
 def weak_formulation(problem: Problem, samples: Samples, written: list[Term]) -> Formulation:

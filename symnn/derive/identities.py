@@ -4,18 +4,19 @@ from __future__ import annotations
 
 import random
 from collections.abc import Iterator, Mapping
-from functools import cached_property
-from typing import Any
+from functools import cache, cached_property
+from typing import TYPE_CHECKING, Any
 
 import mpmath
-import numpy as np
 import sympy as sp
 from sympy import Basic, Expr, S, Symbol
 
-from symnn.geometry import build, sample_inside
 from symnn.model.problem import Problem
 from symnn.model.symbols import exact
 from symnn.model.trees import STEPS, TABLE, call, partial, postorder, substitute
+
+if TYPE_CHECKING:
+    from symnn.geometry import Shape
 
 SAMPLES = 12
 SEARCH_SAMPLES = 96
@@ -30,16 +31,28 @@ class Samples:
 
     def __init__(self, problem: Problem) -> None:
         self.problem, self.symbols = problem, problem.symbols
+        self.largest = cache(self._largest)
 
     @cached_property
     def places(self) -> list[Point]:
-        lo, hi = np.array([(each.lo, each.hi) for each in self.problem.coordinates]).reshape(-1, 2).T
-        rng = np.random.default_rng(0)
-        points = lo + (hi - lo) * rng.random((SEARCH_SAMPLES, len(lo)))
-        points[SAMPLES - 1] = lo + (hi - lo) * 0.5003  # narrow bumps tend to sit in the middle
+        rng, ranges = random.Random(0), [(each.lo, each.hi) for each in self.problem.coordinates]
+        rows = [[rng.uniform(lo, hi) for lo, hi in ranges] for _ in range(SEARCH_SAMPLES)]
+        rows[SAMPLES - 1] = [lo + (hi - lo) * 0.5003 for lo, hi in ranges]  # narrow bumps tend to sit in the middle
         if self.problem.shape is not None:
-            points[:, list(self.symbols.space)] = sample_inside(build(self.problem.shape), SEARCH_SAMPLES, rng)
-        return [dict(zip(self.symbols.coordinates, row, strict=True)) for row in points.tolist()]
+            from numpy.random import default_rng
+
+            from symnn.geometry import sample_inside
+
+            inside = sample_inside(self.shape, SEARCH_SAMPLES, default_rng(0)).tolist()
+            rows = [space + row[len(space) :] for space, row in zip(inside, rows, strict=True)]
+        return [dict(zip(self.symbols.coordinates, row, strict=True)) for row in rows]
+
+    @cached_property
+    def shape(self) -> Shape:
+        from symnn.geometry import build  # numpy is slow to import, and a box does without it
+
+        assert self.problem.shape is not None
+        return build(self.problem.shape)
 
     def point(self, expr: Basic, index: int) -> Point:
         """Odd samples keep the unknowns positive, for roots and logarithms."""
@@ -66,7 +79,7 @@ class Samples:
                 defined = True
         return defined
 
-    def largest(self, expr: Expr) -> float:
+    def _largest(self, expr: Expr) -> float:
         return max((float(abs(value)) for value in self.values(expr) if mpmath.isfinite(value)), default=0.0)
 
     def without(self, expr: Expr, variables: set[Symbol] | frozenset[Symbol]) -> Expr | None:
@@ -123,7 +136,7 @@ class Samples:
         if self.problem.shape is None:
             return True
         place = [point[self.symbols.coordinates[axis]] for axis in self.symbols.space]
-        return bool(build(self.problem.shape).contains(np.array([place]))[0])
+        return bool(self.shape.contains(place))
 
     def _singular_arguments(self, node: Basic) -> list[Expr]:
         """Functions whose zeros are the poles and branch points of an operation."""

@@ -8,7 +8,7 @@ import sympy as sp
 from sympy import Expr, S
 
 from symnn.derive.identities import Samples
-from symnn.derive.methods_table import TILED_COORDINATES, is_tiled, kinds
+from symnn.derive.methods_table import derives_trial, is_tiled, kinds
 from symnn.derive.traces import axis_across
 from symnn.derive.trial import check_whole_orders, derive_trials, on_boundary, periodic_conditions
 from symnn.derive.trial_check import meets
@@ -31,7 +31,7 @@ def build_in(problem: Problem, samples: Samples) -> tuple[Problem, tuple[Term, .
     _check_own(problem, samples, own, wanted if asked != "penalty" else [])
     wanted = [term for term in wanted if not symbols.unknowns_in(term.expr) & own.keys()]
     trials, obstacle = own, None
-    if wanted and kinds(problem) != ["hat"] and (asked == "exact" or (asked is None and _exact_by_default(problem))):
+    if wanted and derives_trial(problem):
         try:
             trials = own | _derived(problem, samples, wanted, periodic)
         except InputError as caught:
@@ -40,20 +40,8 @@ def build_in(problem: Problem, samples: Samples) -> tuple[Problem, tuple[Term, .
                 raise error(obstacle.span, f"there is no trial function: {obstacle.message}", USE_PENALTY) from None
     terms = [*problem.terms, *(term for term in periodic if not tiled and symbols.unknowns_in(term.expr) & {*trials})]
     met = tuple(term for term in terms if trials and term.kind == "condition" and meets(problem, samples, trials, term))
-    exact = bool(trials) or (kinds(problem) == ["hat"] and problem.settings.penalty is None)
-    problem = replace(
-        problem,
-        unknowns=tuple(replace(unknown, trial=trials.get(index)) for index, unknown in enumerate(problem.unknowns)),
-        terms=tuple(term for term in terms if term not in met),
-        settings=replace(problem.settings, boundary=asked or ("exact" if exact else "penalty")),
-    )
-    return problem, met, obstacle
-
-
-def _exact_by_default(problem: Problem) -> bool:
-    """A factor would spoil the formula that `muntz` finds, and over many axes it is nearly zero everywhere."""
-    named = not is_tiled(problem) and len(problem.coordinates) <= TILED_COORDINATES
-    return named and problem.settings.penalty is None and "muntz" not in kinds(problem)
+    unknowns = tuple(replace(unknown, trial=trials.get(index)) for index, unknown in enumerate(problem.unknowns))
+    return replace(problem, unknowns=unknowns, terms=tuple(term for term in terms if term not in met)), met, obstacle
 
 
 def _derived(problem: Problem, samples: Samples, wanted: list[Term], periodic: list[Term]) -> dict[int, Expr]:

@@ -14,7 +14,7 @@ from symnn.model.problem import Problem
 TILED_COORDINATES = 4
 MOST_WEIGHTS = 1_000_000
 MOST_NEWTON_WEIGHTS = 3000
-MOST_NODES = 4000
+MOST_UNITS = 4000  # of a layer, whose output weights are found by a dense solve
 
 
 class Family(NamedTuple):
@@ -53,7 +53,7 @@ def with_defaults(problem: Problem) -> Problem:
     """A loss or an optimizer that tiles do not have brings a small named network with it."""
     settings = problem.settings
     if not settings.network and settings.loss == "galerkin":
-        settings = replace(settings, network=(("legendre", (max(4, 20 // len(problem.coordinates)),)),))
+        settings = replace(settings, network=(("legendre", (max(3, 24 - 4 * len(problem.coordinates)),)),))
     elif is_tiled(problem) and (settings.loss == "ritz" or settings.optimizer not in (None, "gauss_newton")):
         settings = replace(settings, network=(("tanh", (32,)),))
     problem = replace(problem, settings=settings)
@@ -63,13 +63,34 @@ def with_defaults(problem: Problem) -> Problem:
     return replace(problem, settings=replace(settings, loss=settings.loss or _default_loss(problem)))
 
 
+def derives_trial(problem: Problem) -> bool:
+    """By default not for `muntz`, whose formula a factor would spoil, nor over many axes, where it is nearly zero."""
+    settings = problem.settings
+    if settings.boundary is not None or kinds(problem) == ["hat"]:
+        return settings.boundary == "exact" and kinds(problem) != ["hat"]
+    named = bool(settings.network) and len(problem.coordinates) <= TILED_COORDINATES
+    return named and settings.penalty is None and "muntz" not in kinds(problem)
+
+
+def wants_trial(problem: Problem) -> bool:
+    return derives_trial(problem) or any(unknown.trial is not None for unknown in problem.unknowns)
+
+
+def with_boundary(problem: Problem) -> Problem:
+    """Notes how the conditions came to be held. `hat` holds them at its nodes, with no trial function."""
+    settings = problem.settings
+    nodal = kinds(problem) == ["hat"] and settings.penalty is None
+    exact = nodal or any(unknown.trial is not None for unknown in problem.unknowns)
+    return replace(problem, settings=replace(settings, boundary=settings.boundary or ("exact" if exact else "penalty")))
+
+
 def check_combination(problem: Problem) -> None:
     if faults := [fault for each in _faults(problem) for fault in each.diagnostics]:
         raise InputError(*faults)
 
 
 def _default_loss(problem: Problem) -> str:
-    if is_tiled(problem):
+    if not problem.settings.network:
         return "residual"
     if problem.of_kind("energy") and len(problem.of_kind("equation")) == len(problem.unknowns):
         return "ritz"
@@ -123,8 +144,10 @@ def _network_faults(problem: Problem, kind: str, widths: tuple[int, ...]) -> Ite
         yield error(place, f"`{kind}` cannot be part of a sum of networks")
     if any(len(unknown.axes) > 1 for unknown in problem.unknowns) and not family.several_inputs:
         yield error(place, f"`{kind}` is for unknowns of one coordinate")
-    if kind == "hat" and not 2 <= widths[0] <= MOST_NODES:
-        yield error(place, f"`hat` takes from 2 to {MOST_NODES} nodes")
+    if kind == "hat" and widths[0] < 2:
+        yield error(place, "`hat` needs at least 2 nodes")
+    if (units := _weights(len(axes), kind, widths) if kind == "legendre" else max(widths)) > MOST_UNITS:
+        yield error(place, f"a layer may have {MOST_UNITS:,} units, and this one has {units:,}")
     if kind == "muntz" and any(problem.coordinates[axis].lo < 0 for axis in axes):
         yield error(place, "`muntz` takes real powers of the coordinate, so its range cannot go below 0")
     if family.derivatives < math.inf and (order := _order_in_loss(problem)) > family.derivatives:
@@ -142,6 +165,8 @@ def _order_in_loss(problem: Problem) -> int:
 
 
 def _weights(inputs: int, kind: str, widths: tuple[int, ...]) -> int:
-    if kind in ("legendre", "hat", "muntz"):
-        return int(widths[0] ** inputs) * (2 if kind == "muntz" else 1)
+    if kind == "legendre":
+        return math.comb(widths[0] - 1 + inputs, inputs)
+    if kind in ("hat", "muntz"):
+        return widths[0] * (2 if kind == "muntz" else 1)
     return sum((before + 1) * after for before, after in zip((inputs, *widths), widths, strict=False)) + widths[-1]

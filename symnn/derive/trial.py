@@ -146,7 +146,8 @@ def _check_usable(problem: Problem, samples: Samples, trials: Mapping[int, Expr]
 
 
 def check_whole_orders(problem: Problem, unknown: int) -> None:
-    for expr, span in [(each.expr, each.span) for each in (*problem.terms, *problem.reports, *problem.data)]:
+    uses = [(each.expr, each.span) for each in problem.terms] + [(each.expr, each.span) for each in problem.reports]
+    for expr, span in uses + [(each.expr, each.span) for each in problem.data]:
         probes = problem.symbols.probes_in(expr, nested=True).values()
         if any(isinstance(probe, Caputo) and probe.unknown == unknown for probe in probes):
             raise error(span, "a fractional derivative has no product rule to take it through the factor")

@@ -22,7 +22,7 @@ TESTED_SAMPLES = 96
 
 
 def meets(problem: Problem, samples: Samples, trials: Mapping[int, Expr], term: Term) -> bool:
-    """Tested with the network at zero and at random, so that neither small data nor large data hide a miss."""
+    """Round-off is allowed for in the lift and in the rest apart, so that neither's size hides the other's miss."""
     symbols = problem.symbols
     probes = symbols.probes_in(term.expr).values()
     if not all(isinstance(probe, (Jet, Normal)) for probe in probes) or not symbols.unknowns_in(term.expr) & {*trials}:
@@ -31,16 +31,17 @@ def meets(problem: Problem, samples: Samples, trials: Mapping[int, Expr], term: 
     miss = applied(symbols, trials, condition)
     if miss == 0:
         return True
+    points = [{**samples.point(miss, index), **place} for index, place in enumerate(_places(problem, samples, term))]
+    if all(symbols.value(miss, point) == 0 for point in points):
+        return True
     network = dict.fromkeys(symbols.jets_in(sp.Tuple(miss, *trials.values())), S.Zero)
-    places = list(_places(problem, samples, term))
     lifts = {unknown: substitute(trial, network) for unknown, trial in trials.items()}
-    slopes = sp.Add(*(weight * partial(miss, jet) for weight, jet in enumerate(network, 1)))
-    factors = {unknown: trial - lifts[unknown] for unknown, trial in trials.items()}
-    for gap, parts in ((substitute(miss, network), lifts), (slopes, factors), (miss, trials)):
+    rests = {unknown: trial - lifts[unknown] for unknown, trial in trials.items()}
+    by_lift = substitute(miss, network)
+    for gap, parts in ((by_lift, lifts), (miss - by_lift, rests)):
         slack = (OUTLINE_ROUND_OFF if term.where.boundary else ROUND_OFF) * _size(problem, samples, condition, parts)
-        for index, place in enumerate(places):
-            if not abs(symbols.value(gap, {**samples.point(gap, index), **place})) <= slack:
-                return False
+        if not all(abs(symbols.value(gap, point)) <= slack for point in points):
+            return False
     return True
 
 

@@ -9,7 +9,7 @@ from sympy import Expr, S
 from symnn.derive.identities import Samples
 from symnn.derive.pieces import Piece, pieces
 from symnn.diagnostics import error
-from symnn.geometry import build, sample_inside, sample_outline
+from symnn.geometry import sample_inside, sample_outline
 from symnn.model.outline import surface_value
 from symnn.model.problem import Problem, Term
 from symnn.model.symbols import exact
@@ -37,8 +37,7 @@ class Outline:
     """A problem's shape, with the pieces of its outline under some conditions."""
 
     def __init__(self, problem: Problem, samples: Samples, terms: list[Term]) -> None:
-        assert problem.shape is not None
-        self.samples, self.symbols, self.shape = samples, problem.symbols, build(problem.shape)
+        self.samples, self.symbols, self.shape = samples, problem.symbols, samples.shape
         self.pieces = pieces(problem, terms)
         rng = np.random.default_rng(0)
         self.edge = sample_outline(self.shape, POINTS, rng)[0]
