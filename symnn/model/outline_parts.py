@@ -18,7 +18,7 @@ from sympy import Basic, Symbol
 from symnn.geometry import Shape, build
 from symnn.geometry.loops import Loops
 from symnn.geometry.panels import Accuracy
-from symnn.geometry.quadric import Quadric
+from symnn.geometry.quadric import NEAR, Quadric
 from symnn.geometry.region import Region, off_centre, stretches
 from symnn.geometry.sampling import outline_patches
 from symnn.geometry.surface import patches
@@ -28,7 +28,7 @@ from symnn.program import ShapeData
 ARC_SAMPLES = 64
 ROUGH = Accuracy(8, 1.0)
 RANDOM_SAMPLES = 4000
-MOST_CELLS = 64
+MOST_CELLS = 256
 NARROWEST = 1e-9  # of the domain's size: a narrower gap between two tests is the slack that they were given
 
 _JOINS: dict[Any, Any] = {
@@ -54,8 +54,8 @@ _CALLS: dict[Any, Any] = {
     sp.Abs: np.abs,
     sp.ceiling: np.ceil,
     sp.ITE: np.where,
-    sp.functions.elementary.piecewise.ExprCondPair: lambda value, test: (test, value),
-    sp.Piecewise: lambda *pairs: reduce(lambda rest, pair: np.where(*pair, rest), reversed(pairs), np.nan),
+    sp.functions.elementary.piecewise.ExprCondPair: lambda *pair: pair,
+    sp.Piecewise: lambda *pairs: np.select([test for _, test in pairs], [value for value, _ in pairs], np.nan),
 }
 
 
@@ -133,19 +133,19 @@ def _cells(shape: Shape, symbols: Sequence[Symbol], tests: Sequence[Basic]) -> l
             slope, rest = rest.as_independent(symbol, as_Add=False)
             if rest == symbol:
                 cuts[symbol].append(float(-constant / slope))
-    spans = [
-        list(stretches(lo, hi, cuts[symbol], NARROWEST * (hi - lo)))
-        for symbol, lo, hi in zip(symbols, whole.lo, whole.hi, strict=True)
-    ]
+    spans = []
+    for symbol, lo, hi, planes, gap in zip(symbols, *whole.box, shape.planes(), _gaps(shape), strict=True):
+        # A cut just beside a flat face would leave a sliver of its neighbours within the slack of its test.
+        spans.append(list(stretches(lo, hi, (_snapped(cut, planes, gap) for cut in cuts[symbol]), gap)))
     if math.prod(map(len, spans)) > MOST_CELLS:
         return [whole]
-    # A cut just beside a flat face would leave a sliver of its neighbours within the slack of its test.
-    planes = shape.planes()
-    spans = [
-        [tuple(_snapped(x, planes[axis], NARROWEST * (whole.hi[axis] - whole.lo[axis])) for x in span) for span in row]
-        for axis, row in enumerate(spans)
-    ]
     return [shape.region(*zip(*cell, strict=True)) for cell in product(*spans)]
+
+
+def _gaps(shape: Shape) -> list[float]:
+    """Along each axis, the narrowest part of the outline that counts."""
+    lo, hi = shape.bounds()
+    return np.maximum(NARROWEST * (hi - lo), NEAR * shape.tolerance).tolist()
 
 
 def _snapped(value: float, targets: Sequence[float], distance: float) -> float:
@@ -156,8 +156,8 @@ def _samples(shape: Shape, cells: list[Region]) -> Iterator[tuple[int, np.ndarra
     """A surface's number, points on it and their normals, and in the plane, the borders between those points."""
     if shape.dim == 2:
         borders = np.linspace(0, 1, ARC_SAMPLES + 1)
-        shortest = NARROWEST * math.dist(*shape.bounds())
-        for arc in (arc for cell in cells for arc in Loops(cell).arcs if arc.end - arc.start > shortest):
+        shortest = _gaps(shape)
+        for arc in (arc for cell in cells for arc in Loops(cell).arcs if arc.end - arc.start > shortest[arc.axis]):
             x = arc.start * (1 - borders) + arc.end * borders
             points = arc.points(off_centre(x[:-1], x[1:]))
             slopes = arc.facing * shape.surfaces[arc.number].gradients(points)

@@ -208,7 +208,8 @@ def draw(figure: Figure, drawing: Drawing) -> None:
     for loop in drawing.interfaces:
         plot(loop, ":", color="0.3", linewidth=0.9)
     plot(drawing.measured, "+", color="0.2", markersize=4, markeredgewidth=0.6)
-    legend, taken = [], []
+    legend = []
+    taken: list[tuple[float, ...]] = []
     for index, mark in enumerate(drawing.marks):
         colour = COLOURS[index % len(COLOURS)]
         plot(mark.edge, "o" if dim == 1 else "-", color=colour, linewidth=2.6 if dim == 2 else 1.0, markersize=7)
