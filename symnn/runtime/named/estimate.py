@@ -14,7 +14,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from symnn.program import Jet, Program, Settings, Where
+from symnn.program import Caputo, Jet, Program, Settings, Where
 from symnn.runtime.evaluate import values
 from symnn.runtime.named.blocks import Orders
 from symnn.runtime.named.network import NamedNetwork, Site
@@ -26,7 +26,7 @@ from symnn.runtime.train import MOST_TILED_COORDINATES
 
 MARGIN = 1.5
 ROUND_OFF = 1e-15
-POLYNOMIALS, HIGHEST_DEGREE = 350, 48
+POLYNOMIALS, HIGHEST_DEGREE, MONOMIALS = 350, 48, 14
 MOST_COLUMNS, ROWS_PER_COLUMN = 1200, 3
 MEASURING_POINTS = 4000
 RIDGE = 1e-12
@@ -123,7 +123,12 @@ def _enriched(network: NamedNetwork) -> NamedNetwork:
     """The same function, with polynomials of zero weight added."""
     dim = max(1, *(len(unknown.axes) for unknown in network.program.unknowns))
     below = max(2, *(n for n in range(1, HIGHEST_DEGREE) if math.comb(n - 1 + dim, dim) <= POLYNOMIALS))
-    richer = network.redesigned((*network.design, ("legendre", (below,))))
+    # Only a sum of powers keeps its fractional derivatives in closed form.
+    fractional = any(isinstance(probe, Caputo) for term in network.program.terms for probe in term.kernel.probes)
+    powers = fractional and all(kind == "muntz" for kind, _ in network.design)
+    richer = network.redesigned((*network.design, ("muntz", (MONOMIALS,)) if powers else ("legendre", (below,))))
+    for part in richer.parts:
+        richer.weights[part.inner] = torch.arange(part.block.inner, device=richer.centre.device)
     for unknown in range(len(network.scales)):
         for old, new in zip(network.parts_of(unknown), richer.parts_of(unknown), strict=False):
             richer.weights[new.outer], richer.weights[new.inner] = (
@@ -150,10 +155,10 @@ def _corrected(network: NamedNetwork, ruler: Ruler, random: np.random.Generator)
         return Estimate(math.inf), False
 
     # A second right-hand side of noise finds how much the problem can amplify a residual.
-    targets = torch.stack([-residual, residual.new_tensor(random.normal(size=len(residual)))], 1)
     lengths = matrix.norm(dim=0).clamp(min=1e-6 * float(matrix.norm(dim=0).max()) or 1.0)
-    ridge = torch.diag(RIDGE * lengths)
-    stacked = torch.cat([torch.cat([matrix, targets], 1), torch.cat([ridge, ridge[:, :2] * 0], 1)])
+    noise = residual.new_tensor(random.normal(size=len(residual) + len(columns)))
+    targets = torch.stack([torch.cat([-residual, 0 * lengths]), noise], 1)
+    stacked = torch.cat([torch.cat([matrix, torch.diag(RIDGE * lengths)]), targets], 1)
     triangle, size = torch.linalg.qr(stacked, mode="r")[1], len(columns)
     solved = torch.linalg.solve_triangular(triangle[:size, :size], triangle[:size, size:], upper=True)
     steps = weights.new_zeros(2, width)

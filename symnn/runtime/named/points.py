@@ -152,7 +152,8 @@ def _unit_points(dim: int, count: int, method: str, random: np.random.Generator)
     if method == "random" or dim == 0:
         return random.random((count, dim))
     if method == "sobol":
-        engine = torch.quasirandom.SobolEngine(dim, scramble=True, seed=int(random.integers(2**31)))
-        return engine.draw(count, dtype=torch.float64).numpy()
+        with torch.device("cpu"):
+            engine = torch.quasirandom.SobolEngine(dim, scramble=True, seed=int(random.integers(2**31)))
+            return engine.draw(count, dtype=torch.float64).numpy()
     side = max(2, round(count ** (1 / dim)))
     return np.indices((side,) * dim).reshape(dim, -1).T / (side - 1)

@@ -161,12 +161,12 @@ class Rows:
         if self.affine:
             offset, slopes = self.affine
             value = offset + (slopes * (probes - self.constants)).sum(0)
+        elif probes.requires_grad and self.kernel.hessian:  # autograd sees the generated derivatives, not the kernel
+            (value, slopes), change = self.call(probes.detach()), probes - probes.detach()
+            value = value + (slopes * change).sum(0)
+            slopes = slopes + (self.curvatures(probes.detach()) * change).sum(1)
         else:
-            value, slopes = self.call(probes.detach())
-            if probes.requires_grad:  # for exact Hessians: autograd sees the generated derivatives, not the kernel
-                change = probes - probes.detach()
-                value = value + (slopes * change).sum(0)
-                slopes = slopes + (self.curvatures(probes.detach()) * change).sum(1)
+            value, slopes = self.call(probes)
         return State(self, value, slopes, probes, passes, inner)
 
 
@@ -236,13 +236,14 @@ class State:
             pulls = torch.zeros_like(self.value).index_add(0, integral.repeats, slopes[integral.probe])
             state.add_gradient(state.slopes * (pulls[integral.owners] * integral.weights), vector)
 
-    def sizes(self, slopes: Tensor) -> Tensor:
-        """At each point, how large the kernel's terms would be if every output varied by its scale."""
+    def sizes(self, slopes: Tensor, unknown: int | None = None) -> Tensor:
+        """At each point, how large the kernel's terms would be if every output, or one, varied by its scale."""
         total = torch.zeros_like(self.value)
         for reading in self.rows.readings:
-            total += (slopes[reading.probes].abs() * reading.site.factors).sum(0)
+            if unknown in (None, reading.site.unknown):
+                total += (slopes[reading.probes].abs() * reading.site.factors).sum(0)
         for integral, state in zip(self.rows.integrals, self.inner, strict=True):
-            parts = state.sizes(state.slopes * integral.weights)
+            parts = state.sizes(state.slopes * integral.weights, unknown)
             totals = torch.zeros_like(total).index_add_(0, integral.owners, parts)
             total += slopes[integral.probe].abs() * totals[integral.repeats]
         return total

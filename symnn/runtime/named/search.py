@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from symnn.program import Jet
 from symnn.runtime.named.blocks import Shallow
 from symnn.runtime.named.monitor import Monitor
 from symnn.runtime.named.projection import Projected
@@ -20,8 +21,8 @@ SPREADS = (0.6, 1.2, 2.5, 0.4, 5.0, 1.0, 2.0, 10.0)
 ENTRANTS, HEAT_STEPS = 3, 12
 JUDGE_EVERY = 5
 WINDOW, LONGEST_RUN, LONGEST_ENERGY_RUN = 20, 1500, 100
-# Losses relative to that of the zero function: nothing more to gain, and good enough not to start again.
-FLOOR, GOOD = 1e-27, 1e-13
+# Losses relative to that of the zero function: nothing more to gain; not worth much more work; no need to restart.
+FLOOR, AMPLE, GOOD = 1e-27, 1e-19, 1e-13
 PATIENCE = 5  # rounds that gain little
 EFFORT = 1200  # steps of a small network, after which no round begins
 # A jump between two training points cannot be located, so a fit with a miss this large is excused a few points.
@@ -68,26 +69,21 @@ class Run:
 
     def finish(self) -> None:
         """Goes on until progress stops: the more digits there are, the more a window of steps must add."""
-        search = self.search
-        while (
-            self.alive
-            and not search.stopped
-            and len(self.losses) < (LONGEST_ENERGY_RUN if search.energy else LONGEST_RUN)
-        ):
-            self.advance(WINDOW)
-            if self.worse * JUDGE_EVERY > WINDOW and self.losses:
+        search, longest = self.search, LONGEST_ENERGY_RUN if self.search.energy else LONGEST_RUN
+        while self.alive and not search.stopped and len(self.losses) < longest and self.worse * JUDGE_EVERY <= WINDOW:
+            self.advance(WINDOW // 2)
+            if search.energy or len(self.losses) <= WINDOW:
+                continue
+            level = math.inf if search.monitor.tolerance else self.losses[-1] / search.unit
+            needed = 1.2 if level > GOOD else 2.0 if level > AMPLE else 4.0
+            if self.losses[-1 - WINDOW] < needed * self.losses[-1] or (level < AMPLE and search.spent() > EFFORT / 3):
                 return
-            if not search.energy and len(self.losses) > WINDOW:
-                level = self.losses[-1] / search.unit
-                needed = 1.2 if level > GOOD or search.monitor.tolerance else 2.0 if level > GOOD**1.4 else 4.0
-                if self.losses[-1 - WINDOW] < needed * self.losses[-1]:
-                    return
 
 
 class Search:
     def __init__(self, monitor: Monitor, starts: Starts, random: np.random.Generator) -> None:
         self.monitor, self.starts, self.random = monitor, starts, random
-        self.network, self.plan = monitor.network, monitor.plan
+        self.network, self.plan, self.first_step = monitor.network, monitor.plan, monitor.steps
         self.batch = self.plan.first_batch(self.network, random)
         self.finer = self.plan.finer(self.batch, random)
         self.loss, self.check = (self.plan.loss(self.network, batch) for batch in (self.batch, self.finer))
@@ -136,11 +132,18 @@ class Search:
     def _within(self, level: float) -> bool:
         return not self.energy and self.best <= level * self.unit
 
-    def run(self, saved: Tensor | None) -> None:
+    def spent(self) -> float:
+        """The work so far, in steps of the smallest network. It is counted, not timed, so that runs repeat."""
         size, points = self.network.size, sum(map(len, self.batch.samples.values()))
-        cost = 1 + points * size * (1 + size / 200) / 4e4  # of a step, beside that of the smallest network
+        passes = max(
+            len({(jet.unknown, jet.at) for jet in term.kernel.probes if isinstance(jet, Jet)})
+            for term in self.plan.terms
+        )
+        return (self.monitor.steps - self.first_step) * (1 + points * size * (passes + size / 200) / 4e4)
+
+    def run(self, saved: Tensor | None) -> None:
         layered = any(isinstance(part.block, Shallow) for part in self.network.parts)
-        idle, first = 0, self.monitor.steps
+        idle = 0
         for number in itertools.count():
             before = self.best
             if number == 0 and saved is not None:
@@ -151,7 +154,7 @@ class Search:
             idle = 0 if self.best < before / 2 and not self.energy else idle + 1
             if self.stopped or idle >= PATIENCE or self._within(FLOOR) or self.monitor.satisfied(now=True):
                 return
-            enough = self.energy or self._within(GOOD if layered else FLOOR)
-            tired = (self.monitor.steps - first) * cost > EFFORT
+            enough = self.energy or self.plan.program.data or self._within(GOOD if layered else FLOOR)
+            tired = self.spent() > EFFORT
             if self.monitor.tolerance is None and math.isfinite(self.best) and (enough or tired):
                 return

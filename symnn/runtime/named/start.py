@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from symnn.program import Jet, Kernel, Where
@@ -13,7 +12,7 @@ from symnn.runtime.evaluate import evaluate, values
 from symnn.runtime.integrals import jet_kernel
 from symnn.runtime.named.losses import ResidualLoss, Squared
 from symnn.runtime.named.network import NamedNetwork
-from symnn.runtime.named.plan import Plan
+from symnn.runtime.named.plan import Batch, Plan
 from symnn.runtime.named.projection import Projected
 from symnn.runtime.optimizers import Team
 
@@ -54,29 +53,39 @@ class Starts:
         loss = ResidualLoss(network, Team(), squared)
         return Projected(loss, weights).project(weights)
 
-    def scale(self, network: NamedNetwork, weights: Tensor) -> None:
-        """Sets the network's scales from the guesses and from rough solves, and balances the plan for them."""
+    def scale(self, network: NamedNetwork, drawn: Tensor) -> None:
+        """Sets the network's scales from guesses, coefficients and rough solves, and balances the plan for them."""
         for index, target in self.targets.items():
             network.scales[index] = _size(target) or 1.0
         batch = self.plan.draw(len(self.sample), "random", np.random.default_rng(0))
-        weights = self.fitted(network, weights)
-        for _ in range(SCALING_ROUNDS):
+        if len(network.scales) > 1 and self.plan.kind == "equation":
+            network.scales = network.scales * self._evening(network, self.fitted(network, drawn), batch)
+        for attempt in range(SCALING_ROUNDS + 1):
+            weights = self.fitted(network, drawn)
             self.plan.balance(network, weights)
-            if self.plan.kind != "equation":  # an energy on random points has no minimum to speak of
+            if self.plan.kind != "equation" or attempt == SCALING_ROUNDS:  # an energy on random points has no minimum
                 return
             loss = self.plan.loss(network, batch)
-            rough = loss.admitted(Projected(loss, weights).project(weights))
-            outputs = network.holding(rough)(self.sample.points).T
-            changes = [
-                (_size(output) / float(scale)) or 1.0 for output, scale in zip(outputs, network.scales, strict=True)
-            ]
+            rough = network.holding(loss.admitted(Projected(loss, weights).project(weights)))
+            changes = [_size(output) or 1.0 for output in (rough(self.sample.points) / network.scales).T]
             if all(0.3 < change < 3 for change in changes):
                 return
             network.scales = network.scales * weights.new_tensor(changes).clamp(min=1e-6)
-            weights = self.fitted(
-                network, weights * (torch.arange(len(weights), device=weights.device) >= network.outer)
-            )
-        self.plan.balance(network, weights)
+
+    def _evening(self, network: NamedNetwork, weights: Tensor, batch: Batch) -> Tensor:
+        """Factors for the scales that make the parts of each equation as nearly equal as they can all be."""
+        count, terms = len(network.scales), self.plan.terms
+        units = np.eye(count + len(terms))  # the logarithms of each factor, and of each term's size
+        rows = [units[index] * (1e3 if index in self.targets else 1e-3) for index in range(count)]
+        logarithms = [0.0] * count
+        for number, (term, where) in enumerate(zip(terms, self.plan.places, strict=True)):
+            state = self.plan.rows(network, term.kernel, batch.samples[where])(weights)
+            parts = [(_size(state.sizes(state.slopes, index)), units[index]) for index in range(count)]
+            for size, own in (*parts, (_size(state.value), 0.0)):
+                if size:
+                    rows.append(units[count + number] - own)
+                    logarithms.append(math.log(size))
+        return weights.new_tensor(np.exp(np.linalg.lstsq(np.array(rows), logarithms, rcond=None)[0][:count]))
 
 
 def _size(samples: Tensor) -> float:

@@ -27,6 +27,7 @@ from symnn.runtime.optimizers.local_models import SMALL
 from symnn.runtime.result import DEFAULT_TOLERANCE, Result, Session
 
 MOST_FOR_GAUSS_NEWTON = {"equation": 40_000, "energy": 4_000, "weak": math.inf}  # weights
+MOST_FOR_RESTARTS = 1500
 
 MESSAGES = {
     "diverged": "the loss is not finite: lower the rate, or give a guess at which the equations can be evaluated",
@@ -79,6 +80,7 @@ def _train(monitor: Monitor, saved: Tensor | None, random: np.random.Generator) 
     if method:
         return literal.follow(monitor, method, weights, random)
 
+    deep = any(isinstance(part.block, Deep) for part in network.parts)
     # Measurements first pull as hard as the equations, which finds the basin, and then give way to them.
     for data_weight in (1.0, 1e-4, EXACT_DATA_WEIGHT) if plan.program.data else (1.0,):
         network, plan.data_weight = monitor.network, data_weight
@@ -87,7 +89,7 @@ def _train(monitor: Monitor, saved: Tensor | None, random: np.random.Generator) 
             linear.solve(monitor, plan.loss(network, plan.first_batch(network, random)), monitor.weights)
         elif not settings.network and plan.kind == "equation":
             grow(monitor, starts, saved, random)
-        elif plan.kind == "equation" and network.size > SMALL and any(isinstance(p.block, Deep) for p in network.parts):
+        elif plan.kind == "equation" and network.size > (SMALL if deep else MOST_FOR_RESTARTS):
             Descent(monitor, network, monitor.weights, random).run()
         else:
             Search(monitor, starts, random).run(saved)
