@@ -8,7 +8,12 @@ from dataclasses import replace
 
 from sympy import Expr, S
 
+from symnn.derive.breaks import with_breaks
+from symnn.derive.conditions import check_conditions
+from symnn.derive.fluxes import with_fluxes
+from symnn.derive.limits import with_limits
 from symnn.derive.methods import choose_method, with_equations
+from symnn.derive.validity import check_spectrum, check_values
 from symnn.diagnostics import Collector, error
 from symnn.model.calculus import is_linear, resolve
 from symnn.model.problem import Problem, Term
@@ -20,6 +25,12 @@ def derive(problem: Problem, found: Collector) -> Problem:
     written = with_equations(problem)
     problem = replace(written, terms=tuple(_resolved(written, term) for term in written.terms))
     problem = _with_fit(_with_orders(problem))
+    check_values(problem, found)
+    check_spectrum(problem, found)
+    with found.catching():
+        check_conditions(problem, found)
+    found.finish()
+    problem = with_limits(with_breaks(with_fluxes(problem, written.of_kind("equation"), found), written), found)
     found.finish()
     return choose_method(problem, written.of_kind("equation"))
 

@@ -32,14 +32,20 @@ def derivative(symbols: Symbols, expr: Expr, axis: int) -> Expr:
     return total(symbols, expr, axis)
 
 
+def is_switch(symbols: Symbols, node: Basic) -> bool:
+    """Whether this is a test or a step function, at which an expression can jump."""
+    if node.is_Symbol:
+        return isinstance(symbols.probes.get(node), Inside)
+    return isinstance(node, SWITCHES) or (node.func == TABLE and node.args[1] == 1)
+
+
 def switches(symbols: Symbols, expr: Basic) -> list[Basic]:
-    """The parts at which an expression can jump: tests, and step functions."""
+    """The parts at which an expression can jump, those under its written derivatives too."""
     found: list[Basic] = []
     for node in postorder(expr):
-        probe = symbols.probes.get(node) if node.is_Symbol else None
-        if isinstance(probe, Deferred):
+        if isinstance(probe := symbols.probes.get(node), Deferred):
             found += switches(symbols, probe.inner)
-        elif isinstance(probe, Inside) or isinstance(node, SWITCHES) or (node.func == TABLE and node.args[1] == 1):
+        elif is_switch(symbols, node):
             found.append(node)
     return found
 

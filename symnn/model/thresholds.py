@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import pairwise
 
 import sympy as sp
@@ -28,9 +28,10 @@ def sole_axis(symbols: Symbols, expr: Basic) -> int | None:
     return found[0] if len(variables) == len(found) == 1 else None
 
 
-def roots(symbols: Symbols, expr: Expr, axis: int, coordinate: Coordinate) -> list[float]:
-    """Where an expression of one coordinate changes sign strictly inside the range, to the last bit."""
+def roots(symbols: Symbols, expr: Expr, axis: int, coordinate: Coordinate, marks: Sequence[float] = ()) -> list[float]:
+    """Where an expression of one coordinate changes sign inside the range. It may jump or turn at the `marks`."""
     symbol, lo, hi = symbols.coordinates[axis], coordinate.lo, coordinate.hi
+    slack = SAME * (hi - lo)
 
     def at(place: float) -> float:
         return float(symbols.value(expr, {symbol: place}))
@@ -38,10 +39,16 @@ def roots(symbols: Symbols, expr: Expr, axis: int, coordinate: Coordinate) -> li
     if line := affine(symbols, expr, symbol):
         found = [symbols.number(-line[1] / line[0])]
     else:
-        found = [lo + (hi - lo) * step / SCAN for step in range(SCAN + 1)]
-        samples = [(place, value) for place in found if (value := at(place)) != 0 and not math.isnan(value)]
-        found = [_bisect(at, a, b, low < 0) for (a, low), (b, high) in pairwise(samples) if (low < 0) != (high < 0)]
-    return [place for place in found if lo + SAME * (hi - lo) < place < hi - SAME * (hi - lo)]
+        # A narrow window such as abs(x - c) < w lies about the zero of a linear part, or of the slope.
+        parts = [node for node in (*postorder(expr), partial(expr, symbol)) if node.is_Add]
+        centres = [symbols.number(-line[1] / line[0]) for part in parts if (line := affine(symbols, part, symbol))]
+        scan = [lo + (hi - lo) * step / SCAN for step in range(SCAN + 1)]
+        scan += [0.0, *centres, *(mark + side for mark in marks for side in (-slack, slack))]
+        samples = [(place, at(place)) for place in sorted(scan) if lo <= place <= hi]
+        samples = [(place, value) for place, value in samples if value != 0 and not math.isnan(value)]
+        changes = [(a, b, low < 0) for (a, low), (b, high) in pairwise(samples) if (low < 0) != (high < 0)]
+        found = [_bisect(at, a, b, rising) for a, b, rising in changes if not (marks and b - a < 3 * slack)]
+    return [place for place in found if lo + slack < place < hi - slack]
 
 
 def _bisect(function: Callable[[float], float], a: float, b: float, rising: bool) -> float:
@@ -76,15 +83,14 @@ def degree(symbols: Symbols, root: Expr) -> float:
     return degrees[root]
 
 
-def merged(places: list[float], coordinate: Coordinate) -> tuple[float, ...]:
-    """Sorted, with the most plainly written of any that are as good as equal."""
+def clusters(places: Sequence[float], width: float) -> list[list[float]]:
     groups: list[list[float]] = []
     for place in sorted(places):
-        if groups and place - groups[-1][0] <= 1e-3 * SAME * (coordinate.hi - coordinate.lo):
+        if groups and place - groups[-1][0] <= width:
             groups[-1].append(place)
         else:
             groups.append([place])
-    return tuple(min(group, key=lambda place: len(repr(place))) + 0.0 for group in groups)
+    return groups
 
 
 def thresholds(symbols: Symbols, test: Basic, axis: int, coordinate: Coordinate) -> list[float]:

@@ -1,0 +1,236 @@
+"""Where the data of a problem jump or kink: at constants of a coordinate, or on outlines that the solver can cut along."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import combinations
+
+import sympy as sp
+from sympy import Basic, Expr, S
+
+from symnn.model.calculus import is_switch, resolve
+from symnn.model.problem import Problem
+from symnn.model.symbols import Inside, LineIntegral, Region, SpaceIntegral, Symbols, exact, inner_expressions
+from symnn.model.thresholds import SAME, SCAN, affine, clusters, degree, gap, roots, sole_axis
+from symnn.model.trees import TABLE, partial, postorder, substitute
+from symnn.program import Coordinate, ShapeData
+
+MOST_BREAKS = 2000
+MOST_PIECES = 64
+KINKS = (sp.Abs, sp.Min, sp.Max)
+
+
+def is_kink(node: Basic) -> bool:
+    return isinstance(node, KINKS) or (node.func == TABLE and node.args[1] == 0)
+
+
+def rough_parts(symbols: Symbols, expr: Basic) -> list[Basic]:
+    """The jumps and kinks of an expression. Those inside a test only shape its outline."""
+    tests = [node for node in postorder(expr) if isinstance(node, sp.Rel)]
+    others = [node for node in postorder(expr, skip=set(tests)) if is_kink(node) or is_switch(symbols, node)]
+    return others + [test for test in tests if is_switch(symbols, test)]
+
+
+class Locator:
+    """Gathers the planes and outlines on which parts of expressions jump or kink."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem, self.symbols = problem, problem.symbols
+        self.planes: dict[int, list[float]] = defaultdict(list)
+        self.outlines: list[ShapeData] = []
+        self._done: dict[Basic, bool] = {}
+
+    def add_all(self, expr: Basic) -> None:
+        for node in rough_parts(self.symbols, expr):
+            self.add(node)
+
+    def add(self, node: Basic) -> bool:
+        """Whether all of this jump or kink could be located."""
+        if node not in self._done:
+            probe = self.symbols.probes.get(node)
+            if isinstance(probe, Inside):
+                self._done[node] = self._add_shape(probe.shape)
+            elif not self.symbols.variables(node) <= set(self.symbols.coordinates):
+                self._done[node] = False
+            else:
+                levels = self._levels(node)
+                self._done[node] = levels is not None and all([self._add_level(level) for level in levels])
+        return self._done[node]
+
+    def _levels(self, node: Basic) -> list[Expr] | None:
+        """Functions that are zero where the node switches."""
+        first = node.args[0]
+        if isinstance(node, (sp.Rel, sp.Min, sp.Max)):
+            return [one - other for one, other in combinations(node.args, 2)]
+        if node.func == TABLE:
+            knots = self.symbols.tables[int(first)].knots[1:-1]
+            return [node.args[2] - exact(knot) for knot in knots] if len(knots) <= MOST_BREAKS else None
+        if isinstance(node, (sp.Abs, sp.sign)):
+            return [first]
+        steps = first / node.args[1] if isinstance(node, sp.Mod) else first
+        lowest, highest = self.extent(steps)
+        if not highest - lowest <= MOST_BREAKS:
+            return None
+        return [steps - step for step in range(math.ceil(lowest), math.floor(highest) + 1)]
+
+    def extent(self, expr: Expr) -> tuple[float, float]:
+        """The least and greatest value over the ranges, from a grid: exact for what is linear."""
+        symbols, points = self.symbols, [dict[Basic, float]()]
+        axes = [axis for axis, symbol in enumerate(symbols.coordinates) if symbol in symbols.variables(expr)]
+        if len(axes) > 6:
+            return -math.inf, math.inf
+        steps = 1 if degree(symbols, expr) <= 1 else max(2, round(SCAN ** (1 / len(axes))))
+        for axis in axes:
+            each = self.problem.coordinates[axis]
+            places = [each.lo + (each.hi - each.lo) * step / steps for step in range(steps + 1)]
+            points = [{**point, symbols.coordinates[axis]: place} for point in points for place in places]
+        values = [value for point in points if not math.isnan(value := float(symbols.value(expr, point)))]
+        return min(values, default=0.0), max(values, default=0.0)
+
+    def _add_level(self, level: Expr) -> bool:
+        symbols, pending, count, located = self.symbols, [level], 0, True
+        while pending:
+            level, count = pending.pop(), count + 1
+            if symbols.is_constant(level):
+                continue
+            if count > MOST_PIECES:
+                return False
+            if (axis := sole_axis(symbols, level)) is not None:
+                marks = self._marks(level, axis)
+                self.planes[axis] += roots(symbols, level, axis, self.problem.coordinates[axis], marks)
+            elif simpler := self._simpler(level):
+                pending += simpler
+            else:
+                located &= self._add_surface(level)
+        return located
+
+    def _marks(self, level: Expr, axis: int) -> list[float]:
+        """The jumps and kinks inside a function of one coordinate."""
+        inner = [node for node in postorder(level) if is_kink(node) or is_switch(self.symbols, node)]
+        return list(self.planes[axis]) if [self.add(node) for node in inner] else []
+
+    def _simpler(self, level: Expr) -> Sequence[Expr]:
+        """Other functions whose zeros include this one's."""
+        if level.is_Mul or level.is_Pow:
+            return level.args if level.is_Mul else [level.base]
+        for node in postorder(level):
+            if isinstance(node, (*KINKS, sp.Piecewise)) and not self.symbols.is_constant(node):
+                branches = [pair.args[0] for pair in node.args] if node.is_Piecewise else list(node.args)
+                branches += [-node.args[0]] * isinstance(node, sp.Abs)
+                tests = [gap(each) for each in postorder(node) if isinstance(each, sp.Rel)]
+                return [*tests, *(substitute(level, {node: branch}) for branch in branches)]
+            if node.is_Pow and node.exp == S.Half and not self.symbols.is_constant(node):
+                root = sp.Dummy(real=True)
+                if line := affine(self.symbols, substitute(level, {node: root}), root):
+                    return [node.base - (line[1] / line[0]) ** 2]
+        return ()
+
+    def _add_surface(self, level: Expr) -> bool:
+        symbols = self.symbols
+        space = [symbols.coordinates[axis] for axis in symbols.space]
+        if degree(symbols, level) > 2 or len(space) > 3 or not symbols.variables(level) <= set(space):
+            return False
+        origin = dict.fromkeys(space, 0)
+        slopes = [partial(level, symbol) for symbol in space]
+        linear = tuple(float(symbols.value(slope, origin)) for slope in slopes)
+        square = tuple(tuple(float(symbols.value(partial(slope, s), origin)) / 2 for s in space) for slope in slopes)
+        constant = float(symbols.value(level, origin))
+        curved = any(any(row) for row in square)
+        if (curved or any(linear)) and self._changes_sign(square, linear, constant):
+            self.outlines.append(("quadric", square, linear, constant) if curved else ("halfspace", linear, -constant))
+        return True
+
+    @staticmethod
+    def _changes_sign(square: Sequence[Sequence[float]], linear: Sequence[float], constant: float) -> bool:
+        """`x^2 + y^2 > 0` has no outline: its homogeneous form is semidefinite."""
+        import numpy as np
+
+        half = np.array(linear)[:, None] / 2
+        form = np.block([[np.array(square), half], [half.T, np.array([[constant]])]])
+        scale = np.sqrt(np.where(form.diagonal() == 0, 1, abs(form.diagonal())))
+        eigenvalues = np.linalg.eigvalsh(form / scale / scale[:, None])
+        return bool(eigenvalues[0] < -1e-14 and eigenvalues[-1] > 1e-14)
+
+    def _add_shape(self, shape: ShapeData) -> bool:
+        """A shape made of boxes needs no cut: its walls are breaks."""
+        parts = list(_primitives(shape))
+        if not all(part[0] == "box" or len(self.symbols.space) == 1 for part in parts):
+            self.outlines.append(shape)
+            return len(self.symbols.space) <= 3
+        for _, first, second in parts:
+            corners = (first, second) if isinstance(second, tuple) else ((first[0] - second,), (first[0] + second,))
+            for axis, places in enumerate(zip(*corners, strict=True)):
+                self.planes[axis] += _inner(places, self.problem.coordinates[axis])
+        return True
+
+
+def _primitives(shape: ShapeData) -> Iterator[ShapeData]:
+    if shape[0] in ("union", "difference", "intersection"):
+        yield from (*_primitives(shape[1]), *_primitives(shape[2]))
+    else:
+        yield shape
+
+
+def _inner(places: Sequence[float], coordinate: Coordinate) -> list[float]:
+    slack = SAME * (coordinate.hi - coordinate.lo)
+    return [place for place in places if coordinate.lo + slack < place < coordinate.hi - slack]
+
+
+def with_breaks(problem: Problem, written: Problem) -> Problem:
+    """`written` still has its `inside` tests whole."""
+    symbols, bulk, walls = problem.symbols, Locator(problem), Locator(problem)
+    pending = [(term.expr, term.where) for term in written.terms]
+    pending += [(symbol, Region()) for report in problem.reports for symbol in symbols.probes_in(report.expr)]
+    partial_places: list[Region] = []
+    while pending:
+        expr, where = pending.pop()
+        expr = resolve(symbols, expr, shapes=False)
+        on_wall = where.boundary or any(axis in symbols.space for axis, _ in where.fixed)
+        (walls if on_wall else bulk).add_all(substitute(expr, {symbols.coordinates[a]: v for a, v in where.fixed}))
+        partial_places += [where] * (where.test is not None)
+        for probe in symbols.probes_in(expr).values():
+            if isinstance(probe, SpaceIntegral):
+                pending += probe.parts
+            elif isinstance(probe, LineIntegral):
+                pending += [(each, where) for each in inner_expressions(probe)]
+    planes = {axis: bulk.planes[axis] + walls.planes[axis] for axis in range(len(problem.coordinates))}
+    for where in dict.fromkeys(partial_places):
+        for axis, place in _ends(problem, where):
+            planes[axis] += _unless_known(problem, axis, place, [*planes[axis], *problem.coordinates[axis].jumps])
+    materials = tuple(dict.fromkeys([*problem.materials, *bulk.outlines])) if len(symbols.space) <= 3 else ()
+    return replace(problem, coordinates=with_planes(problem.coordinates, planes), materials=materials)
+
+
+def _ends(problem: Problem, where: Region) -> list[tuple[int, float]]:
+    """Where a condition on a part of a face ends."""
+    symbols, locator = problem.symbols, Locator(problem)
+    for node in postorder(where.test):
+        on_one = isinstance(node, sp.Rel) and sole_axis(symbols, node) is not None
+        if on_one and not (where.boundary and degree(symbols, gap(node)) > 1):
+            locator.add(node)
+    return [(axis, place) for axis, places in locator.planes.items() for place in places]
+
+
+def _unless_known(problem: Problem, axis: int, place: float, known: Sequence[float]) -> list[float]:
+    """The test for a shape's outline has a slack, which must not leave a sliver beside the place that was meant."""
+    own = problem.coordinates[axis]
+    size = max(each.hi - each.lo for each in problem.coordinates if each.role == own.role)
+    if any(abs(place - other) <= SAME * size for other in (own.lo, own.hi, *known)):
+        return []
+    rounded = round(place, 6 - math.floor(math.log10(size)))
+    return [rounded if abs(rounded - place) <= SAME * size else place]
+
+
+def with_planes(
+    coordinates: Sequence[Coordinate], planes: Mapping[int, Sequence[float]], jumps: bool = False
+) -> tuple[Coordinate, ...]:
+    """Of places that are as good as equal, a known jump is kept, or else the most plainly written."""
+    result = []
+    for axis, each in enumerate(coordinates):
+        groups = clusters([*each.breaks, *planes.get(axis, ())], 1e-3 * SAME * (each.hi - each.lo))
+        places = tuple(min(group, key=lambda at: (at not in each.jumps, len(repr(at)))) + 0.0 for group in groups)
+        result.append(replace(each, breaks=places, jumps=places if jumps else each.jumps))
+    return tuple(result)

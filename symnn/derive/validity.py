@@ -1,0 +1,111 @@
+"""Faults that show without solving: data with no real value, and eigenvalue problems that are not ones."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import mpmath
+import sympy as sp
+from sympy import Basic, Expr, S
+
+from symnn.derive.identities import SAMPLES, Samples
+from symnn.diagnostics import Collector, Span
+from symnn.model.calculus import is_linear
+from symnn.model.numbers import evaluate
+from symnn.model.problem import Problem
+from symnn.model.symbols import Region
+from symnn.model.trees import postorder, substitute
+
+RISKY = (
+    sp.log,
+    sp.asin,
+    sp.acos,
+    sp.acosh,
+    sp.atanh,
+    sp.gamma,
+    sp.bessely,
+    sp.besselj,
+    sp.exp,
+    sp.sinh,
+    sp.cosh,
+    sp.tan,
+)
+
+
+def check_values(problem: Problem, found: Collector) -> None:
+    samples = Samples(problem)
+    for term in problem.of_kind("equation", "condition"):
+        on_shape = problem.shape is not None and (
+            term.where.boundary or any(a in problem.symbols.space for a, _ in term.where.fixed)
+        )
+        if not on_shape:
+            _check(samples, term.expr, term.where, term.span, found)
+    for unknown in problem.unknowns:
+        if unknown.guess is not None:
+            _check(samples, unknown.guess, Region(), unknown.span, found, f"the guess for `{unknown.name}`: ")
+
+
+def _check(samples: Samples, expr: Expr, where: Region, span: Span, found: Collector, lead: str = "") -> None:
+    symbols = samples.symbols
+    risky = (node for node in postorder(expr) if isinstance(node, RISKY) or (node.is_Pow and not _is_plain(node)))
+    if not any(not symbols.is_constant(node) and not symbols.probes_in(node) for node in risky):
+        return
+    fixed = {symbols.coordinates[axis]: symbols.value(place) for axis, place in where.fixed}
+    constants = {symbol: symbols.value(symbol) for symbol in symbols.constants}
+    for index in range(1, 2 * SAMPLES if len(symbols.coordinates) < 5 else 4, 2):
+        point = {**samples.point(expr, index), **fixed}
+        values: dict[Basic, Any] = {**constants, **point}
+        if (where.test is None or symbols.value(where.test, point)) and not _is_finite(
+            evaluate(expr, values, symbols.tables)
+        ):
+            culprit = _culprit(expr, values)
+            if not symbols.probes_in(culprit):
+                used = [symbol for symbol in symbols.coordinates if symbol in symbols.variables(culprit)]
+                place = ", ".join(f"{symbol} = {float(point[symbol]):.3g}" for symbol in used)
+                cause = "is infinite or beyond float64" if mpmath.isinf(values[culprit]) else "has no real value"
+                hint = "restrict it with `if` and `else`, or write it in a form that stays finite"
+                return found.error(span, f"{lead}`{str(culprit)[:60].replace('**', '^')}` {cause} at {place}", hint)
+
+
+def _is_plain(power: sp.Pow) -> bool:
+    return bool(power.exp.is_Integer and power.exp > 0)
+
+
+def _is_finite(value: Any) -> bool:
+    return isinstance(value, (bool, tuple)) or bool(mpmath.isfinite(value))
+
+
+def _culprit(node: Basic, values: dict[Basic, Any]) -> Basic:
+    """The innermost part that is not finite, on the branches that are taken."""
+    while True:
+        below = [pair.args[0] for pair in node.args if values[pair.args[1]]][:1] if node.is_Piecewise else node.args
+        if not (bad := [each for each in below if not _is_finite(values[each])]):
+            return node
+        node = bad[0]
+
+
+def check_spectrum(problem: Problem, found: Collector) -> None:
+    if problem.spectrum is None:
+        return
+    symbols, eigenvalue = problem.symbols, problem.spectrum.unknown
+    name, modes = problem.unknowns[eigenvalue].name, frozenset(range(len(problem.unknowns))) - {eigenvalue}
+    for term in problem.of_kind("equation", "condition"):
+        held = [symbol for symbol in symbols.probes_in(term.expr) if symbols.unknowns_in(symbol) & modes]
+        if not is_linear(symbols, term.expr, frozenset({eigenvalue})):
+            hint = f"modes have unit norm already; for one nonlinear state, write `unknown {name}` with a condition and a guess"
+            found.error(term.span, "an eigenvalue problem must be linear in its unknowns", hint)
+        elif not is_linear(symbols, term.expr, modes):
+            hint = f"let the eigenvalue stand for the whole factor, such as `{name}^2`"
+            found.error(term.span, f"the eigenvalue `{name}` must appear linearly", hint)
+        elif not Samples(problem).vanishes(
+            _at_place(problem, substitute(term.expr, dict.fromkeys(held, S.Zero)), term.where)
+        ):
+            found.error(
+                term.span,
+                "an eigenvalue problem can have no source or nonzero value",
+                "make this zero when the unknowns are",
+            )
+
+
+def _at_place(problem: Problem, expr: Expr, where: Region) -> Expr:
+    return substitute(expr, {problem.symbols.coordinates[axis]: place for axis, place in where.fixed})
