@@ -7,7 +7,10 @@ from torch import cos, exp, sin
 from variational_tools import Analytic, energy_slope, integral, program_of, quadrature, solution, waves, weak_residual
 
 from symnn.diagnostics import InputError
+from symnn.runtime import tiles
 from symnn.runtime.evaluate import evaluate
+from symnn.runtime.minimum import checked_for_minimum
+from symnn.runtime.result import Session
 
 LINE = "domain x in [1, 2]\nunknown u(x)\n"
 HELD = LINE + "u = 1 on boundary\n"
@@ -234,8 +237,8 @@ def test_a_minimiser_meets_the_derived_equations_and_natural_conditions(text, tr
     program = program_of(text)
     network = Analytic(truth)
     network.boxes = lambda: (*torch.tensor([[[c.lo, c.hi] for c in program.coordinates]]).double().unbind(-1), 20)
-    assert {term.kind for term in program.terms} == {"equation", "condition"}
-    for term in program.terms:
+    assert {term.kind for term in program.terms} == {"equation", "condition", "energy"}
+    for term in (term for term in program.terms if term.kind != "energy"):
         points, _, normals = quadrature(program, term.where)
         assert evaluate(program, network, term.kernel, points, normals=normals).abs().max() < 1e-10
         other = Analytic(waves(program, 0))
@@ -255,3 +258,28 @@ def test_a_minimiser_meets_the_derived_equations_and_natural_conditions(text, tr
 def test_functionals_that_are_refused(text, cause):
     with pytest.raises(InputError, match=cause):
         program_of(text)
+
+
+CATENOID = "domain x in [-0.5, 0.5]\nunknown r(x)\nminimize integral(r*sqrt(1 + r'^2))\nr = 1 on boundary\n"
+RING = "domain x in [0, 2*pi]\nperiodic x\nunknown u(x)\n"
+
+
+@pytest.mark.parametrize(
+    ("text", "status"),
+    [
+        (CATENOID + "guess r = 1", "converged"),
+        (CATENOID + "guess r = 0.235*cosh(x/0.235)", "not_a_minimum"),
+        (HELD + "minimize integral(u'^2 - 9.8*u^2)", "converged"),
+        (HELD + "minimize integral(u'^2 - 9.9*u^2)", "not_a_minimum"),
+        (HELD + "minimize integral(u'^2 - 30*u^2)\nintegral(u) = 2", "converged"),
+        (HELD + "minimize integral(u'^2 - 45*u^2)\nintegral(u) = 2", "not_a_minimum"),
+        (RING + "minimize integral(u'^2 - 0.9*u^2 + u*sin(x))\nintegral(u) = 0", "converged"),
+        (RING + "minimize integral(u'^2 - 1.1*u^2 + u*sin(x))\nintegral(u) = 0", "not_a_minimum"),
+        (SQUARE + "minimize integral(u_x^2 + u_y^2 - 19*u^2 - u*sin(pi*x)*sin(pi*y))", "converged"),
+        (SQUARE + "minimize integral(u_x^2 + u_y^2 - 20*u^2 - u*sin(pi*x)*sin(pi*y))", "not_a_minimum"),
+    ],
+)
+def test_a_stationary_point_that_is_no_minimum_is_a_failure(text, status):
+    """Each pair lies on the two sides of a known lowest eigenvalue, or on the two branches of the catenoid."""
+    program = program_of(text)
+    assert checked_for_minimum(program, tiles.train(program, Session())).status == status

@@ -52,7 +52,7 @@ def euler_lagrange(problem: Problem) -> Problem:
     natural = [term for piece in boundary for term in _natural(problem, samples, form, piece, span)]
     given = {replace(term, natural=False) for term in natural}
     others = [term for term in problem.terms if term != functional and term not in given]
-    terms = (*equations, *others, *dict.fromkeys(natural), *energies)
+    terms = (*equations, *others, *dict.fromkeys(natural), *energies, *constraints)
     return replace(problem, unknowns=(*problem.unknowns, *multipliers), terms=terms)
 
 

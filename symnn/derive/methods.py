@@ -44,9 +44,8 @@ def choose_method(problem: Problem, written: Sequence[Term]) -> Problem:
         from symnn.derive.formulations import formulate
 
         formulation = formulate(stated, samples, written, loss)
-    natural = formulation.natural if formulation else ()
-    terms = [replace(term, natural=term in natural) for term in problem.terms if term.kind != "energy"]
-    problem = replace(problem, terms=tuple(terms))
+        terms = [replace(term, natural=term in formulation.natural) for term in problem.terms if term.kind != "energy"]
+        problem = replace(problem, terms=tuple(terms))
     if wants_trial(problem):
         from symnn.derive.methods_boundary import build_in
 
