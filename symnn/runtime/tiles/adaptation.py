@@ -19,6 +19,7 @@ from symnn.runtime.tiles.system import System
 from symnn.runtime.tiles.verdicts import check_determined, no_solution, stalled
 
 PATIENCE = 8  # refinements without progress; the first ones at a corner or a hidden layer make things worse
+LOST = 2  # refinements on which Gauss-Newton may fail to settle
 SPREAD_CELLS = 32  # a smooth residual over most of this many cells will not be refined away
 
 
@@ -50,7 +51,7 @@ class Equations:
 
 def adapt(equations: Equations, landmarks: Landmarks, layout: Layout, weights: Tensor, tolerance: float, check: bool = True) -> Fit:
     """Refines until the estimate meets the tolerance, or, without a `check`, until the cells' own indicators do."""
-    run, target, least, waited = equations.run, tolerance / 2, math.inf, 0
+    run, target, least, waited, lost = equations.run, tolerance / 2, math.inf, 0, 0
     while True:
         fit = equations.fit(layout, weights, 0.01 * target)
         found = Indicators(fit, target)
@@ -61,7 +62,9 @@ def adapt(equations: Equations, landmarks: Landmarks, layout: Layout, weights: T
             run.offer(equations.unchecked(fit, level))
         done = math.log(min(least, 1) or 1e-300) / math.log(min(target, 0.1))
         run.session.progress(min(done, 0.99), f"{len(layout.tiling)} tiles, error about {level:.0e}")
-        if found.smooth_misfit() and level > target and _marked(found).sum() > max(SPREAD_CELLS, len(layout.tiling)) / 2:
+        spread = found.smooth_misfit() and _marked(found).sum() > max(SPREAD_CELLS, len(layout.tiling)) / 2
+        lost = lost + 1 if fit.unsettled > 0.01 else 0
+        if (spread and level > target) or lost > (LOST if check else 0):
             raise no_solution(fit)
         if not check and (level <= target or waited > PATIENCE // 2):
             if level > target or found.smooth_misfit():

@@ -17,6 +17,7 @@ from symnn.runtime.tiles.system import System
 from symnn.runtime.tiles.weighting import balances
 
 ROUND_OFF = 3e-15
+BOLD_STEPS = 12  # after these the loss must fall, or a problem with no solution would wander for ever
 PEAK = 4.0  # where an unknown is more than this many times its usual size, its own size there is the scale
 
 
@@ -52,18 +53,21 @@ def descend(run: Run, system: System, weights: Tensor, accuracy: float, limit: i
         for _, rows in system.parts:  # balances need slopes
             rows.values(weights, True)
     scales, balance = find_scales(system, weights, floor)
-    for _ in range(limit):
+    for count in range(limit):
         run.check()
         local = torch.maximum(scales, system.measure.squares(weights).sqrt() / PEAK)
         residuals, jacobian = system.linearise(weights, local if fresh else None)
         if fresh:
             row_scales, cell_scales, factor = scales, local, system.factor(jacobian)
-        step, size, iterations = _step(system, jacobian, factor, residuals, weights, cell_scales, accuracy)
+        stride = _Stride(system, jacobian, factor, weights, cell_scales)
+        step, size, iterations = stride.find(residuals, accuracy)
         change, before = jacobian.apply(step[None])[0], residuals
-        length, residuals = _search(system, weights, step, size, residuals)
+        length, residuals = stride.search(step, size, residuals, bold=count < BOLD_STEPS)
         bent = (residuals - before - change).norm() > 0.1 * change.norm()
         weights = weights + length * step
         run.record(float(residuals @ residuals), len(weights))
+        import os
+        if os.environ.get("LOG") == "2": print(f"      size {size:.1e} length {length:.1e} its {iterations} loss {float(before@before):.1e} -> {float(residuals@residuals):.1e} fresh {fresh}", scales.tolist())
         scales, balance = find_scales(system, weights, floor)
         drift = (scales / row_scales).log()
         misfits = system.misfits(residuals) / drift.mean().exp()
@@ -78,33 +82,52 @@ def descend(run: Run, system: System, weights: Tensor, accuracy: float, limit: i
     return Fit(system, weights, jacobian, factor, row_scales, scales, balance, misfits, unsettled)
 
 
-def _step(
-    system: System, jacobian: Jacobian, factor: Factor, residuals: Tensor, weights: Tensor, scales: Tensor, accuracy: float
-) -> tuple[Tensor, float, int]:
-    """The Gauss-Newton step, its relative size, and the iterations that it took."""
-    measure, size = system.measure, 0.0
+@dataclass
+class _Stride:
+    """One step from `weights`."""
 
-    def small(change: Tensor, total: Tensor) -> bool:
-        nonlocal size
-        squares = measure.squares(torch.cat([change, total, weights + total])) / scales**2
-        unit = float((measure.volume @ squares[2]).max()) if system.linear else max(float((measure.volume @ squares[2]).max()), 1e-4)
-        last, size = (squares[:2].mean(1).amax(1) / (unit or 1.0)).sqrt().tolist()
-        # A nonlinear step is only as good as the square of its size.
-        return not last > max(accuracy, 0.0 if system.linear else min(0.1 * size, size**2))
+    system: System
+    jacobian: Jacobian
+    factor: Factor
+    weights: Tensor
+    scales: Tensor
 
-    steps, iterations = least_squares(jacobian, factor, -residuals[None], small)
-    if not math.isfinite(size):
-        raise Failure.not_finite(0)
-    return steps[0], size, iterations
+    def sizes(self, changes: Tensor, reached: Tensor) -> list[float]:
+        """Each change's size relative to the solution that is reached, with every cell counted alike."""
+        measure = self.system.measure
+        squares = measure.squares(torch.cat([changes, reached])) / self.scales**2
+        unit = max(float((measure.volume @ squares[-1]).max()), 0.0 if self.system.linear else 1e-4)
+        return (squares[:-1].mean(1).amax(1) / (unit or 1.0)).sqrt().tolist()
 
+    def find(self, residuals: Tensor, accuracy: float) -> tuple[Tensor, float, int]:
+        """The Gauss-Newton step, its relative size, and the iterations that it took."""
+        size = 0.0
 
-def _search(system: System, weights: Tensor, step: Tensor, size: float, residuals: Tensor) -> tuple[float, Tensor]:
-    """The longest part of the step that lowers the loss, and the residuals there."""
-    length, loss = 1.0, float(residuals @ residuals)
-    while length > 1e-6:
-        after = system.residuals(weights + length * step)
-        reached = float(after @ after)
-        if reached <= loss or (math.isfinite(reached) and (system.linear or size < 1e-9)):
-            return length, after
-        length /= 2 if length > 0.1 else 4
-    return 0.0, residuals
+        def small(change: Tensor, total: Tensor) -> bool:
+            nonlocal size
+            last, size = self.sizes(torch.cat([change, total]), self.weights + total)
+            # A nonlinear step is only as good as the square of its size.
+            return not last > max(accuracy, 0.0 if self.system.linear else min(0.1 * size, size**2))
+
+        steps, iterations = least_squares(self.jacobian, self.factor, -residuals[None], small)
+        if not math.isfinite(size):
+            raise Failure.not_finite(0)
+        return steps[0], size, iterations
+
+    def search(self, step: Tensor, size: float, residuals: Tensor, bold: bool) -> tuple[float, Tensor]:
+        """The longest part of the step that makes progress, and the residuals there.
+
+        In a curved valley the loss rises even on a good step. A `bold` search knows such a step by Deuflhard's test: the next
+        one, with the same Jacobian, is shorter.
+        """
+        length, loss = 1.0, float(residuals @ residuals)
+        while length > 1e-6:
+            after = self.system.residuals(self.weights + length * step)
+            if math.isfinite(reached := float(after @ after)):
+                if reached <= loss or self.system.linear or size < 1e-9:
+                    return length, after
+                following = self.factor.solve(self.jacobian.adjoint(after[None])) if bold else step[None]
+                if self.sizes(following, (self.weights + step)[None])[0] < (1 - length / 3) * size:
+                    return length, after
+            length /= 2 if length > 0.1 else 4
+        return 0.0, residuals

@@ -14,6 +14,7 @@ from symnn.runtime.evaluate import values
 from symnn.runtime.quadrature import Array, rule
 from symnn.runtime.tiles.descent import Fit
 from symnn.runtime.tiles.indicators import LEAST_MARGIN, Indicators
+from symnn.runtime.tiles.moments import greatest_boost
 from symnn.runtime.tiles.network import TiledNetwork, transfer
 
 ROUND_OFF = 2e-15
@@ -97,4 +98,5 @@ def weakest_mode(fit: Fit) -> tuple[float, Tensor]:
         mode = fit.factor.solve(measure.mass(mode) / scales**2)
         mode = mode / (measure.norms(mode[0]) / fit.row_scales).norm()
     sizes = (measure.squares(mode[0]) / fit.row_scales**2).sum(1).sqrt()
-    return float(fit.jacobian.apply(mode).norm() / (sizes * fit.system.emphasis).norm()), mode[0]
+    resistance = fit.jacobian.apply(mode).norm() / (sizes * fit.system.emphasis).norm()
+    return float(resistance) / greatest_boost(layout.degree, layout.order), mode[0]

@@ -13,6 +13,7 @@ from symnn.runtime.tiles.dissection import Plan
 from symnn.runtime.tiles.jacobian import Jacobian
 
 SHIFT = 2e-15  # of each column's own diagonal: just past round-off, so that the iteration can undo it
+RIDGE = 1e-13  # the same, for QR
 
 
 class Factor(Protocol):
@@ -110,18 +111,15 @@ class SparseFactor:
 class DenseFactor:
     """For few weights, or rows such as an integral equation's that touch every cell."""
 
-    def __init__(self, jacobian: Jacobian) -> None:
-        gram = jacobian.local_gram()
-        count, width = jacobian.shape
-        normal = torch.block_diag(*gram)
-        if jacobian.coupling:
-            first = min(int(block.rows.min()) for block in jacobian.coupling)
-            rows = gram.new_zeros((jacobian.height - first) * count, width)
-            for block in jacobian.coupling:
-                index = (block.rows - first) * count + block.cells[:, None]
-                rows[:, block.columns].index_add_(0, index.ravel(), block.values.flatten(0, 1))
-            normal.addmm_(rows.view(-1, count * width).T, rows.view(-1, count * width))
-        self.lower = _cholesky(normal[None], normal.diagonal()[None])[0]
+    def __init__(self, jacobian: Jacobian, delicate: bool) -> None:
+        """A `delicate` Jacobian, whose light rows would drown in the normal equations, is factored by QR."""
+        rows = jacobian.dense()
+        if delicate:
+            norms = rows.norm(dim=0)
+            self.lower = torch.linalg.qr(torch.cat([rows, torch.where(norms > 0, RIDGE * norms, 1).diag()]), mode="r")[1].T
+        else:
+            normal = rows.T @ rows
+            self.lower = _cholesky(normal[None], normal.diagonal()[None])[0]
 
     def solve(self, gradients: Tensor) -> Tensor:
         return _backward(self.lower, _forward(self.lower, gradients.flatten(1).T)).T.reshape(gradients.shape)

@@ -7,6 +7,7 @@ import torch
 
 from symnn.runtime.quadrature import Array, Domain
 from symnn.runtime.tiles.descent import PEAK, Fit
+from symnn.runtime.tiles.moments import greatest_boost
 
 NOISE = 2e-15
 ROUGH = 0.25  # a decay, over two degrees, that is no longer geometric
@@ -37,7 +38,10 @@ class Indicators:
         worst = np.arange(len(beyond)), beyond.argmax(1)
         self.ratios = ratios[worst]
         self.rough = self.ratios > ROUGH
+        self.noise = NOISE * greatest_boost(layout.degree, layout.order) ** 0.5
         self.lasting, self.reach = lasting, reach(layout.domain, 2 * layout.tiling.half, lasting)
+        if layout.dim == 1 and lasting is None:  # a guess that a singularity's error stays local, for the check to test
+            self.reach = np.where(self.rough, np.sqrt(2 * layout.tiling.half[:, 0] / layout.domain.size), 1)
         self.misfits = fit.misfits.cpu().numpy()
         # A residual lies in the highest features, which the operator magnifies more than the rows' weights allow for.
         by_misfit = self.reach * np.maximum(self.misfits / (layout.degree / 2) ** layout.order - NOISE, 0)
@@ -58,7 +62,7 @@ class Indicators:
 
     def smooth_misfit(self) -> bool:
         """Whether the residual is far more than the tails explain, as it is when the equations cannot all hold."""
-        return self.misfit() > 1e3 * np.linalg.norm(self.reach * self.tails.max(1)) + 1e3 * NOISE
+        return self.misfit() > 1e3 * np.linalg.norm(self.reach * self.tails.max(1)) + 1e3 * self.noise
 
     def stretched(self, axis: int, factors: Array) -> Array:
         """Each cell's excess, were it longer along an axis by each of the factors."""

@@ -31,8 +31,8 @@ from symnn.runtime.tiles.starts import starts
 from symnn.runtime.tiles.system import System
 
 FIRST_WEIGHT = 0.3
-SMOOTHINGS = 10.0 ** -np.arange(0, 10.1, 0.5)
-PROBES = 48  # for the trace in cross-validation; with fewer data it is exact
+SMOOTHINGS = 10.0 ** -np.arange(-1, 9.1, 0.5)
+PROBES = 64  # for the trace in cross-validation; with fewer data it is exact
 UNSEEN = 1e-7  # a number that moves the data by less than this, relatively, is not determined by them
 
 
@@ -61,12 +61,16 @@ class Inverse(Equations):
         system = self._system(layout)
         fit = self._descend(system, weights, accuracy, self.weight, self.smoothing or 0.0)
         while True:
-            tails = float(np.linalg.norm((found := Indicators(replace(fit, misfits=0 * fit.misfits), 1.0)).errors))
-            if self.smoothed and self.weight < 0.01 and self.chosen_at > max(1e3 * tails, self.run.tolerance):
+            found = Indicators(replace(fit, misfits=0 * fit.misfits), 1.0)
+            tails = float(np.linalg.norm(found.errors))
+            if self.smoothed and self.weight < FIRST_WEIGHT and self.chosen_at > max(1e3 * tails, self.run.tolerance):
                 self.chosen_at, fit = tails, self._choose_smoothing(system, fit, accuracy)
-            elif self.weight > self.lightest and (self.weight > 1e3 * tails or self.weight == FIRST_WEIGHT and tails < 1e-2):
-                self.weight = max(self.weight / 10, self.lightest)
-                fit = self._descend(system, fit.weights, accuracy, self.weight, self.smoothing or 0.0)
+            elif self.weight > self.lightest and self.weight > 30 * tails:
+                self.weight, before = max(self.weight / 10, self.lightest), fit.weights
+                fit = self._descend(system, before, accuracy, self.weight, self.smoothing or 0.0)
+                moved = float((system.measure.norms(fit.weights - before) / fit.scales).max())
+                if moved < self.run.tolerance and self.weight < FIRST_WEIGHT / 50:
+                    self.lightest = self.weight
             else:
                 self.run.log(fit, f"weight {self.weight:.1e} smoothing {self.smoothing} tails {tails:.1e} numbers {[float(fit.weights[0, layout.columns[n]]) for n in self.numbers]}")
                 # The data's pull on the equations is no reason to refine.
@@ -87,7 +91,7 @@ class Inverse(Equations):
             held = [Term("condition", jet_kernel(Jet(index, (0,) * layout.dim)), 0) for index in self.numbers]
             if weakest_mode(descend(self.run, System(layout, (*terms, *held)), weights, 1.0, 1))[0] < 1e-6:
                 fields = [index for index, unknown in enumerate(program.unknowns) if unknown.axes]
-        self.smoothing = 1e-3 if fields else 0.0
+        self.smoothing = float(SMOOTHINGS[0]) if fields else 0.0
         for _ in range(3 if fields else 0):  # the penalty is relative to each field's size, which the fit reveals
             system = System(layout, self.terms)
             system.linearise(weights)
@@ -96,19 +100,27 @@ class Inverse(Equations):
         return weights
 
     def _choose_smoothing(self, system: System, fit: Fit, accuracy: float) -> Fit:
-        """Generalised cross-validation, from the smoothest fit down until the score turns up."""
-        best, least = fit, math.inf
-        for smoothing in SMOOTHINGS:
-            fit = self._descend(system, fit.weights, max(accuracy, 1e-9), self.weight, smoothing)
-            squares, count, freedom = self._statistics(fit)
-            # Counting each degree of freedom 1.4 times guards against the occasional gross undersmoothing.
-            score = squares / max(count - 1.4 * freedom, 0.05 * count) ** 2
-            self.run.log(fit, f"  smoothing {smoothing:.0e} squares {squares:.2e} freedom {freedom:.1f} score {score:.2e}")
-            if score < least:
-                best, least, self.smoothing = fit, score, float(smoothing)
-            elif score > 3 * least:
-                break
-        return self._descend(system, best.weights, accuracy, self.weight, self.smoothing or 0.0)
+        """Generalised cross-validation, by a search on powers of ten that goes on from the smoothing in use."""
+        tried: dict[float, tuple[float, Tensor]] = {}
+
+        def improves(power: float, near: float) -> bool:
+            if power not in tried and SMOOTHING_POWERS[0] <= power <= SMOOTHING_POWERS[1]:
+                start = tried[near][1] if tried else fit.weights
+                trial = self._descend(system, start, max(accuracy, 1e-9), self.weight, 10**power, limit=3)
+                squares, count, freedom = self._statistics(trial)
+                # Counting each degree of freedom 1.4 times guards against the occasional gross undersmoothing.
+                score = (squares + (1e-4 * self.run.tolerance * self.weight) ** 2) / max(count - 1.4 * freedom, 0.05 * count) ** 2
+                self.run.log(trial, f"  smoothing {power} squares {squares:.2e} freedom {freedom:.1f} score {score:.2e}")
+                tried[power] = score, trial.weights
+            return power in tried and tried[power][0] < tried[near][0]
+
+        best = round(2 * math.log10(self.smoothing or 1.0)) / 2
+        improves(best, best)
+        for stride in (-1.0, 1.0, -0.5, 0.5):
+            while improves(best + stride, best):
+                best += stride
+        self.smoothing = 10**best
+        return self._descend(system, tried[best][1], accuracy, self.weight, self.smoothing)
 
     def _statistics(self, fit: Fit) -> tuple[float, int, float]:
         """The data's sum of squared misses in the rows' units, their count, and the degrees of freedom fitted."""
@@ -148,7 +160,7 @@ class Inverse(Equations):
         spreads = (least_squares(fit.jacobian, fit.factor, targets, lambda *_: False, 12, pulls)[0] * pulls).sum((1, 2)).abs().sqrt()
         names = [self.run.program.unknowns[index].name for index in self.numbers]
         sizes = torch.maximum(fit.scales, fit.balances)[self.numbers]
-        if unseen := [name for name, seen in zip(names, weight * sizes / spreads, strict=True) if not seen > UNSEEN]:
+        if unseen := [name for name, seen in zip(names, sizes / (weight * spreads), strict=True) if not seen > UNSEEN]:
             raise Failure(
                 "not_determined",
                 f"The data do not determine {' and '.join(unseen)}: other values fit them as well. Give one of them "

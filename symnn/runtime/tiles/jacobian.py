@@ -85,6 +85,14 @@ class Jacobian:
             total[..., block.columns].index_add_(1, block.cells, block.adjoint(residuals[:, block.rows]))
         return total
 
+    def dense(self) -> Tensor:
+        count, width = self.shape
+        total = self.blocks()[0].values.new_zeros(self.height * count, width)
+        for block in self.blocks():
+            places = (block.rows * count + block.cells[:, None]).ravel()
+            total[:, block.columns].index_add_(0, places, block.dense(slice(None)).flatten(0, 1))
+        return total.view(self.height, -1)
+
     def local_gram(self) -> Tensor:
         """Each cell's block of the normal equations, from the local rows alone."""
         count, width = self.shape

@@ -39,8 +39,8 @@ class Measure:
         return self.orthonormal(weights).square() @ self.layout.owners
 
     def norms(self, weights: Tensor) -> Tensor:
-        """Each unknown's root mean square over the tiling."""
-        return (self.volume @ self.squares(weights)).sqrt()
+        """Each unknown's root mean square over the tiling. A complex one's parts both take that of the whole."""
+        return (self.volume @ self.squares(weights) @ self.layout.kin).sqrt()
 
     def flat(self, weights: Tensor) -> Tensor:
         """Vectors whose dot products are the mean products of the functions."""

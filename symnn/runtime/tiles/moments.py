@@ -21,6 +21,10 @@ def boosts(degrees: Tensor, degree: int, order: int) -> Tensor:
     return (CUT * degree / (1.0 + degrees.double())).clamp(min=1) ** order
 
 
+def greatest_boost(degree: int, order: int) -> float:
+    return max(CUT * degree, 1) ** order
+
+
 @dataclass(frozen=True)
 class Moments:
     """A symmetric map of each group's rows that multiplies their low-degree parts."""

@@ -11,11 +11,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from symnn.program import Jet, Program
 from symnn.runtime.quadrature import Array, Domain
 from symnn.runtime.tiles.features import Orders, Table, features, line
 from symnn.runtime.tiles.tiling import Cells, Tiling, group
 
 VALUES_AT_ONCE = 2**20  # keeps the intermediate arrays of a large evaluation in cache
+
+
+def equation_order(program: Program) -> int:
+    probes = (probe for term in program.terms if term.kind == "equation" for probe in term.kernel.probes)
+    return max([1, *(sum(probe.orders) for probe in probes if isinstance(probe, Jet))])
 
 
 class Layout:
@@ -28,7 +34,7 @@ class Layout:
         self.tiling, self.degree, self.device = tiling, degree, device
         self.domain, self.program = tiling.domain, tiling.domain.program
         self.dim, self.line = len(self.domain.lo), line(degree, device)
-        self.order = max(1, *(max(unknown.orders) for unknown in self.program.unknowns))
+        self.order = equation_order(self.program)
         self.features = [features(unknown.axes, self.dim, degree, device) for unknown in self.program.unknowns]
         edges = [0, *accumulate(own.size for own in self.features)]
         self.columns, self.width = [slice(*pair) for pair in pairwise(edges)], edges[-1]
@@ -52,6 +58,12 @@ class Layout:
     def owners(self) -> Tensor:
         """Columns by unknowns: 1 where the column is that unknown's."""
         return torch.block_diag(*(self.lo.new_ones(own.size, 1) for own in self.features))
+
+    @cached_property
+    def kin(self) -> Tensor:
+        """Unknowns by unknowns: 1 for the same one, and for the two parts of a complex one."""
+        names = np.array([unknown.part_of or unknown.name for unknown in self.program.unknowns])
+        return self.tensor(names[:, None] == names).double()
 
     @cached_property
     def modes(self) -> Array:

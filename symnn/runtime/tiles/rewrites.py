@@ -22,9 +22,13 @@ def open_fields(program: Program) -> list[int]:
     fields = [index for index, unknown in enumerate(program.unknowns) if unknown.axes]
     conditions = [term.kernel.probes for term in program.terms if term.kind == "condition"]
 
+    def derivatives(index: int) -> int:
+        jets = [p for term in program.terms for p in term.kernel.probes if isinstance(p, Jet) and p.unknown == index]
+        return max((sum(jet.orders) for jet in jets), default=0)
+
     def standing(index: int) -> tuple[int, ...]:
         mentions = sum(any(isinstance(p, Jet) and p.unknown == index for p in probes) for probes in conditions)
-        return len(program.unknowns[index].axes), sum(program.unknowns[index].orders), mentions, -index
+        return len(program.unknowns[index].axes), mentions, derivatives(index), -index
 
     spare = len(fields) - sum(term.kind == "equation" for term in program.terms)
     return sorted(fields, key=standing)[: max(spare, 0)] if program.data else []
@@ -63,8 +67,9 @@ def _name_integrals(program: Program) -> Program:
         terms.append(term)
     if not named:
         return program
-    added = Unknown("an integral", program.axes("time") + program.axes("parameter"), plain, continuous=1)
-    return replace(program, terms=tuple(terms), unknowns=program.unknowns + (added,) * len(named))
+    axes = program.axes("time") + program.axes("parameter")
+    added = tuple(Unknown(f"integral {number}", axes, plain, continuous=1) for number in range(1, len(named) + 1))
+    return replace(program, terms=tuple(terms), unknowns=program.unknowns + added)
 
 
 def _difference(*arguments: Any) -> tuple[Any, tuple[float, float]]:

@@ -8,11 +8,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from symnn.program import Jet, Term, Where
+from symnn.program import Jet, Term
 from symnn.runtime.evaluate import evaluate
 from symnn.runtime.integrals import jet_kernel
 from symnn.runtime.tiles.data_rows import add_data, data_size
 from symnn.runtime.tiles.factor import least_squares
+from symnn.runtime.tiles.moments import greatest_boost
 from symnn.runtime.tiles.network import Layout, TiledNetwork, transfer
 from symnn.runtime.tiles.run import Run, State
 from symnn.runtime.tiles.sites import PatternSite, training_order
@@ -50,14 +51,16 @@ def constant(layout: Layout, values: Tensor | float) -> Tensor:
 def lift(layout: Layout, terms: tuple[Term, ...]) -> Tensor:
     """The flattest function that meets the linear conditions, and the data if there are any."""
     conditions = [term for term in terms if term.kind == "condition" and term.kernel.linear]
-    flat = [
-        Term("equation", jet_kernel(Jet(index, tuple(int(other == axis) for other in range(layout.dim)))), 0, Where())
-        for index, unknown in enumerate(layout.program.unknowns)
-        for axis in unknown.axes
-    ]
+    flat = []
+    for index, unknown in enumerate(layout.program.unknowns):
+        evolving = [axis for axis in layout.program.axes("time") if unknown.orders[axis] and not layout.program.data]
+        for axis in evolving or unknown.axes:
+            orders = tuple(max(unknown.orders[axis], 1) * (other == axis) for other in range(layout.dim))
+            flat.append(Term("equation", jet_kernel(Jet(index, orders)), 0))
     system = System(layout, (*conditions, *flat))
     add_data(system, linear_only=True)
-    system.fixed_factors = {"data": data_size(layout.program)}
+    if layout.program.data:
+        system.fixed_factors = {"data": greatest_boost(layout.degree, layout.order) * data_size(layout.program)}
     system.linearise(layout.zeros(), layout.lo.new_ones(len(layout.columns)))
     for term, rows in system.parts:
         if term and term.kind == "equation":

@@ -25,7 +25,8 @@ from symnn.runtime.tiles.sites import Site, sites
 from symnn.runtime.tiles.weighting import weigh
 
 Rows = LocalRows | CouplingRows | Joins
-DENSE_WEIGHTS = 300  # up to here, one dense factor beats planning a sparse one
+QR_WORK = 4e9
+DENSE_WEIGHTS = 200  # up to here, one dense factor beats planning a sparse one
 
 
 @dataclass(frozen=True)
@@ -144,9 +145,11 @@ class System:
 
     def factor(self, jacobian: Jacobian) -> Factor:
         count, width = jacobian.shape
-        if count * width <= DENSE_WEIGHTS or count == 1 or self._integral_equation:
-            require_memory(2 * (count * width) ** 2 + self.height * count * width, self.layout.device)
-            return DenseFactor(jacobian)
+        weights = count * width
+        delicate = bool(self.fixed_factors.get("smoothing")) and self.height * weights**2 <= QR_WORK
+        if weights <= DENSE_WEIGHTS or delicate or self._integral_equation:
+            require_memory(2 * weights * (weights + self.height), self.layout.device)
+            return DenseFactor(jacobian, delicate)
         if self._plan is None:
             frames = self.layout.tiling.cells
             self._plan = plan(*jacobian.coupling_entries(), frames.lo + frames.hi)

@@ -6,6 +6,7 @@ from symnn.runtime.tiles.descent import Fit
 from symnn.runtime.tiles.estimate import weakest_mode
 from symnn.runtime.tiles.failure import Failure
 from symnn.runtime.tiles.indicators import Indicators
+from symnn.runtime.tiles.moments import greatest_boost
 
 SINGULAR = 3e-13
 
@@ -13,6 +14,8 @@ SINGULAR = 3e-13
 def check_determined(coarse: Fit, rich: Fit, found: Indicators, tolerance: float) -> float:
     """Fails if the equations have no solution or many. Otherwise returns an error that both fits could share."""
     resistance, mode = weakest_mode(rich)
+    import os
+    if os.environ.get("LOG"): print("resistance", resistance)
     if resistance < SINGULAR:
         if found.smooth_misfit():
             raise no_solution(rich)
@@ -24,7 +27,7 @@ def check_determined(coarse: Fit, rich: Fit, found: Indicators, tolerance: float
             f"condition that fixes it, such as its value at a point or `integral({name}) = 0`, or move a parameter "
             "off its resonance.",
         )
-    if found.smooth_misfit() and found.misfit() > tolerance * resistance:
+    if found.smooth_misfit() and found.misfit() > tolerance * resistance * greatest_boost(rich.layout.degree, rich.layout.order):
         raise no_solution(rich)
     # A resistance that falls as features are added may be on its way to zero.
     return 1.0 if resistance < 1e-4 and resistance < 0.1 * weakest_mode(coarse)[0] else 0.0
