@@ -66,8 +66,6 @@ def descend(run: Run, system: System, weights: Tensor, accuracy: float, limit: i
         bent = (residuals - before - change).norm() > 0.1 * change.norm()
         weights = weights + length * step
         run.record(float(residuals @ residuals), len(weights))
-        import os
-        if os.environ.get("LOG") == "2": print(f"      size {size:.1e} length {length:.1e} its {iterations} loss {float(before@before):.1e} -> {float(residuals@residuals):.1e} fresh {fresh}", scales.tolist())
         scales, balance = find_scales(system, weights, floor)
         drift = (scales / row_scales).log()
         misfits = system.misfits(residuals) / drift.mean().exp()

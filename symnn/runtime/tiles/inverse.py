@@ -31,7 +31,8 @@ from symnn.runtime.tiles.starts import starts
 from symnn.runtime.tiles.system import System
 
 FIRST_WEIGHT = 0.3
-SMOOTHINGS = 10.0 ** -np.arange(-1, 9.1, 0.5)
+FIRST_SMOOTHING = 0.1
+SMOOTHING_POWERS = (-9, 2)
 PROBES = 64  # for the trace in cross-validation; with fewer data it is exact
 UNSEEN = 1e-7  # a number that moves the data by less than this, relatively, is not determined by them
 
@@ -45,9 +46,9 @@ class Inverse(Equations):
         self.smoothing: float | None = None
         self.chosen_at = math.inf  # how well resolved the solution was when the smoothing was chosen
 
-    def _descend(self, system: System, weights: Tensor, accuracy: float, weight: float, smoothing: float) -> Fit:
+    def _descend(self, system: System, weights: Tensor, accuracy: float, weight: float, smoothing: float, limit: int = 20) -> Fit:
         system.fixed_factors = {"data": weight, "smoothing": weight * smoothing}
-        return descend(self.run, system, weights, accuracy, 30)
+        return descend(self.run, system, weights, accuracy, limit)
 
     def _system(self, layout: Layout) -> System:
         system = System(layout, self.terms)
@@ -59,15 +60,17 @@ class Inverse(Equations):
         if self.smoothing is None:
             weights = self._find_open_fields(layout, weights)
         system = self._system(layout)
-        fit = self._descend(system, weights, accuracy, self.weight, self.smoothing or 0.0)
+        loose = 1e-3 if self.weight == FIRST_WEIGHT else 0.0
+        fit = self._descend(system, weights, max(accuracy, loose), self.weight, self.smoothing or 0.0)
         while True:
             found = Indicators(replace(fit, misfits=0 * fit.misfits), 1.0)
             tails = float(np.linalg.norm(found.errors))
             if self.smoothed and self.weight < FIRST_WEIGHT and self.chosen_at > max(1e3 * tails, self.run.tolerance):
                 self.chosen_at, fit = tails, self._choose_smoothing(system, fit, accuracy)
-            elif self.weight > self.lightest and self.weight > 30 * tails:
+            elif self.weight > self.lightest and tails < (1e-2 if self.weight == FIRST_WEIGHT else 1e-4 * self.weight):
                 self.weight, before = max(self.weight / 10, self.lightest), fit.weights
-                fit = self._descend(system, before, accuracy, self.weight, self.smoothing or 0.0)
+                loose = 1e-4 if self.smoothed and self.chosen_at == math.inf else 0.0
+                fit = self._descend(system, before, max(accuracy, loose), self.weight, self.smoothing or 0.0)
                 moved = float((system.measure.norms(fit.weights - before) / fit.scales).max())
                 if moved < self.run.tolerance and self.weight < FIRST_WEIGHT / 50:
                     self.lightest = self.weight
@@ -91,12 +94,12 @@ class Inverse(Equations):
             held = [Term("condition", jet_kernel(Jet(index, (0,) * layout.dim)), 0) for index in self.numbers]
             if weakest_mode(descend(self.run, System(layout, (*terms, *held)), weights, 1.0, 1))[0] < 1e-6:
                 fields = [index for index, unknown in enumerate(program.unknowns) if unknown.axes]
-        self.smoothing = float(SMOOTHINGS[0]) if fields else 0.0
-        for _ in range(3 if fields else 0):  # the penalty is relative to each field's size, which the fit reveals
+        self.smoothing = FIRST_SMOOTHING if fields else 0.0
+        for _ in range(2 if fields else 0):  # the penalty is relative to each field's size, which the fit reveals
             system = System(layout, self.terms)
             system.linearise(weights)
             self.smoothed = {index: float(find_scales(system, weights, 0.0)[0][index]) for index in fields}
-            weights = self._descend(self._system(layout), weights, 1e-3, self.weight, self.smoothing).weights
+            weights = self._descend(self._system(layout), weights, 1e-3, self.weight, self.smoothing, 8).weights
         return weights
 
     def _choose_smoothing(self, system: System, fit: Fit, accuracy: float) -> Fit:

@@ -48,15 +48,15 @@ class Landmarks:
         return np.sort(kept)
 
     def grid(self, axis: int) -> Array:
-        """The first tiling's lines along an axis: at least two tiles, none much longer than the domain is wide."""
+        """The first tiling's lines along an axis: no tile is much longer than half the domain's width."""
         domain, lines = self.domain, self.lines[axis]
         for value in self._narrow[axis]:
             if np.abs(lines - value).min() > 1e-5 * domain.size[axis]:
                 lines = np.sort([*lines, value])
-        longest = domain.size[axis] / 2
+        longest = domain.size[axis] / (1 if domain.program.data else 2)  # fewer weights leave less for data to fix
         if axis < domain.dim and domain.regions:
             longest = np.clip(domain.size[: domain.dim].min() / 2, domain.size[axis] / 16, longest)
-        parts = [np.linspace(a, b, 1 + math.ceil((b - a) / longest - 0.25) or 2)[:-1] if b - a > longest / 2 else [a] for a, b in pairwise(lines)]
+        parts = [np.linspace(a, b, max(math.ceil((b - a) / longest - 0.25), 1), endpoint=False) for a, b in pairwise(lines)]
         return np.concatenate([*parts, lines[-1:]])
 
     def first_tiling(self) -> Tiling:

@@ -14,8 +14,6 @@ SINGULAR = 3e-13
 def check_determined(coarse: Fit, rich: Fit, found: Indicators, tolerance: float) -> float:
     """Fails if the equations have no solution or many. Otherwise returns an error that both fits could share."""
     resistance, mode = weakest_mode(rich)
-    import os
-    if os.environ.get("LOG"): print("resistance", resistance)
     if resistance < SINGULAR:
         if found.smooth_misfit():
             raise no_solution(rich)
