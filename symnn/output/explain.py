@@ -1,0 +1,172 @@
+"""What the compiler derived, in the author's names."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import sympy as sp
+from sympy import Basic, Expr
+
+from symnn.derive.identities import Samples
+from symnn.derive.linearise import linearise
+from symnn.derive.methods_table import is_tiled
+from symnn.diagnostics import listing
+from symnn.model.calculus import is_linear
+from symnn.model.problem import Problem, Term
+from symnn.model.symbols import Deferred, Extreme, Inside, LineIntegral, Region, SpaceIntegral, Symbols
+from symnn.model.trees import TABLE, rewrite
+from symnn.output.explain_format import Formula, Section, as_latex, as_text, spelled
+from symnn.program import Caputo
+
+if TYPE_CHECKING:
+    from symnn.compiler import Compiled
+
+__all__ = ["Formula", "Section", "as_latex", "as_text", "explain", "place", "readable"]
+
+MOST_ITEMS = 60
+
+
+def explain(compiled: Compiled) -> list[Section]:
+    if not isinstance(compiled.derived, Problem):
+        return []
+    problem = compiled.derived.variational.stated
+    sections = [
+        Section("Problem", [f"{compiled.description.splitlines()[0]}.", *_constants(problem)]),
+        Section("Residuals", list(_residuals(problem))),
+        Section("Linearisation", list(_linearisation(problem))),
+        Section("Scales", list(_scales(problem))),
+        Section("Conditions", list(_conditions(problem))),
+        Section("Joins", list(_joins(problem))),
+    ]
+    return [_shortened(section) for section in sections if section.items]
+
+
+def readable(symbols: Symbols, expr: Basic) -> Basic:
+    """For display only: integrals, tables and written derivatives spelled out in place of their symbols."""
+
+    def spell(node: Basic) -> Basic:
+        if node.func == TABLE:
+            return sp.Function(symbols.tables[int(node.args[0])].name + "'" * int(node.args[1]))(node.args[2])
+        match symbols.probes.get(node):
+            case Deferred(axis, inner):
+                return sp.Derivative(readable(symbols, inner), symbols.coordinates[axis], evaluate=False)
+            case LineIntegral(integrand, dummy, lower, upper):
+                return sp.Integral(readable(symbols, integrand), (dummy, lower, upper))
+            case SpaceIntegral(parts):
+                return sp.Add(*(_integral(symbols, readable(symbols, integrand), where) for integrand, where in parts))
+            case Extreme(inner, largest):
+                return sp.Function("maximum" if largest else "minimum")(readable(symbols, inner))
+            case Caputo(unknown, axis, order):
+                return sp.Function("caputo")(symbols.jet(unknown), symbols.coordinates[axis], sp.Rational(repr(order)))
+            case Inside(_, test):
+                return test
+        return node
+
+    return rewrite(expr, spell)
+
+
+def _integral(symbols: Symbols, integrand: Basic, where: Region) -> Expr:
+    if where == Region():
+        return sp.Function("integral")(integrand)
+    return sp.Function("integral")(integrand, sp.Symbol(f"on {place(symbols, where)}"))
+
+
+def place(symbols: Symbols, where: Region) -> str:
+    fixed = [f"{symbols.coordinates[axis]} = {symbols.number(value):g}" for axis, value in where.fixed]
+    text = ", ".join(["the boundary"] * where.boundary + fixed)
+    return f"a part of {text}" if where.test is not None else text
+
+
+def _shortened(section: Section) -> Section:
+    more = len(section.items) - MOST_ITEMS
+    return (
+        Section(section.title, [*section.items[:MOST_ITEMS], f"{more} more are in model.py."]) if more > 1 else section
+    )
+
+
+def _constants(problem: Problem) -> Iterator[Formula]:
+    for symbol, definition in problem.symbols.constants.items():
+        if symbol.name[0] not in "-0123456789":
+            value = "" if definition.is_Rational else f"about {problem.symbols.number(symbol):.6g}"
+            yield Formula(symbol, readable(problem.symbols, definition), value)
+
+
+def _named(problem: Problem) -> list[tuple[str, Term]]:
+    equations = problem.of_kind("equation")
+    return [("R" if len(equations) == 1 else f"R_{number}", term) for number, term in enumerate(equations, 1)]
+
+
+def _residuals(problem: Problem) -> Iterator[str | Formula]:
+    yield "Training drives each residual to zero throughout the domain."
+    for name, term in _named(problem):
+        yield Formula(name, readable(problem.symbols, term.expr), f"line {term.span.line}")
+
+
+def _slopes(problem: Problem, term: Term) -> dict[sp.Symbol, Expr]:
+    probes = [symbol for symbol in problem.symbols.probes_in(term.expr) if problem.symbols.unknowns_in(symbol)]
+    return dict(zip(probes, linearise(problem.symbols, term.expr, probes), strict=True))
+
+
+def _linearisation(problem: Problem) -> Iterator[str | Formula]:
+    if all(is_linear(problem.symbols, term.expr) for _, term in _named(problem)):
+        yield "The residuals are linear, so these factors of the Jacobian stay the same at every step."
+    else:
+        yield "Each step builds its Jacobian from these derivatives, taken at the current solution."
+    for name, term in _named(problem):
+        for symbol, slope in _slopes(problem, term).items():
+            yield Formula(f"d{name}/d{symbol}", readable(problem.symbols, slope))
+
+
+def _scales(problem: Problem) -> Iterator[str | Formula]:
+    symbols, samples = problem.symbols, Samples(problem)
+    lengths = [each.hi - each.lo for each in problem.coordinates]
+    yield (
+        "The size of each term for an unknown of size 1 that varies over the whole range: its factor, divided by the "
+        "range's length for each derivative. A highest derivative that is small beside the rest means thin layers or "
+        "short waves."
+    )
+    for name, term in _named(problem):
+        jets = symbols.jets_in(term.expr)
+        for symbol, slope in _slopes(problem, term).items():
+            if symbol in jets:
+                known = sp.Mul(*(factor for factor in sp.Mul.make_args(slope) if not symbols.probes_in(factor)))
+                exponent = -sum(
+                    order * math.log10(length) for order, length in zip(jets[symbol].orders, lengths, strict=True)
+                )
+                size = sp.Rational(f"{min(samples.largest(known) * 10 ** min(exponent, 300), 1e300):.2e}")
+                rest = sp.Mul(*(factor for factor in sp.Mul.make_args(slope) if symbols.probes_in(factor)))
+                rest = sp.Abs(readable(symbols, rest), evaluate=False) if rest != 1 else rest
+                yield Formula(f"size of the {symbol} term", size * rest, f"in {name}" * (name != "R"))
+
+
+def _conditions(problem: Problem) -> Iterator[str | Formula]:
+    for term in problem.of_kind("condition"):
+        notes = [place(problem.symbols, term.where), "natural" * term.natural, f"line {term.span.line}"]
+        yield Formula(readable(problem.symbols, term.expr), 0, "; ".join(filter(None, notes)))
+    if periodic := [f"`{each.name}`" for each in problem.coordinates if each.periodic]:
+        yield f"Every unknown is periodic in {listing(periodic)}."
+
+
+def _joins(problem: Problem) -> Iterator[str | Formula]:
+    symbols = problem.symbols
+
+    def below(counts: list[int], axis: int) -> str:
+        steps = [[order * (each == axis) for each in range(len(problem.coordinates))] for order in range(max(counts))]
+        jets = (symbols.jet(index, tuple(steps[order])) for index, count in enumerate(counts) for order in range(count))
+        return listing(f"`{spelled(jet)}`" for jet in jets)
+
+    for axis, coordinate in enumerate(problem.coordinates):
+        if is_tiled(problem) and (kept := below([unknown.orders[axis] for unknown in problem.unknowns], axis)):
+            yield f"Continuous between tiles along `{coordinate.name}`: {kept}."
+        if coordinate.breaks:
+            yield f"The data jump, kink or end at {coordinate.name} = {listing(f'{at:g}' for at in coordinate.breaks)}."
+    if fluxes := problem.of_kind("flux"):
+        smooth = [
+            f"`{each.name}`" + f" to derivative {each.continuous - 1}" * (each.continuous > 1)
+            for each in problem.unknowns
+            if each.continuous
+        ]
+        yield f"Continuous where a coefficient jumps, n being the normal there: {listing([*smooth, 'each flux'])}."
+        yield from (Formula("flux", readable(symbols, term.expr), f"line {term.span.line}") for term in fluxes)
