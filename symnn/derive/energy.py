@@ -8,8 +8,8 @@ from sympy import Expr, S
 
 from symnn.derive.antiderivative import antiderivative
 from symnn.derive.identities import SAMPLES, Samples
-from symnn.derive.polynomials import collected, terms_of
-from symnn.derive.weak import Form, jet_of, shown, space_order, strong_form
+from symnn.derive.polynomials import collected, shown, terms_of
+from symnn.derive.weak import Form, jet_of, space_order, strong_form
 from symnn.diagnostics import Span, error
 from symnn.model.calculus import is_linear
 from symnn.model.trees import partial

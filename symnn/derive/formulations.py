@@ -13,9 +13,9 @@ from symnn.derive.energy import Unsymmetric, has_minimum, potential, variation
 from symnn.derive.energy_weight import balance, sign_of, symmetrising_weight
 from symnn.derive.identities import Samples
 from symnn.derive.pieces import pieces
-from symnn.derive.polynomials import collected, terms_of
+from symnn.derive.polynomials import collected, shown, terms_of
 from symnn.derive.substitution import Trials, applied
-from symnn.derive.weak import Form, by_parts, measure, paired, shown
+from symnn.derive.weak import Form, by_parts, measure, paired
 from symnn.derive.weak_boundary import boundary_work, by_side
 from symnn.diagnostics import InputError, Span, error
 from symnn.model.calculus import free_axes, pin, resolve

@@ -9,8 +9,9 @@ from sympy import Expr, S
 
 from symnn.derive.identities import Samples
 from symnn.derive.methods_table import derives_trial, is_tiled, kinds
+from symnn.derive.polynomials import shown
 from symnn.derive.traces import axis_across
-from symnn.derive.trial import check_whole_orders, derive_trials, on_boundary, periodic_conditions
+from symnn.derive.trial import check_whole_orders, derive_trials, on_boundary, periodic_conditions, quoted
 from symnn.derive.trial_check import meets
 from symnn.diagnostics import Diagnostic, InputError, error
 from symnn.model.problem import Problem, Term
@@ -79,7 +80,7 @@ def _check_own(problem: Problem, samples: Samples, own: dict[int, Expr], wanted:
         if kinds(problem) == ["hat"]:
             raise error(place, "`hat` meets its conditions at its nodes, and takes no trial function")
         if (part := samples.rough_part(trial, singular=False)) is not None:
-            raise error(place, f"`{part}` jumps or kinks inside the domain, where the residual would not see it")
+            raise error(place, f"`{shown(part)}` jumps or kinks inside the domain, where the residual would not see it")
         check_whole_orders(problem, index)
     if own and is_tiled(problem):
         periodic = [term for index in own for term in periodic_conditions(problem, index)]
@@ -87,7 +88,6 @@ def _check_own(problem: Problem, samples: Samples, own: dict[int, Expr], wanted:
     for term in wanted:
         unknowns = symbols.unknowns_in(term.expr)
         if unknowns and unknowns <= own.keys() and not meets(problem, samples, own, term):
-            stated = f"`{term.span.brief}` on line {term.span.line}" if term in problem.terms else "periodicity"
             hint = f"mend it, leave it out to have one derived, or {USE_PENALTY} for what it misses"
             place = problem.unknowns[min(unknowns)].trial_span
-            raise error(place, f"this trial function does not meet {stated} for every network", hint)
+            raise error(place, f"this trial function does not meet {quoted(problem, term)} for every network", hint)

@@ -48,14 +48,22 @@ def collected(samples: Samples, expr: Expr) -> Expr:
 
 
 def tidied(symbols: Symbols, expr: Expr) -> Expr:
-    """Works out the likes of `sin(pi)` and `exp(0)`, which pinning a coordinate leaves behind."""
+    """Works out the likes of `sin(pi)` and `1 < 2`, which pinning a coordinate leaves behind."""
 
     def whole(node: Basic) -> Basic:
+        if isinstance(node, sp.Rel) and symbols.is_constant(node):
+            return sp.true if symbols.value(node) else sp.false
         if isinstance(node, sp.Function) and symbols.is_constant(node):
             return next((number for number in (S.Zero, S.One, -S.One) if symbols.value(node) == int(number)), node)
         return node
 
     return rewrite(expr, whole)
+
+
+def shown(expr: Basic) -> str:
+    """An expression as a file would spell it, short enough for a message."""
+    text = sp.sstr(expr).replace("**", "^").replace("Abs(", "abs(")
+    return text if len(text) <= 80 else f"{text[:77]}..."
 
 
 def _gathered(pairs: list[tuple[Expr, Expr]]) -> dict[Expr, Expr]:

@@ -7,7 +7,8 @@ from collections.abc import Iterator, Mapping
 from sympy import Expr, S
 
 from symnn.derive.identities import Samples
-from symnn.derive.substitution import by_jet, exact_place
+from symnn.derive.polynomials import shown
+from symnn.derive.substitution import by_jet
 from symnn.derive.traces import Solved, Trace, axis_across, solve_traces
 from symnn.derive.trial_box import corrections, factor, given_outright
 from symnn.derive.trial_check import meets
@@ -35,6 +36,15 @@ def periodic_conditions(problem: Problem, unknown: int) -> Iterator[Term]:
                 Trace(unknown, axis, symbols.number(end), order).symbol(symbols) for end in symbols.bounds[axis]
             )
             yield Term("condition", high - low, output.span)
+
+
+def is_periodicity(problem: Problem, term: Term) -> bool:
+    """Such a condition has no line of its own, and points at its unknown."""
+    return any(term.span == unknown.span for unknown in problem.unknowns)
+
+
+def quoted(problem: Problem, term: Term) -> str:
+    return "periodicity" if is_periodicity(problem, term) else f"`{term.span.brief}` on line {term.span.line}"
 
 
 def derive_trials(problem: Problem, samples: Samples, terms: list[Term], local: bool) -> dict[int, Expr]:
@@ -83,7 +93,7 @@ def _built(
             if not meets(problem, samples, trials, term):
                 alone = ((trace, _with(problem.symbols, before, {trace: each})) for trace, each in added.items())
                 culprit = next((trace for trace, each in alone if not meets(problem, samples, each, term)), [*added][0])
-                raise _clash(problem.symbols, term, culprit, solved[culprit].term)
+                raise _clash(problem, term, culprit, solved[culprit].term)
         done += [answer.term for answer in solved.values()]
     return trials
 
@@ -108,14 +118,12 @@ def _start(
 
 
 def _formula(symbols: Symbols, unknown: int, given: Mapping[Trace, Solved]) -> Expr:
-    """The one formula that gives the values on many faces, or zero."""
-    exprs = {answer.term.expr for answer in given.values()}
-    if len({trace.axis for trace in given}) <= PATCHED_AXES or len(exprs) != 1:
+    """The one formula that gives all the values, if it is a constant or the faces are many. Otherwise zero."""
+    value, exprs = symbols.jet(unknown), [*{answer.term.expr for answer in given.values()}]
+    if len(exprs) != 1 or [*symbols.probes_in(exprs[0])] != [value]:
         return S.Zero
-    value, (expr,) = symbols.jet(unknown), exprs
-    return (
-        -substitute(expr, {value: S.Zero}) / partial(expr, value) if [*symbols.probes_in(expr)] == [value] else S.Zero
-    )
+    formula = -substitute(exprs[0], {value: S.Zero}) / partial(exprs[0], value)
+    return formula if symbols.is_constant(formula) or len({trace.axis for trace in given}) > PATCHED_AXES else S.Zero
 
 
 def _with(symbols: Symbols, trials: Mapping[int, Expr], added: Mapping[Trace, Expr]) -> dict[int, Expr]:
@@ -125,14 +133,18 @@ def _with(symbols: Symbols, trials: Mapping[int, Expr], added: Mapping[Trace, Ex
     }
 
 
-def _clash(symbols: Symbols, first: Term, trace: Trace, second: Term) -> Exception:
-    place = (
-        f"{symbols.coordinates[trace.axis].name} = {symbols.number(exact_place(symbols, trace.axis, trace.place)):g}"
+def _clash(problem: Problem, first: Term, trace: Trace, second: Term) -> Exception:
+    symbols = problem.symbols
+    if is_periodicity(problem, second):
+        first, second = second, first
+    other = "itself" if first.span == second.span else quoted(problem, first)
+    corner = (
+        ""
+        if is_periodicity(problem, first)
+        else f" at a corner where {problem.coordinates[trace.axis].name} = {trace.place:g}"
     )
-    other = f"`{first.span.brief}` on line {first.span.line}" if first.span != second.span else "itself"
-    if len(symbols.unknowns_in(first.expr) | symbols.unknowns_in(second.expr)) > 1:
-        return error(second.span, f"this cannot be built in together with {other}: they share a corner at {place}")
-    return error(second.span, f"this disagrees with {other} at the corner where {place}")
+    coupled = len(symbols.unknowns_in(first.expr) | symbols.unknowns_in(second.expr)) > 1
+    return error(second.span, f"this {'cannot be built in together' if coupled else 'disagrees'} with {other}{corner}")
 
 
 def _check_usable(problem: Problem, samples: Samples, trials: Mapping[int, Expr], terms: list[Term]) -> None:
@@ -141,7 +153,9 @@ def _check_usable(problem: Problem, samples: Samples, trials: Mapping[int, Expr]
         own = [term for term in terms if unknown in symbols.unknowns_in(term.expr)]
         if (part := samples.rough_part(trial)) is not None:
             term = next((term for term in own if samples.rough_part(term.expr) is not None), own[0])
-            raise error(term.span, f"`{part}` is not smooth throughout the domain, and a lift would carry that inside")
+            raise error(
+                term.span, f"`{shown(part)}` is not smooth throughout the domain, and a lift would carry that inside"
+            )
         check_whole_orders(problem, unknown)
 
 

@@ -7,7 +7,7 @@ from sympy import Expr, S, Symbol
 
 from symnn.derive.antiderivative import antiderivative
 from symnn.derive.identities import Samples
-from symnn.derive.polynomials import collected, terms_of
+from symnn.derive.polynomials import collected, shown, terms_of
 from symnn.derive.substitution import differentiated, stepped
 from symnn.diagnostics import error
 from symnn.model.calculus import free_axes, resolve, switches, total
@@ -120,12 +120,6 @@ def _highest_derivatives(samples: Samples, expr: Expr, order: int, term: Term) -
 def _unyielding(samples: Samples, expr: Expr, symbol: Symbol, term: Term) -> Exception:
     culprit = sp.Add(*(each for each in terms_of(samples, expr) if symbol in samples.symbols.variables(each)))
     return error(term.span, f"`{shown(culprit)}` cannot be integrated by parts", "write it as `div(flux)`")
-
-
-def shown(expr: Expr) -> str:
-    """An expression as a file would spell it, short enough for a message."""
-    text = sp.sstr(expr).replace("**", "^").replace("Abs(", "abs(")
-    return text if len(text) <= 80 else f"{text[:77]}..."
 
 
 def _jumps(symbols: Symbols, expr: Expr, axis: int) -> bool:

@@ -10,10 +10,10 @@ from sympy import Expr, S, Symbol
 
 from symnn.derive.identities import Samples
 from symnn.derive.pieces import Piece, Side
-from symnn.derive.polynomials import collected, tidied
+from symnn.derive.polynomials import collected, shown, tidied
 from symnn.derive.substitution import differentiated, stepped
 from symnn.derive.traces import Trace, eliminated, solve_traces, traces_in
-from symnn.derive.weak import Form, jet_of, shown, space_order
+from symnn.derive.weak import Form, jet_of, space_order
 from symnn.diagnostics import Span, error
 from symnn.model.calculus import localise, pin
 from symnn.model.problem import Term

@@ -1,0 +1,168 @@
+"""The trial functions, the weak form, the energy and its Hessian, or the reason why one does not exist."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+import sympy as sp
+from sympy import Basic, Expr, Symbol
+
+from symnn.derive.formulations import Formulation, ritz_formulation, weak_formulation
+from symnn.derive.identities import Samples
+from symnn.derive.methods_boundary import build_in
+from symnn.derive.methods_table import TILED_COORDINATES, is_tiled
+from symnn.derive.trial import is_periodicity
+from symnn.derive.weak import Form, jet_of, measure
+from symnn.diagnostics import Diagnostic, InputError, listing
+from symnn.model.problem import Problem, Term
+from symnn.model.symbols import Region, SpaceIntegral
+from symnn.model.trees import partial
+from symnn.output.explain_format import Formula, Section
+
+Items = Iterator[str | Formula]
+LOSSES = {"residual": "the squared residuals", "ritz": "the energy", "galerkin": "the weak form"}
+
+
+def sections(derived: Problem, readable: Callable[[Basic], Basic]) -> list[Section]:
+    """All are derived whichever the file trains on. `readable` spells out the symbols that stand for integrals."""
+    story = _Story(derived, readable)
+    return [
+        Section("Trial function", list(story.trial())),
+        Section("Weak form", list(story.weak())),
+        Section("Energy", list(story.energy())),
+        Section("Hessian", list(story.hessian())),
+        Section("Loss", list(story.loss())),
+    ]
+
+
+class _Story:
+    def __init__(self, derived: Problem, readable: Callable[[Basic], Basic]) -> None:
+        self.derived, self.readable, self.choice = derived, readable, derived.variational
+        self.stated: Problem = self.choice.stated
+        self.symbols, self.samples = derived.symbols, Samples(self.stated)
+        given = self.stated.of_kind("energy")
+        self.ritz = Formulation({}, (), (), given) if given else self._attempt(ritz_formulation)
+
+    def trial(self) -> Items:
+        problem, built_in, obstacle = self.derived, self.choice.built_in, self.choice.obstacle
+        used = any(unknown.trial is not None for unknown in problem.unknowns)
+        if not used and obstacle is None and len(problem.coordinates) <= TILED_COORDINATES:
+            try:
+                problem, built_in, _ = build_in(_exact(self.derived), self.samples)
+            except InputError as caught:
+                obstacle = caught.diagnostics[0]
+        if obstacle is not None:
+            yield _because("None is used", obstacle).replace("there is no trial function: ", "")
+        if built_in or used:
+            meets = f" meets {_lines(built_in, self.stated)}" if built_in else " is used"
+            yield f"Whatever the network N is, this{meets}." + " It is used with `train boundary = exact`." * (not used)
+            for index, unknown in enumerate(problem.unknowns):
+                if unknown.trial is not None:
+                    yield Formula(self.symbols.jet(index), self.readable(unknown.trial))
+
+    def weak(self) -> Items:
+        found = self._attempt(weak_formulation)
+        if isinstance(found, Diagnostic):
+            yield _because("There is none", found)
+            return
+        names = listing(f"`{self._test(self.symbols.jet(index))}`" for index in found.weights)
+        yield f"For all smooth {names} that vanish where the conditions are essential:"
+        yield Formula(self._integrals([(self._tested(form), where) for form, where, _ in found.forms]), 0)
+        yield from self._kinds(found)
+
+    def energy(self) -> Items:
+        if isinstance(self.ritz, Diagnostic):
+            yield _because("There is none", self.ritz)
+            return
+        if self.stated.of_kind("energy"):
+            yield "The residuals above are the Euler-Lagrange equations of this, and it gives the natural conditions."
+        else:
+            yield "The solution makes this stationary, among the functions that meet the essential conditions."
+        yield Formula("J", self._integrals([(term.expr, term.where) for term in self.ritz.energies]))
+        if any(abs(weight) != 1 for weight in self.ritz.weights.values()):
+            yield "Its variation is the residual times a weight, which makes the problem symmetric."
+            for index, weight in self.ritz.weights.items():
+                note = f"for {self.stated.unknowns[index].name}" * (len(self.ritz.weights) > 1)
+                yield Formula("weight", self.readable(weight), note)
+
+    def hessian(self) -> Items:
+        """Of whatever Newton's method would be given: the energy if it is the loss, else the residuals."""
+        ritz = self.derived.settings.loss == "ritz"
+        terms = self.derived.of_kind("energy" if ritz else "equation")
+        entries = [entry for term in terms for entry in self._second_derivatives(term)]
+        if ritz:
+            yield "The energy's Hessian in the weights follows, by the chain rule, from those of its integrands."
+        else:
+            yield "The Hessian of half a squared residual is the Jacobian's square, plus R times R's own Hessian."
+        yield from entries or ["The residuals are linear in the unknowns, so only the network adds curvature."]
+
+    def loss(self) -> Items:
+        settings = self.derived.settings
+        kept = [term for term in self.derived.of_kind("condition") if not term.natural or settings.loss == "residual"]
+        nodal = [kind for kind, _ in settings.network] == ["hat"] and settings.boundary == "exact"
+        how = "held at the nodes" if nodal else "in the loss too" if is_tiled(self.derived) else "penalised"
+        yield (
+            f"Training uses {LOSSES[settings.loss or 'residual']}"
+            + f", with {_lines(kept, self.stated)} {how}" * bool(kept)
+            + "."
+        )
+
+    def _attempt(self, derive: Callable[[Problem, Samples, list[Term]], Formulation]) -> Formulation | Diagnostic:
+        try:
+            return derive(self.stated, self.samples, list(self.choice.written))
+        except InputError as caught:
+            return caught.diagnostics[0]
+
+    def _kinds(self, found: Formulation) -> Items:
+        essential = [term for term in self.stated.of_kind("condition") if term not in found.natural]
+        for name, terms in (("Essential", essential), ("Natural", found.natural)):
+            if terms:
+                yield f"{name}: {_lines(terms, self.stated)}."
+
+    def _test(self, symbol: Symbol) -> Symbol:
+        """`v_x` for `u_x`, or `δu_x` where there are several unknowns or `v` is taken."""
+        name = self.symbols.outputs[jet_of(self.symbols, symbol).unknown][0]
+        taken = {name, *map(str, (*self.symbols.coordinates, *self.symbols.constants))}
+        stem = "v" if len(self.symbols.outputs) == 1 and "v" not in taken else f"δ{name}"
+        return Symbol(stem + symbol.name.removeprefix(name))
+
+    def _tested(self, form: Form) -> Expr:
+        return sp.Add(*(part * self._test(test) for test, part in form.items()))
+
+    def _integrals(self, parts: list[tuple[Expr, Region]]) -> Basic:
+        """An end of an interval is a value, not an integral."""
+        symbols, terms = self.symbols, []
+        for integrand, where in parts:
+            if len(symbols.space) == len(where.fixed) == 1 and measure(self.stated) == 1:
+                ((axis, end),) = where.fixed
+                terms.append(
+                    sp.Function("value")(integrand, Symbol(f"at {symbols.coordinates[axis]} = {symbols.number(end):g}"))
+                )
+            else:
+                terms.append(symbols.symbol(SpaceIntegral(((integrand, where),)), "integral"))
+        return self.readable(sp.Add(*terms))
+
+    def _second_derivatives(self, term: Term) -> Iterator[Formula]:
+        probes = [symbol for symbol in self.symbols.probes_in(term.expr) if self.symbols.unknowns_in(symbol)]
+        for index, first in enumerate(probes):
+            slope = partial(term.expr, first)
+            for second in (each for each in probes[index:] if each in self.symbols.variables(slope)):
+                if (entry := partial(slope, second)) != 0:
+                    yield Formula(f"H({first}, {second})", self.readable(entry), f"line {term.span.line}")
+
+
+def _exact(problem: Problem) -> Problem:
+    network = () if [kind for kind, _ in problem.settings.network] == ["hat"] else problem.settings.network
+    return replace(problem, settings=replace(problem.settings, boundary="exact", network=network))
+
+
+def _because(start: str, cause: Diagnostic) -> str:
+    return f"{start}. " + (f"Line {cause.span.line}: " if cause.span else "") + f"{cause.message}."
+
+
+def _lines(terms: tuple[Term, ...] | list[Term], stated: Problem) -> str:
+    lines = sorted({term.span.line for term in terms if not is_periodicity(stated, term)})
+    periodic = any(is_periodicity(stated, term) for term in terms)
+    written = f"the conditions on line{'s' * (len(lines) > 1)} {listing(map(str, lines))}" * bool(lines)
+    return listing(filter(None, [written, "periodicity" * periodic]))
