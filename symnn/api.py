@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from symnn.output.display import headline, remarks
 from symnn.output.press import Press
+from symnn.runtime.threads import load_torch
 from symnn.solution.problem import Options, Request
 
 if TYPE_CHECKING:
@@ -42,6 +43,7 @@ def solve(
     for warning in compiled.warnings:
         warnings.warn(warning, stacklevel=2)
 
+    load_torch()
     from symnn.loader import load_program
     from symnn.output import saved
     from symnn.solution import solving
@@ -61,6 +63,7 @@ def solve(
 
 def load(folder: PathOrText) -> Any:
     """Opens the folder that a solve wrote. No code in it is run."""
+    load_torch()
     from symnn.solution.solving import open_folder
 
     return _vouched_for(open_folder(Path(folder)))

@@ -19,6 +19,7 @@ FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
 def main() -> NoReturn:
     """Runs one command in a process of its own, which lets it skip work that a host program would need."""
     gc.disable()  # imports make millions of objects and no garbage; `settle` turns collection on again
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # numpy's work here is small, and its idle threads spin
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(encoding="utf-8", errors="replace")  # type: ignore[union-attr]
     status = run(sys.argv[1:])

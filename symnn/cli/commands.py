@@ -13,6 +13,7 @@ from symnn import __version__
 from symnn.cli import settle
 from symnn.cli.terminal import say
 from symnn.output.press import Press
+from symnn.runtime.threads import load_torch
 from symnn.solution.problem import Request, refusal
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
@@ -189,6 +190,7 @@ def _compiled(file: Path, set_: list[str] | None, train: list[str] | None) -> An
 
 
 def _opened(folder: Path, points: Path | None) -> tuple[Any, Any]:
+    load_torch()
     from symnn.output.display import headline, remarks
     from symnn.solution.fields import FieldSolution
     from symnn.solution.query import read_points

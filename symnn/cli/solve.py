@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import os
 import sys
 from contextlib import ExitStack
@@ -14,6 +15,7 @@ from symnn.cli.terminal import progress_bar, say, show
 from symnn.cli.worker import Worker
 from symnn.output.display import headline, remarks
 from symnn.output.press import Press
+from symnn.runtime.threads import load_torch
 from symnn.solution.problem import Request
 
 if TYPE_CHECKING:
@@ -65,6 +67,8 @@ def train(
     job: Job, press: Press, leader: bool = True, shared: bool = False, quiet: bool = False
 ) -> tuple[Solution | None, Columns | None]:
     """Checks all that can be checked, then trains. Of several ranks, only the leader gets the solution."""
+    load_torch()
+    _keep_freed_memory()
     from symnn.loader import load_program
     from symnn.output import saved
     from symnn.solution import solving
@@ -88,6 +92,14 @@ def train(
         solution = solving.run(problem, program, device, start, job.out if leader else None, progress, ranks)
     solution.press = press
     return (solution if leader else None), at
+
+
+def _keep_freed_memory() -> None:
+    """glibc hands large blocks back to the system at once, and the solver's next step faults them in again."""
+    if sys.platform == "linux" and (tune := getattr(ctypes.CDLL(None), "mallopt", None)):
+        trim_threshold, mmap_threshold = -1, -3
+        tune(trim_threshold, 2**28)
+        tune(mmap_threshold, 2**25)
 
 
 def _join(stack: ExitStack, program: Any, device: Any) -> Any:

@@ -63,7 +63,7 @@ def _frame(axes: Axes, title: str, xlabel: str) -> None:
     axes.set_title(title)
     axes.set_xlabel(xlabel)
     for axis, inches in zip((axes.xaxis, axes.yaxis), axes.bbox.size / axes.figure.dpi, strict=True):
-        axis.set_major_locator(MaxNLocator(max(2, min(6, round(1.8 * inches))), steps=[1, 2, 5, 10]))
+        axis.set_major_locator(MaxNLocator(max(2, min(7, round(2.2 * inches))), steps=[1, 2, 5, 10]))
 
 
 def _curves(axes: Axes, panel: Curves) -> None:
@@ -128,7 +128,7 @@ def _map(axes: Axes, bar: Axes, panel: Map) -> None:
             axes.plot(*line.T, color="black", linewidth=1, clip_on=False)
         axes.spines[:].set_visible(False)
     axes.set(xlim=(left, right), ylim=(bottom, top))
-    axes.figure.colorbar(image, cax=bar, ticks=MaxNLocator(5, steps=[1, 2, 5, 10]))
+    axes.figure.colorbar(image, cax=bar, ticks=MaxNLocator(7, steps=[1, 2, 5, 10]))
     bar.yaxis.set_offset_position("left")
     bar.xaxis.set_major_locator(NullLocator())
 

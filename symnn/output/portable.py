@@ -10,129 +10,77 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from symnn.geometry.logic import holds
-from symnn.program import Jet, Program
+from symnn.program import Jet
 from symnn.runtime.integrals import Place
 from symnn.runtime.named.network import NamedNetwork, Site
 from symnn.runtime.points import SLACK, Extent
-from symnn.runtime.result import Network
-from symnn.runtime.tiles.network import TiledNetwork
+from symnn.runtime.tiles.network import holds_points
+from symnn.solution.problem import refusal
 
 
 class SolutionModule(nn.Module):
     """Maps points by `inputs` to points by `outputs`, in float64. It gives NaN outside the domain."""
 
-    def __init__(self, extent: Extent, networks: Sequence[Network], outputs: Sequence[str]) -> None:
+    def __init__(self, extent: Extent, networks: Sequence[Any], outputs: Sequence[str]) -> None:
         super().__init__()
-        self.program = extent.program
+        self.program, self.networks = extent.program, nn.ModuleList(networks)
         self.inputs, self.outputs = [each.name for each in self.program.coordinates], list(outputs)
-        self.modes = nn.ModuleList(
-            _Tiles(each) if isinstance(each, TiledNetwork) else _Named(each) for each in networks
-        )
-        self.domain = None if extent.shape is None else _Regions([extent.shape], extent.size[: extent.space])
+        self.outline = None if extent.shape is None else _Outline(extent)
         self.lo, self.periodic = nn.Buffer(extent.lo), nn.Buffer(extent.periodic)
         self.hi = nn.Buffer(torch.minimum(extent.hi, networks[0].boxes()[1].amax(0)))
 
     def forward(self, points: Tensor) -> Tensor:
-        points = points.double()
         given, size = points.detach(), self.hi - self.lo
         wrapped = torch.where(self.periodic, self.lo + (given - self.lo) % size, given)
         folded = wrapped.nan_to_num().clamp(self.lo, self.hi)
         inside = ((wrapped - folded).abs() <= SLACK * size).all(1)
-        if self.domain is not None:
-            inside = inside & self.domain(folded)[1]
+        if self.outline is not None:
+            folded, held = self.outline(folded)
+            inside = inside & held
         place = Place(folded + (points - given))
-        columns = [column for mode in self.modes for column in _unknowns(self.program, mode, place)]
+        columns = [column for network in self.networks for column in self._unknowns(network, place)]
         return torch.where(inside[:, None], torch.stack(columns, 1), torch.nan)
 
+    def _unknowns(self, network: nn.Module, place: Place) -> list[Tensor]:
+        plain = (0,) * len(self.inputs)
+        outputs = network(place.points)
 
-def _unknowns(program: Program, network: nn.Module, place: Place) -> list[Tensor]:
-    def read(jet: Any) -> Tensor:
-        return network(place.moved(program, jet), jet.unknown, jet.orders)
+        def read(jet: Any) -> Tensor:
+            if jet == Jet(jet.unknown, plain):
+                return outputs[:, jet.unknown]
+            if not isinstance(network, NamedNetwork):
+                raise refusal("this trial function cannot be exported; solve with `--train boundary=penalty`")
+            return Site(network, jet.unknown, place.moved(self.program, jet), [jet.orders])(network.weights).values[0]
 
-    return [
-        read(Jet(index, (0,) * len(program.coordinates)))
-        if each.trial is None
-        else each.trial.call(*place.arguments(), *map(read, each.trial.probes))[0]
-        for index, each in enumerate(program.unknowns)
-        if each.axes
-    ]
+        return [
+            each.trial.call(*place.arguments(), *map(read, each.trial.probes))[0] if each.trial else outputs[:, index]
+            for index, each in enumerate(self.program.unknowns)
+            if each.axes
+        ]
 
 
-class _Named(nn.Module):
-    def __init__(self, network: Any) -> None:
+class _Outline(nn.Module):
+    """Tells which points a shape holds, and nudges those that are on its outline inside."""
+
+    def __init__(self, extent: Extent) -> None:
         super().__init__()
-        self.network: NamedNetwork = network
-
-    def forward(self, points: Tensor, unknown: int, orders: tuple[int, ...]) -> Tensor:
-        return Site(self.network, unknown, points, [orders])(self.network.weights).values[0]
-
-
-class _Tiles(nn.Module):
-    """Finds each point's cell in a table over the grid of all the cells' edges."""
-
-    def __init__(self, network: TiledNetwork) -> None:
-        super().__init__()
-        self.layout = layout = network.layout
-        cells, domain = layout.tiling.cells, layout.domain
-        edges = [np.unique([cells.lo[:, axis], cells.hi[:, axis]]) for axis in range(layout.dim)]
-        table = np.full((max(1, len(domain.regions)), *(len(line) - 1 for line in edges)), -1, dtype=np.int32)
-        for cell in range(len(cells)):
-            ends = zip(edges, cells.lo[cell], cells.hi[cell], strict=True)
-            table[(cells.region[cell], *(slice(*line.searchsorted([lo, hi])) for line, lo, hi in ends))] = cell
-        for axis in range(1, table.ndim):  # a point on a cell's outer face falls in the empty entry beside it
-            for shift in (1, -1):
-                before = np.clip(np.arange(table.shape[axis]) - shift, 0, table.shape[axis] - 1)
-                table = np.where(table < 0, table.take(before, axis), table)
-        self.edges = [layout.tensor(line[1:-1]) for line in edges]
-        self.table = nn.Buffer(layout.tensor(table.clip(0)))
-        self.weights = nn.Buffer(network.weights.data)
-        self.regions = _Regions(domain.regions, layout.tensor(domain.size[: domain.dim])) if len(table) > 1 else None
-
-    def forward(self, points: Tensor, unknown: int, orders: tuple[int, ...]) -> Tensor:
-        layout, given = self.layout, points.detach()
-        index = [torch.bucketize(given[:, axis].contiguous(), line, right=True) for axis, line in enumerate(self.edges)]
-        region = torch.zeros_like(index[0]) if self.regions is None else self.regions(given)[0]
-        cells = self.table[(region, *index)].long()
-        units = layout.line((points - layout.lo[cells]) / layout.half[cells] - 1)
-        terms = self.weights[:, layout.columns[unknown]][cells]
-        for axis, order in enumerate(orders):
-            along = units[:, axis]
-            if order:
-                along = along @ torch.as_tensor(layout.line.derivative(order)) / layout.half[cells, axis, None] ** order
-            terms = terms * along[:, layout.features[unknown].index[axis]]
-        return terms.sum(1)
-
-
-class _Regions(nn.Module):
-    """Which of some shapes holds each point, and whether any does. A point on an outline is nudged off it."""
-
-    def __init__(self, shapes: Sequence[Any], size: Tensor) -> None:
-        super().__init__()
-        self.shapes, self.dim, self.slack = list(shapes), len(size), SLACK * float(size.max())
-        steps = np.concatenate([np.eye(self.dim), -np.eye(self.dim)])
+        self.shape, self.dim = extent.shape, extent.space
+        self.slack = SLACK * float(extent.size[: self.dim].max())
+        steps, corners = np.concatenate([np.eye(self.dim), -np.eye(self.dim)]), np.zeros((0, self.dim))
         if self.dim <= 3:
-            steps = np.array(list(itertools.product((0, 1, -1), repeat=self.dim)))[1:]
-        skew = 1e-6 * np.sqrt(np.arange(2, 2 + self.dim))  # keeps a nudged point off seams between surfaces
-        self.nudges = nn.Buffer(size.new_tensor(np.concatenate([[0 * skew], 1e-3 * steps, steps]) + skew) * self.slack)
-        corners = shapes[0].corners().points if len(shapes) == 1 and self.dim <= 3 else np.zeros((0, self.dim))
-        self.corners = nn.Buffer(size.new_tensor(corners))
+            steps, corners = (
+                np.array(list(itertools.product((0, 1, -1), repeat=self.dim)))[1:],
+                self.shape.corners().points,
+            )
+        steps = steps * (1 + np.sqrt(np.arange(2, 2 + self.dim)) / 100)  # askew, so as not to run along a seam
+        nudges = self.slack * np.concatenate([0 * steps[:1], 1e-7 * steps, steps])
+        self.nudges = nn.Buffer(extent.tensor(np.pad(nudges, ((0, 0), (0, len(extent.lo) - self.dim)))))
+        self.corners = extent.tensor(corners)
 
     def forward(self, points: Tensor) -> tuple[Tensor, Tensor]:
-        space = points[:, None, : self.dim]
-        nudged = space + self.nudges
-        inside = torch.stack([_contains(shape, nudged) for shape in self.shapes], -1).flatten(1)
-        at_corner = ((space - self.corners).abs() <= self.slack).all(2).any(1)
-        return inside.int().argmax(1) % len(self.shapes), inside.any(1) | at_corner
-
-
-def _contains(shape: Any, points: Tensor) -> Tensor:
-    def below(number: int) -> Tensor:
-        surface = shape.surfaces[number]
-        offset = points - points.new_tensor(surface.origin)
-        slope = points.new_tensor(surface.linear) + (
-            offset @ points.new_tensor(surface.square) if surface.square else 0
-        )
-        return (offset * slope).sum(-1) + surface.constant < 0
-
-    return holds(shape.formula, below)
+        tried = (points[:, None] + self.nudges)[..., : self.dim]
+        held = holds_points(self.shape, tried.flatten(0, 1)).view(-1, len(self.nudges))
+        inside = held.any(1)
+        if len(self.corners):  # the nudges can miss a sharp one
+            inside = inside | ((tried[:, :1] - self.corners).abs() <= self.slack).all(2).any(1)
+        return points + self.nudges[held.int().argmax(1)], inside

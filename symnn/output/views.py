@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from functools import cached_property
 from itertools import combinations, islice
 from typing import TYPE_CHECKING, Any
 
@@ -59,14 +60,23 @@ class _Viewer:
         self._samples: dict[Any, Any] = {}
 
     def panels(self) -> Iterator[Panel]:
-        plotted = set()
+        if self.vector is not None:
+            yield from self._flows(*self.vector)
         for field in self.fields:
-            if len(field.axes) > 1:
-                yield from self._maps(field)
-            elif field.family not in plotted:
-                plotted.add(field.family)
-                yield self._curve(field)
-        yield from (self._parity(data) for data in self.program.data if data.name not in plotted)
+            yield from self._maps(field) if len(field.axes) > 1 else [self._curve(field)]
+        curves = {field.name for field in self.fields if len(field.axes) == 1}
+        yield from (self._parity(data) for data in self.program.data if data.name not in curves)
+
+    def _flows(self, names: tuple[str, ...], incompressible: bool) -> Iterator[Map]:
+        """A vector's size, with streamlines for a plane flow and arrows for anything else."""
+        parts = [next(field for field in self.fields if field.name == name) for name in names]
+        for axes, fixed in self._slices(parts[0].axes, roomy=False):
+            maps = [self._map(part, axes, fixed) for part in parts]
+            flow = Flow(maps[axes[0]].values, maps[axes[1]].values, incompressible and len(parts) == 2)
+            title = f"|({', '.join(names)})|{maps[0].title.removeprefix(names[0])}"
+            yield replace(
+                maps[0], title=title, values=np.linalg.norm([each.values for each in maps], axis=0), flow=flow
+            )
 
     def _line(self, axis: int) -> Tensor:
         boxes = len(self.solution.networks[0].boxes()[0][:, axis].unique())
@@ -82,12 +92,11 @@ class _Viewer:
         return self._samples[key]
 
     def _curve(self, field: Field) -> Curves:
-        """A function of one coordinate, with all its modes and any measurements of it."""
+        """A function of one coordinate, with any measurements of it."""
         (axis,) = field.axes
         line = self._line(axis)
         x, found = line.cpu().numpy(), self._sample({axis: line}, {})
-        modes = [each for each in self.fields if each.family == field.family]
-        series = [Series(self._title(each) if len(modes) > 1 else "", x, found[each]) for each in modes]
+        series = [Series("", x, found[field])]
         for data in self.program.data:
             if data.name == field.name:
                 rows = _thinned(len(data.values))
@@ -98,7 +107,7 @@ class _Viewer:
             _changes_early(x, found[each]) for each in self.fields if each.axes == field.axes and each.kind == "unknown"
         )
         log = early and self.program.coordinates[axis].role == "time"
-        return Curves(field.family if len(modes) > 1 else self._title(field), self.names[axis], series, log_x=log)
+        return Curves(self._title(field), self.names[axis], series, log_x=log)
 
     def _title(self, field: Field) -> str:
         modes = [each for each in self.fields if each.family == field.family]
@@ -147,25 +156,24 @@ class _Viewer:
         where = ", ".join(f"{self.names[axis]} = {value:.4g}" for axis, value in islice(fixed.items(), 2))
         title = self._title(field) + (f" at {where}{', ...' * (len(fixed) > 2)}" if fixed else "")
         limits = across.lo, across.hi, up.lo, up.hi
-        drawn = Map(title, (across.name, up.name), limits, found[field], to_scale)
-        if self.extent.space == 2 and axes == (0, 1):
-            drawn = replace(drawn, **self._outlines())
-        if self.vector is not None and field.name == self.vector[0][0] and axes[1] < self.extent.space:
-            parts = [next(found[each] for each in self.fields if each.name == name) for name in self.vector[0]]
-            flow = Flow(parts[axes[0]], parts[axes[1]], self.vector[1] and len(parts) == 2)
-            drawn = replace(drawn, flow=flow)
-        return drawn
+        outline = [] if self.extent.shape is None else self._outline(self.extent.shape, axes, fixed)
+        interfaces = [line for shape in self.materials for line in self._outline(shape, axes, fixed)]
+        return Map(title, (across.name, up.name), limits, found[field], to_scale, outline, interfaces)
 
-    def _outlines(self) -> dict[str, Any]:
-        if self.program.shape is None and not self.program.materials:
-            return {}
+    def _outline(self, shape: Any, axes: tuple[int, ...], fixed: Mapping[int, float]) -> list[np.ndarray]:
+        across = [axis for axis in range(shape.dim) if axis not in axes]
+        if axes[1] >= shape.dim or len(across) > 1 or not fixed.keys() >= set(across):
+            return []
+        return shape.section_outline(across[0], fixed[across[0]], 400) if across else shape.outline(400)
+
+    @cached_property
+    def materials(self) -> list[Any]:
+        if not self.program.materials:
+            return []
         from symnn import geometry
 
-        interfaces = [line for material in self.program.materials for line in geometry.build(material).outline(400)]
-        return {
-            "outline": [] if self.extent.shape is None else self.extent.shape.outline(400),
-            "interfaces": interfaces,
-        }
+        box = ("box", *(tuple(end[: self.extent.space].tolist()) for end in (self.extent.lo, self.extent.hi)))
+        return [geometry.build(("intersection", material, box)) for material in self.program.materials]
 
     def _parity(self, data: Measurements) -> Curves:
         rows = _thinned(len(data.values))

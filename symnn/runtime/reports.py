@@ -82,9 +82,10 @@ class Reader:
 
     def _kernel(self, report: Report, kernel: Kernel, points: Tensor) -> Tensor:
         """An extreme is taken over each member of a family apart, and `maximum(T) at t = 1` over that instant."""
-        axes = list(self.extent.program.axes("parameter"))
+        fixed = dict(report.fixed).keys()
+        axes = set(self.extent.program.axes("parameter")) & {*report.axes, *fixed, report.crossing}
         if all(isinstance(probe, Extreme) for probe in kernel.probes):
-            axes += [axis for axis, _ in report.fixed if axis not in axes]
+            axes |= fixed
 
         def extreme(probe: Extreme) -> Any:
             distinct, inverse = self._distinct(points, tuple(axes))

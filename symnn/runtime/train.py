@@ -9,6 +9,7 @@ from typing import Any
 from torch import Tensor
 
 from symnn.program import Program
+from symnn.runtime.minimum import checked_for_minimum
 from symnn.runtime.result import Network, Result, Session
 
 MOST_TILED_COORDINATES = 4
@@ -21,7 +22,7 @@ def trainer(program: Program) -> str:
 def train(program: Program, session: Session, ranks: Any = None) -> Result:
     """Only a named network can share its points among `ranks`."""
     shared = () if ranks is None or trainer(program) == "tiles" else (ranks,)
-    return _package(program).train(program, session, *shared)
+    return checked_for_minimum(program, _package(program).train(program, session, *shared))
 
 
 def restore(program: Program, arrays: Mapping[str, Tensor]) -> Network:

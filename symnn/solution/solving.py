@@ -111,7 +111,7 @@ class _Keeper:
     def keep(self) -> None:
         if self.out is None or self.best is None:
             return
-        result = replace(self.best(), status="checkpoint", message="This run had not ended. Go on with --from.")
+        result = replace(self.best(), status="unfinished", message="This run had not ended. Go on with --from.")
         if result.networks:
             solution = FieldSolution.of(self.problem, self.program, self.session, result)
             store.write(self.out / saved.CHECKPOINT, solution.essentials())
