@@ -120,7 +120,7 @@ def test_a_failure_sets_the_good_result_aside(line, tmp_path):
 
 def test_a_plot_that_fails_does_not_cost_the_solution(line, tmp_path, monkeypatch):
     monkeypatch.setattr(line.press, "pages", lambda proof: 1 / 0)
-    with pytest.raises(ZeroDivisionError):
+    with pytest.warns(RuntimeWarning, match="without its plot"):
         line.save(tmp_path)
     assert symnn.load(tmp_path)(x=0.5) == line(x=0.5)
 

@@ -19,11 +19,12 @@ def as_csv(columns: Columns) -> bytes:
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow(map(_cell, columns))
-    if all(isinstance(cells, np.ndarray) and cells.dtype.kind in "fi" for cells in columns.values()):
+    if all(map(_is_numeric, columns.values())):
         rows = zip(*(map(repr, cells.tolist()) for cells in columns.values()), strict=True)
         text.writelines(f"{line}\n" for line in map(",".join, rows))  # numbers need no quoting, and this is faster
     else:
-        writer.writerows(zip(*(map(_cell, cells) for cells in columns.values()), strict=True))
+        safe = (cells.tolist() if _is_numeric(cells) else map(_cell, cells) for cells in columns.values())
+        writer.writerows(zip(*safe, strict=True))
     return text.getvalue().encode()
 
 
@@ -31,6 +32,10 @@ def by_column(rows: Sequence[Mapping[str, Any]], only: Iterable[str] | None = No
     """Rows turned into columns, with None where a row lacks one."""
     present = dict.fromkeys(name for row in rows for name in row)
     return {name: [row.get(name) for row in rows] for name in only or present if name in present}
+
+
+def _is_numeric(cells: Any) -> bool:
+    return isinstance(cells, np.ndarray) and cells.dtype.kind in "fi"
 
 
 def _cell(value: Any) -> Any:

@@ -75,7 +75,7 @@ class _Printer(MathMLPresentationPrinter):
         return row
 
     def mathml_tag(self, e: Any) -> str:
-        return "&#x2009;" if e.is_Mul else super().mathml_tag(e)  # a thin space keeps long names apart
+        return "&#x2009;" if isinstance(e, sp.Mul) else super().mathml_tag(e)  # a thin space keeps long names apart
 
     def _print_Symbol(self, sym: sp.Symbol, style: str = "plain") -> Any:
         return self._markup(_name(sym.name))

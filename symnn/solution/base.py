@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -97,10 +99,13 @@ class Solution(ABC):
         """Writes the output folder, with values at the points `at` or on a default grid."""
         files = self.essentials()
         try:
-            pages = self.press.begin(self.proof()) if pictures else dict
+            pages: Callable[[], dict[str, bytes]] = dict
+            with _dispensable():
+                pages = self.press.begin(self.proof()) if pictures else pages
             files |= {name: as_csv(columns) for name, columns in self.tables(at).items()}
-            files |= pages()
-        finally:  # a plot that fails must not cost the solution
+            with _dispensable():
+                files |= pages()
+        finally:  # whatever else happens, the solution is kept
             saved.write(Path(folder), files, self.solved)
 
     def plot(self) -> Any:
@@ -115,3 +120,11 @@ class Solution(ABC):
 
     def _repr_html_(self) -> str:
         return self.press.card(self.proof())
+
+
+@contextmanager
+def _dispensable() -> Iterator[None]:
+    try:
+        yield
+    except Exception as failure:
+        warnings.warn(f"the solution is saved without its plot and report: {failure}", RuntimeWarning, 4)
