@@ -103,7 +103,7 @@ def _richer(layout: Layout, found: Indicators, landmarks: Landmarks) -> Layout:
 
 def _finer(layout: Layout, found: Indicators, landmarks: Landmarks) -> Layout:
     marked = _marked(found)
-    if degree := better_degree(layout.degree, layout.dim, found, marked):
+    if degree := better_degree(layout, found, marked):
         return Layout(layout.tiling, degree, layout.device)
     tiling = refine(layout.tiling, found, axes_to_split(layout.tiling, found) & marked[:, None], landmarks)
     return Layout(tiling, layout.degree, layout.device) if tiling else layout

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from symnn.runtime.tiles.dissection import Plan
-from symnn.runtime.tiles.jacobian import Jacobian
+from symnn.runtime.tiles.jacobian import Jacobian, square
 
 SHIFT = 2e-15  # of each column's own diagonal: just past round-off, so that the iteration can undo it
 RIDGE = 1e-13  # the same, for QR
@@ -21,7 +21,7 @@ class Factor(Protocol):
         """The normal equations' answer for each of a stack of right-hand sides."""
 
 
-def _cholesky(matrices: Tensor, diagonal: Tensor) -> Tensor:
+def cholesky(matrices: Tensor, diagonal: Tensor) -> Tensor:
     """Factors of a batch, shifted by as little of `diagonal` as lets each through."""
     diagonal = torch.where(diagonal > 0, diagonal, 1 / SHIFT)  # a column that no row touches stays as it is
     matrices.diagonal(dim1=1, dim2=2).add_(diagonal, alpha=SHIFT)
@@ -66,17 +66,17 @@ class SparseFactor:
             index = tensor(plan.share_of_entry[start : (start := start + block.rows.numel())])
             shares[:, block.columns].index_add_(0, index, block.values.flatten(0, 1))
         shares[:-1] *= tensor(plan.chain_length**0.5)[:, None]
-        counted = torch.cat([tensor(1 / plan.ends_of_share), gram.new_zeros(1)])
+        counted = torch.cat([tensor(plan.ends_of_share**-0.5), gram.new_zeros(1)])
 
         self.leaves, self.fronts, updates = [], [], []
         for leaves in plan.leaves:
             cells, index, signs = tensor(leaves.cells), tensor(leaves.shares), tensor(leaves.signs)[..., None]
             rows = shares[index]
-            pivot = gram[cells].baddbmm_((rows * counted[index][..., None]).mT, rows)
-            lower = _cholesky(pivot, pivot.diagonal(dim1=1, dim2=2))
+            pivot = square(rows * counted[index][..., None]).add_(gram[cells])
+            lower = cholesky(pivot, pivot.diagonal(dim1=1, dim2=2))
             reach = _forward(lower, (rows * signs).mT)
             chained = (signs * signs.mT).masked_fill_(index[..., None] != index[:, None], 0)
-            updates.append(chained.baddbmm_(reach.mT, reach, alpha=-1))
+            updates.append(chained.sub_(square(reach)))
             self.leaves.append(_Step(cells, tensor(leaves.links), lower, reach))
         last_use = {child[0]: index for index, fronts in enumerate(plan.fronts) for child in fronts.children}
         for number, fronts in enumerate(plan.fronts):
@@ -90,9 +90,9 @@ class SparseFactor:
                 front.view(-1).scatter_add_(0, index.view(-1), update.reshape(-1))
                 if last_use[source] == number:
                     updates[source] = gram[:0]
-            lower = _cholesky(front[:, :e, :e], 2.0 * (own < plan.links).to(gram.dtype))
+            lower = cholesky(front[:, :e, :e], 2.0 * (own < plan.links).to(gram.dtype))
             reach = _forward(lower, front[:, e:-1, :e].mT)
-            updates.append(torch.baddbmm(front[:, e:-1, e:-1], reach.mT, reach, alpha=-1))
+            updates.append(square(reach).neg_().add_(front[:, e:-1, e:-1]))
             self.fronts.append(_Step(own, kept, lower, reach))
 
     def solve(self, gradients: Tensor) -> Tensor:
@@ -119,7 +119,7 @@ class DenseFactor:
             self.lower = torch.linalg.qr(torch.cat([rows, torch.where(norms > 0, RIDGE * norms, 1).diag()]), mode="r")[1].T
         else:
             normal = rows.T @ rows
-            self.lower = _cholesky(normal[None], normal.diagonal()[None])[0]
+            self.lower = cholesky(normal[None], normal.diagonal()[None])[0]
 
     def solve(self, gradients: Tensor) -> Tensor:
         return _backward(self.lower, _forward(self.lower, gradients.flatten(1).T)).T.reshape(gradients.shape)

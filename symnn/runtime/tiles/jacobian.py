@@ -13,6 +13,19 @@ from symnn.runtime.tiles.moments import Moments
 ENTRIES_AT_ONCE = 2**20  # of a block that is formed only to be multiplied, so that it stays in cache
 
 
+def square(matrices: Tensor) -> Tensor:
+    """Each matrix's transpose times itself. Large ones skip most of the products that symmetry gives."""
+    size = matrices.shape[-1]
+    if size < 256:
+        return matrices.mT @ matrices
+    left, right = matrices[..., : size // 2], matrices[..., size // 2 :]
+    product, half = matrices.new_empty(len(matrices), size, size), size // 2
+    product[:, :half, :half], product[:, half:, half:] = square(left), square(right)
+    product[:, half:, :half] = across = right.mT @ left
+    product[:, :half, half:] = across.mT
+    return product
+
+
 @dataclass
 class Block:
     """For each of a batch of cells, some rows' derivatives by some of the cell's columns."""
@@ -107,7 +120,7 @@ class Jacobian:
                 dense = [block.dense(batch) for block in blocks]
                 for index, (block, left) in enumerate(zip(blocks, dense, strict=True)):
                     for other, right in zip(blocks[index:], dense[index:], strict=True):
-                        product = left.mT @ right
+                        product = square(left) if other is block else left.mT @ right
                         if len(kinds) < len(cells):
                             product = product[kind_of[members] - start]
                         gram[:, block.columns, other.columns].index_add_(0, cells[members], product)

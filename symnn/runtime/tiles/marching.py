@@ -198,7 +198,7 @@ class March:
 
     def _retry(self, layout: Layout, found: Indicators) -> None:
         failing = found.excess > max(0.3, 0.01 * found.excess.max())
-        if self.time > 1 and (degree := better_degree(self.degree, layout.dim, found, failing)):
+        if self.time > 1 and (degree := better_degree(layout, found, failing)):
             self.degree = degree
             return
         axes = axes_to_split(layout.tiling, found) & failing[:, None]

@@ -5,7 +5,9 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
+from symnn.runtime.tiles.factor import cholesky
 from symnn.runtime.tiles.features import Features
+from symnn.runtime.tiles.jacobian import square
 from symnn.runtime.tiles.network import Layout
 from symnn.runtime.tiles.sites import PatternSite, Site
 
@@ -21,8 +23,8 @@ class Measure:
 
     def _triangle(self, own: Features, site: Site) -> Tensor:
         """For each cut cell, the matrix that takes weights to those on features orthonormal over the cell itself."""
-        triangles = torch.linalg.qr(own.matrix(site.table, (0,) * self.layout.dim) * site.roots[..., None], mode="r")[1]
-        return torch.nn.functional.pad(triangles, (0, 0, 0, own.size - triangles.shape[1]))
+        gram = square(own.matrix(site.table, (0,) * self.layout.dim).mul_(site.roots[..., None]))
+        return cholesky(gram, gram.diagonal(dim1=1, dim2=2)).mT
 
     def orthonormal(self, weights: Tensor, transposed: bool = False) -> Tensor:
         """Weights whose squares sum to the function's mean square on each cell, degree by degree."""

@@ -83,7 +83,7 @@ class TiledNetwork(torch.nn.Module):
         outside = ((column - layout.lo - layout.half).abs() - layout.half) / layout.tensor(layout.domain.size)
         distances = outside.amax(2)
         if len(layout.domain.regions) > 1:
-            inside = torch.stack([_holds(region, points[:, : layout.domain.dim]) for region in layout.domain.regions], 1)
+            inside = torch.stack([holds_points(region, points[:, : layout.domain.dim]) for region in layout.domain.regions], 1)
             distances = distances + (~inside[:, layout.tensor(layout.tiling.cells.region)])
         cells = distances.argmin(1)
         table, weights = layout.table(cells, column), self.weights[cells]
@@ -129,7 +129,7 @@ class TiledNetwork(torch.nn.Module):
         return cls(layout, weights)
 
 
-def _holds(shape: Any, points: Tensor, formula: Any = None) -> Tensor:
+def holds_points(shape: Any, points: Tensor, formula: Any = None) -> Tensor:
     """A shape's test for its inside, on tensors."""
     formula = shape.formula if formula is None else formula
     if isinstance(formula, int):
@@ -137,7 +137,7 @@ def _holds(shape: Any, points: Tensor, formula: Any = None) -> Tensor:
         offsets = points - points.new_tensor(surface.origin)
         slopes = points.new_tensor(surface.linear) + (offsets @ points.new_tensor(surface.square) if surface.square else 0)
         return (slopes * offsets).sum(1) + surface.constant < 0
-    parts = [_holds(shape, points, part) for part in formula[1:]]
+    parts = [holds_points(shape, points, part) for part in formula[1:]]
     return ~parts[0] if formula[0] == "not" else reduce(getattr(torch, f"logical_{formula[0]}"), parts)
 
 

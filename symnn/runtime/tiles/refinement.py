@@ -11,6 +11,7 @@ from symnn.program import Program
 from symnn.runtime.quadrature import Array, Domain, grid_boxes
 from symnn.runtime.tiles.indicators import Indicators
 from symnn.runtime.tiles.narrow_data import narrow_features
+from symnn.runtime.tiles.network import Layout
 from symnn.runtime.tiles.tiling import Tiling, halve
 
 FINEST = 2e-13  # of the size of a tile's coordinates: its points must stay apart
@@ -114,13 +115,16 @@ def refine(tiling: Tiling, found: Indicators, axes: Array, landmarks: Landmarks,
     return Tiling(tiling.domain, lo, hi)
 
 
-def better_degree(degree: int, dim: int, found: Indicators, marked: Array) -> int | None:
+def better_degree(layout: Layout, found: Indicators, marked: Array) -> int | None:
     """A higher degree that would do, where most cells are smooth and merely short of digits."""
-    if marked.mean() < 0.5:
+    if marked.mean() < 0.5 or found.rough[marked].any():
         return None
-    excess = found.excess[marked]
-    for higher in range(degree + 2, HIGHEST_DEGREE[min(dim, 4)] + 1, 2):
-        excess = excess * found.ratios[marked] * ((degree - 2) / higher) ** 2  # smooth tails fall ever faster
-        if excess.max() < len(marked) ** -0.5 and not found.rough[marked].any():
+    excess, degree = found.excess[marked], layout.degree
+    # Smooth tails fall ever faster, but a cut cell is apt to have a singularity just outside the domain.
+    hastening = 2 * ~layout.tiling.cells.cut[marked]
+    highest = HIGHEST_DEGREE[min(layout.dim, 4)] - 6 * layout.tiling.cells.cut.any()  # cut cells share no matrices
+    for higher in range(degree + 2, highest + 1, 2):
+        excess = excess * found.ratios[marked] * ((degree - 2) / higher) ** hastening
+        if excess.max() < len(marked) ** -0.5:
             return higher
     return None
