@@ -55,9 +55,9 @@ class Descent:
         loss.bends = True
         if self.projected:
             objective = Projected(loss, self.weights, self.ridge)
-            iterates = gauss_newton(objective, objective.project(self.weights), objective.project, damping=self.damping)
+            iterates = gauss_newton(objective, objective.project(self.weights), objective.follow, damping=self.damping)
         else:
-            iterates = gauss_newton(loss, self.weights, lambda weights: weights, damping=self.damping)
+            iterates = gauss_newton(loss, self.weights, damping=self.damping)
         trained = float(next(iterates)[1])
         for self.weights, value in itertools.islice(iterates, LEG):
             trained = float(value)

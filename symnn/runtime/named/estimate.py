@@ -33,6 +33,7 @@ RIDGE = 1e-12
 TRUSTED_REMAINDER = 0.1  # of the residual, after the correction
 NOISE = 1e-11  # a balanced residual this small is mostly round-off, which no correction removes
 LARGEST_GAIN = 1e6  # from balanced residual to error; beyond it some function all but solves the homogeneous problem
+IMPOSSIBLE = ("no_solution", "not_unique", "blow_up")  # verdicts of the tiled solver on the problem itself
 EXACT_DATA_WEIGHT = 1e-8  # beside the equations, which must hold exactly
 
 
@@ -78,8 +79,8 @@ class Ruler:
         same = gaps.new_tensor([[one == other for other in wholes] for one in wholes])
         shares = self.sample.weights.abs() / self.sample.weights.abs().sum()
         gap, own, other = (same @ (rows.square() @ shares) for rows in (gaps, self.own, self.own + gaps))
-        # An unknown that is zero, as far as can be told, is judged by its absolute error.
-        size = torch.where(torch.maximum(own, other) > 1e-20 * own.max(), torch.minimum(own, other), own.max())
+        # An unknown that is zero, as far as can be told, is judged beside the largest one.
+        size = torch.where(torch.maximum(own, other) > 1e-24 * other.max(), other, other.max())
         return float(torch.where(gap == 0, 0.0, gap / size).sqrt().max().nan_to_num(math.inf, math.inf))
 
 
@@ -155,7 +156,7 @@ def _corrected(network: NamedNetwork, ruler: Ruler, random: np.random.Generator)
         return Estimate(math.inf), False
 
     # A second right-hand side of noise finds how much the problem can amplify a residual.
-    lengths = matrix.norm(dim=0).clamp(min=1e-6 * float(matrix.norm(dim=0).max()) or 1.0)
+    lengths = _lengths(richer, matrix, columns)
     noise = residual.new_tensor(random.normal(size=len(residual) + len(columns)))
     targets = torch.stack([torch.cat([-residual, 0 * lengths]), noise], 1)
     stacked = torch.cat([torch.cat([matrix, torch.diag(RIDGE * lengths)]), targets], 1)
@@ -185,6 +186,16 @@ def _corrected(network: NamedNetwork, ruler: Ruler, random: np.random.Generator)
     return found, bool(after <= TRUSTED_REMAINDER * before or before <= NOISE) and found.error < 0.1
 
 
+def _lengths(network: NamedNetwork, matrix: Tensor, columns: list[int]) -> Tensor:
+    """Of each column, but not far below the longest of the same unknown: one that short is mostly round-off."""
+    owners = matrix.new_zeros(network.size, dtype=torch.long)
+    for part in network.parts:
+        owners[part.outer] = owners[part.inner] = part.unknown
+    lengths, owners = matrix.norm(dim=0), owners[columns]
+    longest = torch.zeros_like(network.scales).scatter_reduce(0, owners, lengths, "amax")[owners]
+    return torch.where(longest > 0, torch.maximum(lengths, 1e-6 * longest), 1.0)
+
+
 def _standard_errors(network: NamedNetwork, triangle: Tensor, misfits: Tensor) -> dict[str, float]:
     """Of the unknown numbers, from the scatter of the data about the fit."""
     program = network.program
@@ -206,6 +217,10 @@ def _against_tiles(program: Program, ruler: Ruler, rough: Estimate, session: Ses
         allowed = Session(min(30.0, max(5.0, session.seconds - session.elapsed())), session.device)
         settings = Settings(tolerance=tolerance, boundary=program.settings.boundary, seconds=allowed.seconds)
         result = tiles.train(replace(program, settings=settings), allowed)
+        # Where a nonlinear solve finds no solution, another start might.
+        proven = result.status != "no_solution" or all(term.kernel.linear for term in program.terms)
+        if result.status in IMPOSSIBLE and proven and rough.error > 0.1:
+            return replace(rough, fault=(result.status, result.message))
         if not result.networks or not math.isfinite(result.error_estimate):
             return rough
         gap = ruler.distance(result.networks[0])

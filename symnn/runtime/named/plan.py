@@ -60,7 +60,7 @@ class Plan:
     def __init__(self, network: NamedNetwork, settings: Settings, kind: str, team: Team) -> None:
         program = network.program
         self.program, self.settings, self.kind, self.team = program, settings, kind, team
-        self.sampler = Sampler(network)
+        self.sampler, self.mine = Sampler(network), slice(team.rank, None, team.size)
         self.terms = [
             term
             for term in (*program.terms, *periodic_conditions(program))
@@ -82,7 +82,8 @@ class Plan:
         nodal = all(isinstance(part.block, Hat) or not part.block.inputs for part in network.parts)
         self.constrained = nodal and settings.boundary != "penalty" and settings.penalty is None
         self.sizes = [1.0] * len(self.terms)
-        self.data_weight, self.data_size = 1.0, 1.0
+        spreads = [np.mean((column.values / (column.noise or 1.0)) ** 2) for column in program.data]
+        self.data_weight, self.data_size = 1.0, math.sqrt(max(spreads, default=0.0)) or 1.0
 
     def draw(self, count: int, method: str, random: np.random.Generator, boundary: int | None = None) -> Batch:
         """`count` points inside, and `boundary` in all on the other places. Terms on one place share its points."""
@@ -117,8 +118,6 @@ class Plan:
                 sizes = state.sizes(state.slopes).nan_to_num(0.0, 0.0)
                 size = sizes.quantile(0.75) or sizes.max() if len(sizes) else sizes.sum()
             self.sizes[index] = abs(float(size)) if math.isfinite(size) else 0.0
-        spreads = [np.mean((column.values / (column.noise or 1.0)) ** 2) for column in self.program.data]
-        self.data_size = math.sqrt(max(spreads, default=0.0)) or 1.0
 
     def _test_rows(self, network: NamedNetwork, term: Term, sample: Sample) -> Rows:
         assert term.against
@@ -141,11 +140,10 @@ class Plan:
 
     def loss(self, network: NamedNetwork, batch: Batch) -> ResidualLoss:
         """This process's share of the loss on these points."""
-        mine = slice(self.team.rank, None, self.team.size)
         squared, integrated, exact = [], [], []
         for index, term in enumerate(self.terms):
             whole = batch.samples[self.places[index]]
-            sample = whole[mine]
+            sample = whole[self.mine]
             if self.constrained and term.kind == "condition" and term.kernel.linear:
                 exact.append(Squared(self.rows(network, term.kernel, whole), torch.ones_like(whole.weights)))
             elif not len(sample):
@@ -159,7 +157,7 @@ class Plan:
                     test = self._test_rows(network, term, sample)(network.weights)
                     tests = test.jacobian(test.slopes, network.size)
                 integrated.append(Integrated(self.rows(network, term.kernel, sample), sample.weights, tests))
-        squared = [*_joined(network, squared), *self._measurements(network, mine)]
+        squared = [*_joined(network, squared), *self.measurements(network, self.mine)]
         loss = LOSSES[self.kind](network, self.team, squared, integrated, _constraints(network, exact))
         loss.linear = self.linear
         return loss
@@ -170,7 +168,7 @@ class Plan:
         for part, _, misfit in loss.misfits(weights):
             start = 0
             for where in part.places:
-                mine = found[where][self.team.rank :: self.team.size]
+                mine = found[where][self.mine]
                 mine += misfit[start : start + len(mine)].square()
                 start += len(mine)
         joined = self.team.total(torch.cat(list(found.values())))
@@ -193,7 +191,7 @@ class Plan:
         }
         return Batch(samples, batch)
 
-    def _measurements(self, network: NamedNetwork, mine: slice) -> Iterator[Squared]:
+    def measurements(self, network: NamedNetwork, mine: slice = slice(None)) -> Iterator[Squared]:
         count = sum(len(column.values) for column in self.program.data)
         size = 1.0 if self.settings.optimizer else self.data_size
         for column in self.program.data:

@@ -108,7 +108,7 @@ class Sampler:
                 break
             if 0.9 <= fractions[-1] <= 1.5 or (fractions[-1] > 1 and len(fractions) > 2):
                 break
-            asked = min(math.ceil(asked * 1.1 / max(fractions[-1], 0.1)), 1000 * count)
+            asked = min(math.ceil(asked * 1.1 / max(fractions[-1], 0.1)), 100 * count)
         return replace(sample, weights=sample.weights * radial_measure(self.program, sample.points))
 
     def _gauss(self, domain: Domain, where: Where, count: int) -> Sample:
@@ -121,7 +121,8 @@ class Sampler:
             for axis, line in enumerate(self.lines)
         ]
         lo, hi = grid_boxes(lines)
-        rule = rule_on(domain, where, lo, hi, max(2, math.ceil(side / len(lo) ** (1 / dim) - 1e-9)), self.device)
+        panels = len(lo) ** (1 / (dim + where.boundary))
+        rule = rule_on(domain, where, lo, hi, max(2, math.ceil(side / panels - 1e-9)), self.device)
         return Sample(rule.points, rule.weights, rule.normals)
 
     def _scatter(self, domain: Domain, where: Where, count: int, method: str, random: np.random.Generator) -> Sample:

@@ -15,6 +15,7 @@ FIRST_RIDGE = 1e-10
 LEAST_RIDGE = {Squares: 1e-31, Quadratic: 1e-16}
 RIDGE_SHARE = 1e-2  # of the loss
 NEWTON_STEPS, HALVINGS = 2, 12
+LONGEST_LEAP = 0.5  # of the network's jets, in one step
 
 
 class Projected:
@@ -22,6 +23,7 @@ class Projected:
 
     def __init__(self, base: ResidualLoss, weights: Tensor, ridge: float = FIRST_RIDGE) -> None:
         self.base, self.outer = base, base.network.outer
+        self.here: Tensor | None = None
         system = base.system(weights, self.outer)
         if isinstance(system, Quadratic):
             size = float(system.matrix.diagonal().abs().sum())
@@ -52,6 +54,19 @@ class Projected:
             weights = trial
         return weights
 
+    def follow(self, weights: Tensor) -> Tensor:
+        """Projects a trial step, and spoils one that leaps: it could land on another branch of a nonlinear problem."""
+        weights = self.project(weights)
+        if self.here is None:
+            return weights
+        leap, size = self.base.team.total(torch.stack([self._probes(weights) - self.here, self.here]).square().sum(1))
+        return weights * torch.nan if leap > LONGEST_LEAP**2 * size > 0 else weights
+
+    def _probes(self, weights: Tensor) -> Tensor:
+        states = self.base.states(weights).values()
+        passes = [each for state in states for each in state.passes]
+        return torch.cat([weights[:0], *((each.values / each.site.factors).nan_to_num().flatten() for each in passes)])
+
     def _eliminate(self, weights: Tensor, columns: int) -> _Squares | _Quadratic:
         system = self.base.system(weights, columns)
         if isinstance(system, Quadratic):
@@ -60,6 +75,10 @@ class Projected:
 
     def linearise(self, weights: Tensor) -> LocalModel:
         system, ridge = self._eliminate(weights, len(weights)), self.ridge
+        if not self.base.linear:
+            # While the outer weights have far to go, leaps are in order; and they take their own, shortened, steps.
+            unsettled = isinstance(system, _Squares) and 2 * system.reach.square().sum() > self.loss(weights)
+            self.here, system.reach = None if unsettled else self._probes(weights), 0 * system.reach
         # Large weights are damped by their relative change, or a steep unit would hardly move.
         units = (1 + weights[self.outer :].square()).sqrt()
 
@@ -91,6 +110,7 @@ class _Squares:
         self.inner = jacobian[:, count:]
         self.basis, self.triangle = self.team.qr(jacobian[:, :count])
         self.reach = self.team.total(self.residual @ self.basis)
+        self.remainder = self.residual - self.basis @ self.reach
         self.coupling = self.team.total(self.basis.T @ self.inner)
 
     def outer_step(self, inner_step: Tensor) -> Tensor:
@@ -100,7 +120,7 @@ class _Squares:
     def inner_model(self, units: Tensor, moved: Callable[[Tensor], Tensor]) -> LocalModel:
         """Kaufman's Jacobian: the part of each inner column that the outer weights cannot cancel."""
         jacobian = torch.addmm(self.inner, self.basis, self.coupling, alpha=-1).mul_(units)
-        return LeastSquares(self.residual - self.basis @ self.reach, jacobian, moved, self.team)
+        return LeastSquares(self.remainder, jacobian, moved, self.team)
 
 
 class _Quadratic:
@@ -110,15 +130,15 @@ class _Quadratic:
         self.whiten = vectors / (values.abs() + 2 * ridge).sqrt()
         self.reach = (system.gradient[:count] + 2 * ridge * outer) @ self.whiten
         self.coupling = self.whiten.T @ system.matrix[:count, count:]
+        self.slope = system.gradient[count:] - self.reach @ self.coupling
 
     def outer_step(self, inner_step: Tensor) -> Tensor:
         return -self.whiten @ (self.reach + self.coupling @ inner_step)
 
     def inner_model(self, units: Tensor) -> LocalModel:
         count = len(self.reach)
-        gradient = self.system.gradient[count:] - self.reach @ self.coupling
         matrix = self.system.matrix[count:, count:] - self.coupling.T @ self.coupling
-        return Curvature(gradient * units, matrix * units * units[:, None])
+        return Curvature(self.slope * units, matrix * units * units[:, None])
 
 
 class _Joined:

@@ -15,11 +15,13 @@ from symnn.runtime.named.blocks import Shallow
 from symnn.runtime.named.monitor import Monitor
 from symnn.runtime.named.projection import Projected
 from symnn.runtime.named.start import Starts
-from symnn.runtime.optimizers import gauss_newton
+from symnn.runtime.optimizers import Damping, gauss_newton
+from symnn.runtime.optimizers.objective import Iterates
 
 SPREADS = (0.6, 1.2, 2.5, 0.4, 5.0, 1.0, 2.0, 10.0)
 ENTRANTS, HEAT_STEPS = 3, 12
 JUDGE_EVERY = 5
+PLAIN_STEPS = 20
 WINDOW, LONGEST_RUN, LONGEST_ENERGY_RUN = 20, 1500, 100
 # Losses relative to that of the zero function: nothing more to gain; not worth much more work; no need to restart.
 FLOOR, AMPLE, GOOD = 1e-27, 1e-19, 1e-13
@@ -34,10 +36,21 @@ class Run:
 
     def __init__(self, search: Search, weights: Tensor) -> None:
         self.search, self.latest = search, weights
-        objective = Projected(search.loss, weights)
-        self.iterates = gauss_newton(objective, objective.project(weights, 20), objective.project)
+        self.iterates = self._iterates(weights)
         self.score, self.alive, self.worse = math.inf, True, 0
         self.losses: list[float] = []
+
+    def _iterates(self, weights: Tensor) -> Iterates:
+        """Undamped outer steps can overshoot on a nonlinear problem, so plain steps come before and after them."""
+        loss, latest = self.search.loss, weights
+        loss.bends = True
+        opening = 0 if loss.linear or self.search.energy else PLAIN_STEPS
+        for latest, value in itertools.islice(gauss_newton(loss, weights, damping=Damping(1e-4)), opening):
+            yield latest, value
+        objective = Projected(loss, latest)
+        yield from gauss_newton(objective, objective.project(latest, 20), objective.follow)
+        if opening:
+            yield from gauss_newton(loss, self.latest)
 
     def advance(self, steps: int) -> None:
         search, monitor = self.search, self.search.monitor
@@ -149,12 +162,16 @@ class Search:
             if number == 0 and saved is not None:
                 self._round([saved.clone])
             else:
-                repair = layered and number % 2 and math.isfinite(before) and not self.energy
+                repair = layered and number % 2 and math.isfinite(before) and self.plan.linear and not self.energy
                 self._round([self._repaired if repair else self._fresh] * ENTRANTS)
             idle = 0 if self.best < before / 2 and not self.energy else idle + 1
             if self.stopped or idle >= PATIENCE or self._within(FLOOR) or self.monitor.satisfied(now=True):
                 return
-            enough = self.energy or self.plan.program.data or self._within(GOOD if layered else FLOOR)
+            enough = (
+                self.energy
+                or (self.plan.program.data and (idle or self.plan.data_weight < 1))
+                or self._within(GOOD if layered else FLOOR)
+            )
             tired = self.spent() > EFFORT
             if self.monitor.tolerance is None and math.isfinite(self.best) and (enough or tired):
                 return

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 
 import numpy as np
 from torch import Tensor
@@ -18,6 +19,7 @@ from symnn.runtime.optimizers import Team
 
 POINTS = 400
 SCALING_ROUNDS = 5
+DATA_PULL = 100.0  # beside a guess
 
 
 def unknown_kernel(network: NamedNetwork, index: int) -> Kernel:
@@ -29,6 +31,7 @@ class Starts:
 
     def __init__(self, plan: Plan, network: NamedNetwork) -> None:
         self.plan, self.program = plan, plan.program
+        self.following = False
         count = max(POINTS, 2 * network.outer, 1000 * (len(network.centre) > 4))
         self.sample = plan.sampler.draw(Where(), count, "random", np.random.default_rng(0))
         self.targets = {
@@ -39,15 +42,17 @@ class Starts:
 
     def follow(self, network: NamedNetwork) -> None:
         """Takes a trained network as the guess from now on."""
-        points = self.sample.points
+        points, self.following = self.sample.points, True
         self.targets = dict(enumerate(values(network.program, network, points.to(network.centre)).to(points)))
 
     def fitted(self, network: NamedNetwork, weights: Tensor) -> Tensor:
-        """These inner weights, with outer ones that come near the guesses."""
+        """These inner weights, with outer ones that come near the measurements and the guesses."""
         squared = []
         for index, target in self.targets.items():
             rows = self.plan.rows(network, unknown_kernel(network, index), self.sample)
             squared.append(Squared(rows, target.isfinite() / network.scales[index], target.nan_to_num(0.0, 0.0, 0.0)))
+        if self.plan.program.data and not self.following:
+            squared += [replace(part, roots=DATA_PULL * part.roots) for part in self.plan.measurements(network)]
         if not squared:
             return weights
         loss = ResidualLoss(network, Team(), squared)
@@ -57,6 +62,9 @@ class Starts:
         """Sets the network's scales from guesses, coefficients and rough solves, and balances the plan for them."""
         for index, target in self.targets.items():
             network.scales[index] = _size(target) or 1.0
+        if self.program.data:
+            outputs = network.holding(self.fitted(network, drawn))(self.sample.points).T
+            network.scales = drawn.new_tensor([_size(each) or 1.0 for each in outputs])
         batch = self.plan.draw(len(self.sample), "random", np.random.default_rng(0))
         if len(network.scales) > 1 and self.plan.kind == "equation":
             network.scales = network.scales * self._evening(network, self.fitted(network, drawn), batch)
@@ -68,6 +76,8 @@ class Starts:
             loss = self.plan.loss(network, batch)
             rough = network.holding(loss.admitted(Projected(loss, weights).project(weights)))
             changes = [_size(output) or 1.0 for output in (rough(self.sample.points) / network.scales).T]
+            if self.program.data:  # a rough solve need not come near the data, so it tells only what is too small
+                changes = [max(change, 1.0) for change in changes]
             if all(0.3 < change < 3 for change in changes):
                 return
             network.scales = network.scales * weights.new_tensor(changes).clamp(min=1e-6)
@@ -76,7 +86,10 @@ class Starts:
         """Factors for the scales that make the parts of each equation as nearly equal as they can all be."""
         count, terms = len(network.scales), self.plan.terms
         units = np.eye(count + len(terms))  # the logarithms of each factor, and of each term's size
-        rows = [units[index] * (1e3 if index in self.targets else 1e-3) for index in range(count)]
+        # A field that was guessed or measured has its size. The guess of a number is often only a place to start.
+        outputs = network.holding(weights)(self.sample.points).T
+        known = [bool(each.axes and _size(output)) for each, output in zip(self.program.unknowns, outputs, strict=True)]
+        rows = [units[index] * (1e3 if known[index] else 1e-3) for index in range(count)]
         logarithms = [0.0] * count
         for number, (term, where) in enumerate(zip(terms, self.plan.places, strict=True)):
             state = self.plan.rows(network, term.kernel, batch.samples[where])(weights)

@@ -16,6 +16,7 @@ from symnn.runtime.named.descent import Descent
 from symnn.runtime.named.describe import formula_notes, formulas
 from symnn.runtime.named.estimate import EXACT_DATA_WEIGHT, Estimate, estimate
 from symnn.runtime.named.growth import FIRST_DESIGN, grow
+from symnn.runtime.named.losses import ResidualLoss
 from symnn.runtime.named.monitor import Monitor
 from symnn.runtime.named.network import NamedNetwork
 from symnn.runtime.named.plan import Plan, loss_kind
@@ -28,6 +29,7 @@ from symnn.runtime.result import DEFAULT_TOLERANCE, Result, Session
 
 MOST_FOR_GAUSS_NEWTON = {"equation": 40_000, "energy": 4_000, "weak": math.inf}  # weights
 MOST_FOR_RESTARTS = 1500
+WORSE_FIT = 3.0
 
 MESSAGES = {
     "diverged": "the loss is not finite: lower the rate, or give a guess at which the equations can be evaluated",
@@ -80,23 +82,41 @@ def _train(monitor: Monitor, saved: Tensor | None, random: np.random.Generator) 
     if method:
         return literal.follow(monitor, method, weights, random)
 
-    deep = any(isinstance(part.block, Deep) for part in network.parts)
-    # Measurements first pull as hard as the equations, which finds the basin, and then give way to them.
-    for data_weight in (1.0, 1e-4, EXACT_DATA_WEIGHT) if plan.program.data else (1.0,):
-        network, plan.data_weight = monitor.network, data_weight
-        monitor.keep(network, monitor.weights, math.inf)
-        if network.size == network.outer and settings.network:
-            linear.solve(monitor, plan.loss(network, plan.first_batch(network, random)), monitor.weights)
-        elif not settings.network and plan.kind == "equation":
-            grow(monitor, starts, saved, random)
-        elif plan.kind == "equation" and network.size > (SMALL if deep else MOST_FOR_RESTARTS):
-            Descent(monitor, network, monitor.weights, random).run()
-        else:
-            Search(monitor, starts, random).run(saved)
-        if monitor.halt or monitor.steps == settings.steps:
-            break
-        saved = monitor.weights
+    _by_default(monitor, starts, saved, random)
+    if plan.program.data:
+        _favour_equations(monitor, starts, random)
     return True
+
+
+def _by_default(monitor: Monitor, starts: Starts, saved: Tensor | None, random: np.random.Generator) -> None:
+    plan, network = monitor.plan, monitor.network
+    deep = any(isinstance(part.block, Deep) for part in network.parts)
+    if not plan.settings.network and plan.kind == "equation":
+        grow(monitor, starts, saved, random)
+    elif network.size == network.outer:
+        linear.solve(monitor, plan.loss(network, plan.first_batch(network, random)), monitor.weights)
+    elif plan.kind == "equation" and network.size > (SMALL if deep else MOST_FOR_RESTARTS):
+        Descent(monitor, network, monitor.weights, random).run()
+    else:
+        Search(monitor, starts, random).run(saved)
+
+
+def _favour_equations(monitor: Monitor, starts: Starts, random: np.random.Generator) -> None:
+    """Measurements have pulled as hard as the equations. They give way, until the network would rather ignore them."""
+    plan = monitor.plan
+
+    def misfit() -> float:
+        loss = ResidualLoss(monitor.network, plan.team, list(plan.measurements(monitor.network, plan.mine)))
+        return float(loss.loss(monitor.weights)) / plan.data_weight
+
+    while plan.data_weight > 2 * EXACT_DATA_WEIGHT and not monitor.halt and monitor.steps != plan.settings.steps:
+        before, earlier = misfit(), (monitor.network, monitor.weights, monitor.loss)
+        plan.data_weight /= 100
+        monitor.keep(monitor.network, monitor.weights, math.inf)
+        _by_default(monitor, starts, monitor.weights, random)
+        if not (misfit() < WORSE_FIT * before and math.isfinite(monitor.loss)):
+            monitor.keep(*earlier)
+            return
 
 
 def _result(monitor: Monitor, stop: str | None, found: Estimate) -> Result:

@@ -34,7 +34,7 @@ def newton(
 def gauss_newton(
     objective: Linearisable,
     weights: Tensor,
-    project: Projection,
+    project: Projection = lambda weights: weights,
     rate: float = 1.0,
     momentum: float = 0.0,
     damping: Damping | None = None,
