@@ -15,7 +15,7 @@ import deepxde as dde  # noqa: E402
 ADAM_SHARE = 0.25
 SAMPLES = 25
 NETWORKS = {"helmholtz": ([64] * 3, "sin"), "kovasznay": ([32] * 4, "tanh"), "burgers": ([20] * 3, "tanh")}
-BOUNDARY_WEIGHTS = {"helmholtz": 1e4, "peak": 1e3, "cubic": 100.0, "cube": 100.0}
+BOUNDARY_WEIGHTS = {"helmholtz": 1e4, "peak": 1e3, "cubic": 100.0, "cube": 100.0, "ring": 100.0, "heat": 10.0}
 
 dde.config.set_default_float("float64")
 
@@ -57,7 +57,7 @@ def run(name: str, problem: Problem, budget: float) -> Trace:
     edge = problem.boundary(240)
     given = problem.values(edge).split(1, 1)
     conditions = [dde.icbc.PointSetBC(edge.numpy(), column.numpy(), component=i) for i, column in enumerate(given)]
-    count = 2000 if len(problem.box) > 1 else 1000 if name == "layer" else 100
+    count = 1200 if len(problem.box) > 1 or name == "layer" else 100
     data = dde.data.PDE(geometry(problem), lambda x, y: equations(problem, x, y), conditions, num_domain=count)
     widths, activation = NETWORKS.get(name, ([32] * 3, "tanh"))
     model = dde.Model(data, dde.nn.FNN([len(problem.box), *widths, problem.outputs], activation, "Glorot normal"))
@@ -65,7 +65,7 @@ def run(name: str, problem: Problem, budget: float) -> Trace:
     model.compile("adam", lr=1e-3, loss_weights=weights)
     model.train(iterations=10**9, display_every=10**9, callbacks=[Watch(trace, ADAM_SHARE * budget)], verbose=0)
     dde.optimizers.set_LBFGS_options(maxiter=10**9)
-    dde.optimizers.config.LBFGS_options.update(iter_per_step=25, fun_per_step=50)  # lets the watch stop it in time
+    dde.optimizers.config.LBFGS_options.update(iter_per_step=10, fun_per_step=20)  # lets the watch stop it in time
     model.compile("L-BFGS", loss_weights=weights)
     model.train(callbacks=[Watch(trace, budget)], verbose=0)
     return trace

@@ -14,7 +14,7 @@ from torch import Tensor
 
 BOUNDARY_WEIGHT = 100.0  # as in the problems that FastLSQ ships
 SIZES = (50, 100, 200, 400, 700, 1000, 1500, 2200, 3200)
-BANDWIDTHS = {"layer": 300.0, "peak": 25.0, "helmholtz": 16.0, "ring": 8.0, "burgers": 12.0, "five": 0.7}
+BANDWIDTHS = {"layer": 800, "peak": 45, "helmholtz": 24, "ring": 14, "heat": 7, "burgers": 12, "cube": 5, "five": 0.4}
 TUNING_STEP = 1.4
 TUNING_SHARE = 0.04  # neighbouring bandwidths are tried while a solve takes less of the budget than this
 

@@ -92,7 +92,7 @@ def plot(results: Results, features: dict[str, str], path: Path) -> None:
             if front := [(seconds, error) for seconds, error in sorted(runs) if error <= best(runs, seconds)]:
                 style = {"color": COLOURS[solver], "linewidth": 2 if solver == "symnn" else 1.2, "markersize": 3}
                 (handles[LABELS[solver]],) = panel.loglog(*zip(*front, strict=True), "o-", **style)
-        panel.set(title=f"{name}: {features[name]}", ylim=(1e-15, 10))
+        panel.set(title=f"{name}: {features[name]}", ylim=(3e-17, 10))
         panel.grid(alpha=0.25)
     for panel in panels[len(names) :]:
         panel.set_visible(False)
