@@ -10,7 +10,7 @@ from torch import Tensor
 from symnn.program import Term
 from symnn.runtime.quadrature import Array
 from symnn.runtime.tiles.descent import Fit, descend
-from symnn.runtime.tiles.estimate import compare, richer_degree
+from symnn.runtime.tiles.estimate import compare, margin, richer_degree
 from symnn.runtime.tiles.indicators import Indicators
 from symnn.runtime.tiles.network import Layout, transfer
 from symnn.runtime.tiles.refinement import Landmarks, axes_to_split, better_degree, refine
@@ -44,7 +44,7 @@ class Equations:
         return answer
 
     def compared(self, coarse: Fit, rich: Fit, before: Indicators, after: Indicators, tolerance: float) -> Answer:
-        gap, program = compare(coarse, rich, before, after), self.run.program
+        gap, program = compare(coarse, rich, after, margin(before.misfit(), after.misfit())), self.run.program
         states, notes = [(rich.layout, rich.weights)], gap.notes(program, tolerance)
         return Answer(states, gap.estimate(program, tolerance), True, (coarse.layout, coarse.weights), notes)
 
@@ -103,7 +103,7 @@ def _richer(layout: Layout, found: Indicators, landmarks: Landmarks) -> Layout:
 
 def _finer(layout: Layout, found: Indicators, landmarks: Landmarks) -> Layout:
     marked = _marked(found)
-    if degree := better_degree(layout, found, marked):
+    if degree := better_degree(layout, found, marked, len(marked) ** -0.5):
         return Layout(layout.tiling, degree, layout.device)
     tiling = refine(layout.tiling, found, axes_to_split(layout.tiling, found) & marked[:, None], landmarks)
     return Layout(tiling, layout.degree, layout.device) if tiling else layout

@@ -119,7 +119,7 @@ class Modes(Equations):
             distances = (earlier - value).abs()
             close = torch.linalg.qr(known[distances <= distances.min() + 1e-3 * scale].T)[0]
             gaps.append(max(float((mode - close @ (close.T @ mode)).norm()), float(distances.min() / scale)))
-        estimate = max(max(gaps) * margin(before, after), after.misfit(), 1e-15)
+        estimate = max(max(gaps) * margin(before.misfit(), after.misfit()), after.misfit(), 1e-15)
         return replace(self._answer(rich, estimate), checked=True)
 
     def fit_richer(self, layout: Layout, weights: Tensor, accuracy: float) -> Fit:

@@ -58,7 +58,7 @@ class Gap:
         ]
 
 
-def compare(coarse: Fit, rich: Fit, before: Indicators, after: Indicators) -> Gap:
+def compare(coarse: Fit, rich: Fit, after: Indicators, factor: float) -> Gap:
     layout, measure = rich.layout, rich.system.measure
     difference = rich.weights - transfer(coarse.layout, coarse.weights, layout)
     judged = ~after.spared
@@ -68,16 +68,15 @@ def compare(coarse: Fit, rich: Fit, before: Indicators, after: Indicators) -> Ga
         gaps, sizes = _through_trials(coarse, rich)
     spared = tuple(unknown.name for unknown, whole in zip(layout.program.unknowns, judged.all(0), strict=True) if not whole)
     balance = volume.sum() * rich.balances.cpu().numpy() ** 2
-    return Gap(margin(before, after) ** 2 * gaps, sizes, balance, max(after.misfit() * volume.sum() ** 0.5, rich.unsettled), spared)
+    return Gap(factor**2 * gaps, sizes, balance, max(after.misfit() * volume.sum() ** 0.5, rich.unsettled), spared)
 
 
-def margin(before: Indicators, after: Indicators) -> float:
+def margin(coarse_misfit: float, rich_misfit: float) -> float:
     """The richer solution's error over the gap. It would be q/(1 - q) if errors fell by the misfit's factor q."""
-    if after.misfit() < 100 * ROUND_OFF:
+    if rich_misfit < 100 * ROUND_OFF:
         return 1.0
-    fell = min(after.misfit() / max(before.misfit(), 1e-300), 0.6)
-    # A slab's gap was mostly made in earlier slabs, of which this one's misfit says nothing.
-    return max(LEAST_MARGIN if before.lasting is None else 1.0, 4 * fell / (1 - fell))
+    fell = min(rich_misfit / max(coarse_misfit, 1e-300), 0.6)
+    return max(LEAST_MARGIN, 4 * fell / (1 - fell))
 
 
 def _through_trials(coarse: Fit, rich: Fit) -> tuple[Array, Array]:

@@ -66,7 +66,9 @@ class Indicators:
 
     def stretched(self, axis: int, factors: Array) -> Array:
         """Each cell's excess, were it longer along an axis by each of the factors."""
-        return self.excess[:, None] * np.sqrt(self.energy @ factors ** (2.0 * self.modes[:, axis, None]))
+        smooth = np.sqrt(self.energy @ factors ** (2.0 * self.modes[:, axis, None]))
+        # A rough tail is a singularity's or a fast transient's, and hardly depends on the length.
+        return self.excess[:, None] * np.where(self.rough[:, None] & (factors > 1), np.minimum(smooth, factors**2), smooth)
 
 
 def _spared(fit: Fit, amplitudes: Array, tails: Array) -> Array:

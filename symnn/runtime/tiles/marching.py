@@ -11,7 +11,7 @@ from symnn.program import Caputo, Jet, Kernel, LineIntegral, Program, SpaceInteg
 from symnn.runtime.quadrature import grid_boxes
 from symnn.runtime.tiles.coarsening import coarsen
 from symnn.runtime.tiles.descent import Fit
-from symnn.runtime.tiles.estimate import Gap, compare, richer_degree
+from symnn.runtime.tiles.estimate import Gap, compare, margin, richer_degree
 from symnn.runtime.tiles.failure import Failure
 from symnn.runtime.tiles.indicators import Indicators
 from symnn.runtime.tiles.network import Layout, transfer
@@ -26,6 +26,7 @@ from symnn.runtime.tiles.verdicts import check_determined, cannot_go_on, error_g
 STRETCHES = 2.0 ** np.linspace(-2, 2, 33)
 OPENING = 1 / 8  # of the whole interval: the first slab tried
 SLAB_SHARE = 1 / 12  # of the tolerance, since the slabs' errors add up
+LEEWAY = 2.5  # a slab this far over its target is still cheaper to keep than to solve again
 TIGHTEST = 1e-15
 MARCHES = 4
 ATTEMPTS = 60  # at one slab
@@ -63,7 +64,7 @@ def march(run: Run, landmarks: Landmarks) -> None:
             return
         if target <= TIGHTEST or (0.5 * previous < estimate and current.lost_at <= lost_at):
             break
-        target *= float(np.clip(0.3 * spare**0.5 * run.tolerance / estimate, 1e-3 * spare, 0.3))
+        target *= float(np.clip(0.3 * spare**0.5 * run.tolerance / estimate, 1e-5 * spare, 0.3))
         previous, lost_at = estimate, current.lost_at + 0.02 * run.domain.size[current.time]
     raise error_grows(run.best.estimate, run.tolerance, current.name, current.lost_at)
 
@@ -85,6 +86,7 @@ class March:
         self.lost_at = math.inf  # when the error first passed the tolerance
         self.times, self.heights = [self.now], [0.0]
         self.gap: Gap | None = None
+        self.misfits = np.zeros(2)  # sums of squares, of the coarse and the rich track
         self.saved = saved_state(run)
 
     def finish(self) -> float:
@@ -118,7 +120,9 @@ class March:
         after = Indicators(rich, self.target, found.lasting)
         if self.gap is None:
             check_determined(fit, rich, after, math.inf)
-        own = compare(fit, rich, found, after)
+        # A slab's gap was mostly made in earlier slabs, so their misfits count towards its margin too.
+        self.misfits += np.square([found.misfit(), after.misfit()])
+        own = compare(fit, rich, after, max(margin(found.misfit(), after.misfit()), margin(*np.sqrt(self.misfits))))
         self.gap = own if self.gap is None else self.gap + own
         run.log(rich, f"   t {self.now:.4g} dt {self.length:.2e} gap {own.estimate(run.program, run.tolerance):.1e}")
         self.coarse.accept(fit)
@@ -177,7 +181,7 @@ class March:
             if fit.unsettled > max(1e-3, found.misfits.max()):
                 self.ceiling, self.length, earlier = 0.6 * self.length, self.length / 3, None
                 continue
-            if found.excess.max() <= 1:
+            if found.excess.max() <= LEEWAY:
                 return fit, found
             if self.hopeful and self.time and not self.coarse.slabs and fit.unsettled < 1e-3:
                 # A field that grows from nothing is judged by where it is going, or its start would never end.
@@ -198,7 +202,7 @@ class March:
 
     def _retry(self, layout: Layout, found: Indicators) -> None:
         failing = found.excess > max(0.3, 0.01 * found.excess.max())
-        if self.time > 1 and (degree := better_degree(layout, found, failing)):
+        if self.time > 1 and (degree := better_degree(layout, found, failing, LEEWAY)):
             self.degree = degree
             return
         axes = axes_to_split(layout.tiling, found) & failing[:, None]

@@ -22,7 +22,6 @@ def first_degree(program: Program, tolerance: float) -> int:
     dim, digits = len(program.coordinates), min(-math.log10(tolerance), 12)
     order = max(max(unknown.orders) for unknown in program.unknowns)
     usual = {1: 20, 2: 7 + 0.75 * digits, 3: 4 + 0.6 * digits}.get(dim, 3 + 0.4 * digits)
-    import os; usual += float(os.environ.get("DP", 0))
     return max(round(usual) + (dim > 1) * max(order - 2, 0), order + 4)
 
 
@@ -115,7 +114,7 @@ def refine(tiling: Tiling, found: Indicators, axes: Array, landmarks: Landmarks,
     return Tiling(tiling.domain, lo, hi)
 
 
-def better_degree(layout: Layout, found: Indicators, marked: Array) -> int | None:
+def better_degree(layout: Layout, found: Indicators, marked: Array, enough: float) -> int | None:
     """A higher degree that would do, where most cells are smooth and merely short of digits."""
     if marked.mean() < 0.5 or found.rough[marked].any():
         return None
@@ -125,6 +124,6 @@ def better_degree(layout: Layout, found: Indicators, marked: Array) -> int | Non
     highest = HIGHEST_DEGREE[min(layout.dim, 4)] - 6 * layout.tiling.cells.cut.any()  # cut cells share no matrices
     for higher in range(degree + 2, highest + 1, 2):
         excess = excess * found.ratios[marked] * ((degree - 2) / higher) ** hastening
-        if excess.max() < len(marked) ** -0.5:
-            return higher
+        if excess.max() < enough:
+            return min(higher, degree + 6) if layout.dim > 2 else higher  # where a degree too many costs threefold
     return None

@@ -7,7 +7,6 @@ that, a very small cell would act as a hinge between its neighbours.
 
 from __future__ import annotations
 
-import os
 from collections.abc import Sequence
 
 import torch
@@ -20,9 +19,8 @@ from symnn.runtime.tiles.local_rows import WAVES, LocalRows
 from symnn.runtime.tiles.network import Layout
 
 Parts = Sequence[tuple[Term | None, LocalRows | CouplingRows | Joins]]
-LIGHTEST_WALL = float(os.environ.get("LW", 0.003))
-LIGHTEST_JOIN = float(os.environ.get("LJ", 1e-3))
-THETA = float(os.environ.get("TH", 0.5))
+LIGHTEST_WALL = 0.003
+LIGHTEST_JOIN = 1e-3
 
 
 def weigh(layout: Layout, parts: Parts, scales: Tensor, fixed: dict[str, float]) -> Tensor:
@@ -59,7 +57,7 @@ def weigh(layout: Layout, parts: Parts, scales: Tensor, fixed: dict[str, float])
     if stiffness:
         sizes = torch.stack(list(stiffness.values()))
         relative = (sizes / sizes.median(1, keepdim=True).values).nan_to_num(1, 1, 1).clamp(min=1e-30)
-        emphasis = (relative.amax(0) * (layout.half / layout.half.amax(0)).prod(1)) ** THETA
+        emphasis = (relative.amax(0) * (layout.half / layout.half.amax(0)).prod(1)).sqrt()
         emphasis = emphasis / emphasis.median()
     for term, rows in parts:
         if isinstance(rows, Joins):
