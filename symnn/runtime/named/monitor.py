@@ -80,8 +80,10 @@ class Monitor:
         return code > 0 or step == self.plan.settings.steps
 
     def record(self, weights: Tensor, loss: float) -> None:
-        if not math.isfinite(loss) or (self.history and self.history[-1]["step"] == self.steps):
+        if not math.isfinite(loss):
             return
+        if self.history and self.history[-1]["step"] == self.steps:
+            self.history.pop()
         errors = [(rows(weights).value - truth).abs().nan_to_num(0.0, 0.0).max() for rows, truth in self._exact()]
         error = {"error": float(torch.stack(errors).max())} if errors else {}
         self.history.append({"step": self.steps, "loss": loss} | error | named_weights(self.network, weights))

@@ -22,6 +22,8 @@ SPREADS = (0.6, 1.2, 2.5, 0.4, 5.0, 1.0, 2.0, 10.0)
 ENTRANTS, HEAT_STEPS = 3, 12
 JUDGE_EVERY = 5
 PLAIN_STEPS = 20
+STEEPEST, LEAST_STEEPEST = 5, 4  # a unit's slope over half the domain: for each point along an axis, and in any case
+DISTRUST = 3  # of the gap between two rules for one energy
 WINDOW, LONGEST_RUN, LONGEST_ENERGY_RUN = 20, 1500, 100
 # Losses relative to that of the zero function: nothing more to gain; not worth much more work; no need to restart.
 FLOOR, AMPLE, GOOD = 1e-27, 1e-19, 1e-13
@@ -42,15 +44,16 @@ class Run:
 
     def _iterates(self, weights: Tensor) -> Iterates:
         """Undamped outer steps can overshoot on a nonlinear problem, so plain steps come before and after them."""
-        loss, latest = self.search.loss, weights
+        loss, blunted = self.search.loss, self.search.blunted
+        latest = blunted(weights)
         loss.bends = True
         opening = 0 if loss.linear or self.search.energy else PLAIN_STEPS
-        for latest, value in itertools.islice(gauss_newton(loss, weights, damping=Damping(1e-4)), opening):
+        for latest, value in itertools.islice(gauss_newton(loss, latest, blunted, damping=Damping(1e-4)), opening):
             yield latest, value
         objective = Projected(loss, latest)
-        yield from gauss_newton(objective, objective.project(latest, 20), objective.follow)
+        yield from gauss_newton(objective, objective.project(latest, 20), lambda w: objective.follow(blunted(w)))
         if opening:
-            yield from gauss_newton(loss, self.latest)
+            yield from gauss_newton(loss, self.latest, blunted)
 
     def advance(self, steps: int) -> None:
         search, monitor = self.search, self.search.monitor
@@ -73,7 +76,7 @@ class Run:
         score = search.score(self.latest)
         if search.energy:  # a network can lower its energy without end by hiding between the points
             gap = abs(score - float(search.loss.loss(self.latest)))
-            score = score + gap if gap <= abs(self.losses[0]) + search.unit else math.inf
+            score = score + DISTRUST * gap if gap <= abs(self.losses[0]) + search.unit else math.inf
         self.worse = 0 if score < self.score else self.worse + 1
         self.score = min(self.score, score)
         if score < search.best:
@@ -103,6 +106,20 @@ class Search:
         self.energy = self.plan.kind == "energy"
         self.unit = abs(float(self.loss.loss(monitor.weights).nan_to_num(0.0, 0.0, 0.0))) or 1.0
         self.best, self.stopped, self.draws = math.inf, False, 0
+
+    def blunted(self, weights: Tensor) -> Tensor:
+        """Flattens any unit that could hide a step between the points, where no derivative would show it."""
+        if self.plan.is_fit:
+            return weights
+        side = max(map(len, self.batch.samples.values())) ** (1 / max(1, len(self.network.centre)))
+        steepest = max(LEAST_STEEPEST, side * (1 if self.energy else STEEPEST))
+        weights = weights.clone()
+        for part in self.network.parts:
+            if isinstance(block := part.block, Shallow) and block.kind != "relu":
+                layer = weights[part.inner].view(-1, block.outer)
+                slopes = (layer[:-1] * ((block.hi - block.lo) / 2)[:, None]).abs().amax(0)
+                layer /= (slopes / (2 * steepest if block.kind == "sigmoid" else steepest)).clamp(min=1)
+        return weights
 
     def score(self, weights: Tensor) -> float:
         if self.plan.is_fit:

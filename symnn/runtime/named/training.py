@@ -29,7 +29,7 @@ from symnn.runtime.result import DEFAULT_TOLERANCE, Result, Session
 
 MOST_FOR_GAUSS_NEWTON = {"equation": 40_000, "energy": 4_000, "weak": math.inf}  # weights
 MOST_FOR_RESTARTS = 1500
-WORSE_FIT = 3.0
+WORSE_FIT = 1.5
 
 MESSAGES = {
     "diverged": "the loss is not finite: lower the rate, or give a guess at which the equations can be evaluated",

@@ -69,7 +69,7 @@ class Channels:
         for axes, channel in self.index.items():
             if len(axes) == 1:
                 seeds[channel, 0, axes[0]] = 1
-        self.inputs = torch.cat([points[None], points.new_tensor(seeds[1:]).expand(-1, points.shape[0], -1)])
+        self.inputs = torch.stack([points, *(seed.expand_as(points) for seed in points.new_tensor(seeds)[1:])])
 
     def _channel(self, axes: tuple[int, ...]) -> int:
         if axes not in self.index:
