@@ -41,29 +41,47 @@ class Simplices:
 
     def step(self, weights: Tensor, gradient: Tensor, matrix: Tensor, movable: Tensor) -> Tensor:
         """The allowed step that minimises a convex quadratic, by the primal active-set method."""
-        step, loose = torch.zeros_like(weights), movable.clone()
-        slope = gradient
-        for _ in range(4 * len(weights)):
-            change = self._descend(slope, matrix, loose)
-            room = torch.where(change < 0, (weights + step).clamp_min(0) / -change, math.inf)
-            length, blocking = room.min(0)
-            step += length.clamp_max(1) * change
-            if length < 1:
-                step[blocking], loose[blocking] = -weights[blocking], False
-            slope = gradient + matrix @ step
-            if length >= 1:
-                members = self.members * loose
-                lift = ((members @ slope / members.sum(1)) @ self.members - slope) * (movable & ~loose)
-                if lift.max() <= 1e-13 * slope.abs().max():
+        step, loose = self._first_face(weights, gradient, matrix, movable)
+        for _ in range(len(weights)):
+            if torch.equal(loose, movable):
+                break
+            slope, members = gradient + matrix @ step, self.members * loose
+            lift = ((members @ slope / members.sum(1)) @ self.members - slope) * (movable & ~loose)
+            if lift.max() <= 1e-13 * slope.abs().max():
+                break
+            loose[lift.argmax()] = True
+            while True:
+                change = self._descend(gradient + matrix @ step, matrix, loose)
+                room = torch.where(change < 0, (weights + step).clamp_min(0) / -change, math.inf)
+                length, blocking = room.min(0)
+                step += length.clamp_max(1) * change
+                if not length < 1:
                     break
-                loose[lift.argmax()] = True
+                step[blocking], loose[blocking] = -weights[blocking], False
         return step
 
+    def _first_face(self, weights: Tensor, gradient: Tensor, matrix: Tensor, movable: Tensor) -> tuple[Tensor, Tensor]:
+        """Holds all weights that overshoot at zero at once, which spares a solve for each of them."""
+        step, loose = self._descend(gradient, matrix, movable), movable.clone()
+        while (below := loose & (weights + step < 0)).any():
+            loose &= ~below
+            step = torch.where(below, -weights, step)
+            members = self.members * loose
+            step -= (self.members @ step / members.sum(1)) @ members
+            step += self._descend(gradient + matrix @ step, matrix, loose)
+        return step, loose
+
     def _descend(self, slope: Tensor, matrix: Tensor, loose: Tensor) -> Tensor:
-        along = self.along(loose)
-        across = torch.eye(len(slope), dtype=slope.dtype, device=slope.device) - along
-        system = along @ matrix @ along + across * matrix.diagonal().max()
-        return along @ torch.linalg.solve_ex(system, -along @ slope).result.nan_to_num(0.0, 0.0, 0.0)
+        """The best change of the loose weights that keeps every sum, whatever their signs."""
+        members = self.members[:, loose]
+        means = members / members.sum(1, keepdim=True)
+
+        def centred(rows: Tensor) -> Tensor:
+            return rows - (rows @ members.T) @ means
+
+        system = centred(centred(matrix[loose][:, loose]).T) + members.T @ means * matrix.diagonal().max()
+        change = torch.linalg.solve_ex(system, -centred(slope[loose])).result.nan_to_num(0.0, 0.0, 0.0)
+        return torch.zeros_like(slope).masked_scatter_(loose, centred(change))
 
 
 def random_weights(tree: Tree, count: int, generator: torch.Generator) -> Tensor:
