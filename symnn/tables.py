@@ -177,7 +177,7 @@ def read_table(text: str, name: str) -> Table:
     start = _header_row([cells for _, cells in head])
     header_line, titles = head[start]
     if all(_is_number(title) for title in titles if title.strip()) and titles[0].strip():
-        raise _error(source, header_line, "the first row holds numbers; add a header that names the columns")
+        raise _error(source, header_line, "the first row holds numbers; add a header, with no # before it")
     lines, columns = _gather(chain(head[start + 1 :], rows), len(titles), source, separator)
     if not lines:
         raise _error(source, header_line, "there are no rows below the header")

@@ -16,6 +16,7 @@ from symnn.model.fuzzy import DecisionModel, Shape
 from symnn.program_fuzzy import USUAL_SHAPES
 
 W, R, BAD, GOOD, TARGET = sp.symbols("w r bad good t", positive=True)
+MEAN = sp.Symbol("I", positive=True)
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,15 @@ class Formula:
     input: Derivatives
     score: Derivatives
     errors: dict[str, Derivatives]
+
+
+@dataclass(frozen=True)
+class OneSum:
+    """A formula of distance 1 in the weighted mean of its inputs. `least` is the denominator's minimum."""
+
+    denominator: Expr
+    equivalent: Expr
+    least: Expr
 
 
 def derive_decision(model: DecisionModel) -> dict[Shape, Formula]:
@@ -59,6 +69,13 @@ def derive_formula(shape: Shape, with_errors: bool = True) -> Formula:
         Derivatives((BAD, GOOD), score, *_by_sums(score)),
         {name: _half_square(miss) for name, miss in misses.items()},
     )
+
+
+def in_one_sum(formula: Formula) -> OneSum:
+    sums = {BAD: MEAN, GOOD: 1 - MEAN}
+    denominator = sp.denom(formula.score.value).xreplace(sums)
+    least = min(denominator.subs(MEAN, place) for place in sp.roots(denominator.diff(MEAN), MEAN))
+    return OneSum(denominator, formula.errors["equivalent"].value.xreplace(sums), least)
 
 
 def numerator(miss: Expr) -> Expr:

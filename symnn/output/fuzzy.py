@@ -88,6 +88,7 @@ class Verdict:
             "stated_scores": self._column(self.summary["stated_scores"], MOST_ROWS) if self.learned else None,
             "shares": self._column(self.safety["win_shares"], MOST_ROWS),
             "weights": [row for row in self._shown_weights() if len(self.summary["weights"][row["node"]]) > 1],
+            "all_weights": len(self.weights) <= MOST_WEIGHTS,
             "criteria": list(self.criteria),
             "memberships": self.memberships[:, :MOST_ROWS].T.copy(),
         }
@@ -107,7 +108,8 @@ class Verdict:
             ]
             for rank, name in zip(self.ranks[:MOST_ROWS], self.names, strict=False)
         ]
-        header = ["rank", "alternative", "score", *["before learning"] * self.learned, "wins under random weights"]
+        wins = f"wins in {self.safety['draws']:,} random weightings"
+        header = ["rank", "alternative", "score", *["before learning"] * self.learned, wins]
         return Section(_titled("Ranking", len(rows) < len(self.names), "values.csv"), header, rows)
 
     def _shown_weights(self) -> list[dict[str, Any]]:

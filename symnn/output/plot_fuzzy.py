@@ -72,7 +72,12 @@ def _weights(axes: Any, data: Mapping[str, Any]) -> None:
         axes.remove()
         return
     names = [f"{_short([row['node']], 11)[0]}: {row['input']}" for row in rows]
-    _bars(axes, "Learned weights" if learned else "Weights", names, [row["weight"] for row in rows], OTHER)
+    titles = (
+        ("Weights", "Learned weights")
+        if data["all_weights"]
+        else ("The most sensitive weights", "The weights moved most")
+    )
+    _bars(axes, titles[learned], names, [row["weight"] for row in rows], OTHER)
     if learned:
         _marks(axes, [row["stated"] for row in rows], "|", STATED, "stated")
     switches = [np.nan if row["new_winner"] is None else row["winner_changes_at"] for row in rows]
