@@ -78,3 +78,10 @@ def test_too_many_dimensions_are_refused():
     text = "domain a, b, c, d in [0, 1]\nunknown u(a, b, c, d)\nlaplace(u) = 1\nu = 0 on boundary\n"
     with pytest.raises(InputError, match="three dimensions"):
         domain_picture(compile_text(text))
+
+
+@pytest.mark.parametrize(("test", "top"), [("y < 0.25", 0.25), ("inside(disk((0.5, 0.5), 0.2))", 0.7)])
+def test_borders_between_materials_are_drawn(test, top):
+    text = f"domain x, y in [0, 1]\nunknown u(x, y)\ndiv((9 if {test} else 1)*grad(u)) = 1\nu = 0 on boundary\n"
+    (loop,) = domain_picture(compile_text(text)).data.interfaces
+    assert loop[:, 1].max() == pytest.approx(top, abs=1e-3)
