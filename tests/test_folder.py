@@ -140,6 +140,13 @@ def test_a_damaged_folder_is_refused(line, tmp_path, name, damage):
         symnn.load(tmp_path)
 
 
+def test_weights_that_no_longer_fit_their_problem_are_refused(tmp_path):
+    symnn.solve(LINE, train={"network": "legendre(3)", "boundary": "exact"}).save(tmp_path, pictures=False)
+    rewrite(tmp_path, "inputs.json", (tmp_path / "inputs.json").read_bytes().replace(b"a = 1", b"a = 2"))
+    with pytest.raises(symnn.InputError, match="no longer give the values"):
+        symnn.load(tmp_path)
+
+
 def test_a_later_format_asks_for_an_upgrade(tmp_path):
     (tmp_path / "manifest.json").write_text(json.dumps({"symnn": folder.FORMAT + 1, "files": {}}))
     with pytest.raises(symnn.InputError, match="upgrade"):

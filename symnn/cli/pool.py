@@ -63,7 +63,8 @@ def _run_here(
 ) -> dict[int, Outcome]:
     """A process that dies costs only its own run. After Ctrl-C, runs under way save their best and no more begin."""
     context = multiprocessing.get_context("spawn")
-    waiting, done = deque(jobs), {}
+    waiting = deque(jobs)
+    done: dict[int, Outcome] = {}
     busy: dict[Any, tuple[int, Any]] = {}
 
     def hand_out(pipe: Any, process: Any) -> None:

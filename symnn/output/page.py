@@ -8,13 +8,14 @@ from importlib.resources import files
 
 import numpy as np
 
-from symnn.output.display import SOLVED, Columns, Picture, Section, headline, remarks
+from symnn.output.display import SOLVED, Columns, Picture, Section, headline, number, remarks
 from symnn.output.figures import png
 from symnn.output.panels import Curves, Series
 from symnn.output.press import Proof
 from symnn.solution.problem import Problem
 
 MOST_CHARACTERS = 200_000  # of a listing; the folder has the whole
+FEWEST_PLOTTED = 8  # steps; fewer read better as a table
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 _MEASURES = {"loss": "loss", "estimate": "estimated error", "error": "largest true error"}
 
@@ -22,7 +23,6 @@ _MEASURES = {"loss": "loss", "estimate": "estimated error", "error": "largest tr
 def report(problem: Problem, proof: Proof, plot: bytes | None, derivation: str) -> str:
     request, name = problem.request, escape(problem.name)
     options = [f"--{kind} {key}={value}" for kind in ("set", "train") for key, value in getattr(request, kind).items()]
-    convergence = _convergence(proof.history)
     parts = [
         '<!DOCTYPE html>\n<html lang="en">\n<head>\n<meta charset="utf-8">',
         '<meta name="viewport" content="width=device-width, initial-scale=1">',
@@ -34,7 +34,7 @@ def report(problem: Problem, proof: Proof, plot: bytes | None, derivation: str) 
         f"<p>Solved with <code>{escape(' '.join(options))}</code></p>" if options else "",
         *map(_listing, problem.warnings),
         f"<h2>Derivation</h2>\n{derivation}",
-        f"<h2>Convergence</h2>\n{_image(png(convergence), 'The loss by step')}" if convergence else "",
+        f"<h2>Convergence</h2>\n{_convergence(proof.history)}" if proof.history else "",
         f"<h2>Generated code</h2>\n<details><summary>model.py</summary>{_listing(problem.source)}</details>",
         "</body>\n</html>\n",
     ]
@@ -75,10 +75,11 @@ def _listing(text: str) -> str:
     return f"<pre>{escape(text[:MOST_CHARACTERS].rstrip())}{more}</pre>"
 
 
-def _convergence(history: Columns) -> Picture | None:
+def _convergence(history: Columns) -> str:
     columns = {name: np.array(cells, dtype=float) for name, cells in history.items()}
-    if len(columns.get("step", ())) < 2:
-        return None
+    if len(columns["step"]) < FEWEST_PLOTTED:
+        rows = [[number(cell, 3) for cell in row] for row in zip(*history.values(), strict=True)]
+        return _table(Section("", [_MEASURES.get(name, name) for name in history], rows))
     steps, series = columns["step"], []
     for name, label in _MEASURES.items():
         if name in columns and (known := np.isfinite(columns[name])).any():
@@ -86,4 +87,4 @@ def _convergence(history: Columns) -> Picture | None:
             if (values < 0).any():  # an energy, whose least value is not zero
                 label, values = f"{label} above its least", values - values.min()
             series.append(Series(label, steps[known], values, "o-" if known.sum() < 40 else "-"))
-    return Picture("symnn.output.plots", [Curves("", "step", series, log_y=True)])
+    return _image(png(Picture("symnn.output.plots", [Curves("", "step", series, log_y=True)])), "The loss by step")

@@ -19,7 +19,7 @@ WIDTH, HEIGHT = 3.7, 2.8  # of the area inside a panel's axes, in inches
 LEFT, RIGHT, BELOW, ABOVE = 0.8, 0.25, 0.55, 0.4
 BAR = 0.8  # a colour bar with its labels
 LONG = 2.5  # a map that is this much wider than high gets a row to itself
-ARROWS = 18
+ARROW = 0.2  # the longest arrow, and the space between arrows
 
 
 def draw(figure: Figure, panels: Sequence[Panel]) -> None:
@@ -59,10 +59,14 @@ def _aspect(panel: Map) -> float:
     return (right - left) / (top - bottom) if panel.to_scale else WIDTH / HEIGHT
 
 
+def _inches(axes: Axes) -> tuple[float, float]:
+    return axes.bbox.width / axes.figure.dpi, axes.bbox.height / axes.figure.dpi
+
+
 def _frame(axes: Axes, title: str, xlabel: str) -> None:
     axes.set_title(title)
     axes.set_xlabel(xlabel)
-    for axis, inches in zip((axes.xaxis, axes.yaxis), axes.bbox.size / axes.figure.dpi, strict=True):
+    for axis, inches in zip((axes.xaxis, axes.yaxis), _inches(axes), strict=True):
         axis.set_major_locator(MaxNLocator(max(2, min(7, round(2.2 * inches))), steps=[1, 2, 5, 10]))
 
 
@@ -152,6 +156,8 @@ def _flow(axes: Axes, panel: Map, flow: Flow) -> None:
         density = 1.1 * np.clip([_aspect(panel), 1 / _aspect(panel)], 0.5, 1)
         axes.streamplot(x, y, u, v, density=tuple(density), color="white", linewidth=0.6, arrowsize=0.7)
         return
-    step = max(len(x), len(y)) // ARROWS
-    pick = slice(step // 2, None, step)
-    axes.quiver(x[pick], y[pick], u[pick, pick], v[pick, pick], color="white", angles="xy", pivot="middle")
+    steps = [max(1, round(len(line) * ARROW / size)) for line, size in zip((x, y), _inches(axes), strict=True)]
+    across, up = (slice(step // 2, None, step) for step in steps)
+    look: dict[str, Any] = {"color": "white", "pivot": "middle", "units": "inches", "width": 0.014}
+    look |= {"scale": np.hypot(u, v).max() / ARROW, "scale_units": "inches"}
+    axes.quiver(x[across], y[up], u[up, across], v[up, across], **look)

@@ -13,6 +13,12 @@ from symnn.output.explain import explain
 from symnn.output.explain_format import LETTERS, Formula, is_showable, spelled, with_decimals
 
 _GREEK = {name: letter for letter, name in LETTERS.items() if name != "o"}
+_MENDED = {
+    "<mo>-</mo>": "<mo>−</mo>",
+    "<mn>-": "<mn>−",
+    "<mo><</mo>": "<mo>&lt;</mo>",
+    "<mo>&InvisibleTimes;</mo>": '<mspace width="0.17em"></mspace>',  # keeps long names apart
+}
 
 
 def derivation(compiled: Any) -> str:
@@ -74,8 +80,11 @@ class _Printer(MathMLPresentationPrinter):
         row.appendChild(self.dom.createTextNode(markup))
         return row
 
-    def mathml_tag(self, e: Any) -> str:
-        return "&#x2009;" if isinstance(e, sp.Mul) else super().mathml_tag(e)  # a thin space keeps long names apart
+    def doprint(self, expr: Any) -> str:
+        markup = super().doprint(expr)
+        for written, wanted in _MENDED.items():
+            markup = markup.replace(written, wanted)
+        return markup
 
     def _print_Symbol(self, sym: sp.Symbol, style: str = "plain") -> Any:
         return self._markup(_name(sym.name))

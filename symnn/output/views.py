@@ -153,8 +153,8 @@ class _Viewer:
         stretch, points = aspect if to_scale else 1.5, MAP_POINTS * (3 if self.extent.shape is not None else 1)
         counts = round((points * stretch) ** 0.5) | 1, round((points / stretch) ** 0.5) | 1
         found = self._sample({axis: self.extent.line(axis, n) for axis, n in zip(axes, counts, strict=True)}, fixed)
-        where = ", ".join(f"{self.names[axis]} = {value:.4g}" for axis, value in islice(fixed.items(), 2))
-        title = self._title(field) + (f" at {where}{', ...' * (len(fixed) > 2)}" if fixed else "")
+        where = ", ".join(f"{self.names[axis]} = {value:.4g}" for axis, value in list(fixed.items())[-2:])
+        title = self._title(field) + (f" at {'..., ' * (len(fixed) > 2)}{where}" if fixed else "")
         limits = across.lo, across.hi, up.lo, up.hi
         outline = [] if self.extent.shape is None else self._outline(self.extent.shape, axes, fixed)
         interfaces = [line for shape in self.materials for line in self._outline(shape, axes, fixed)]
@@ -162,7 +162,7 @@ class _Viewer:
 
     def _outline(self, shape: Any, axes: tuple[int, ...], fixed: Mapping[int, float]) -> list[np.ndarray]:
         across = [axis for axis in range(shape.dim) if axis not in axes]
-        if axes[1] >= shape.dim or len(across) > 1 or not fixed.keys() >= set(across):
+        if shape.dim > 3 or axes[1] >= shape.dim or len(across) > 1 or not fixed.keys() >= set(across):
             return []
         return shape.section_outline(across[0], fixed[across[0]], 400) if across else shape.outline(400)
 

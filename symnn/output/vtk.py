@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from symnn.solution.fields import FieldSolution
 
 SIDES = {1: 1001, 2: 161, 3: 41}
-_CORNERS = {
+_CORNERS: dict[str, list[tuple[int, ...]]] = {
     "line": [(0,), (1,)],
     "quad": [(0, 0), (1, 0), (1, 1), (0, 1)],
     "hexahedron": [(0, 0, 0), (1, 0, 0), (1, 1, 0), (0, 1, 0), (0, 0, 1), (1, 0, 1), (1, 1, 1), (0, 1, 1)],
@@ -50,11 +50,9 @@ def _in_space(components: list[np.ndarray], count: int) -> np.ndarray:
     return np.stack([*components, *[np.zeros(count)] * (3 - len(components))], 1)
 
 
-def _mesh(extent: Extent) -> tuple[np.ndarray, tuple[str, np.ndarray] | None]:
+def _mesh(extent: Extent) -> tuple[np.ndarray, tuple[str, np.ndarray]]:
     """A grid. Further coordinates are held at their middle, and time at its end."""
     dim = min(3, len(extent.lo))
-    if not dim:
-        return np.zeros((1, 0)), None
     side = SIDES[dim]
     fixed = {axis: float(extent.hi[axis]) for axis in extent.program.axes("time") if axis >= dim}
     points = extent.lattice({axis: extent.line(axis, side) for axis in range(dim)}, fixed).cpu().numpy()
@@ -68,11 +66,7 @@ def _mesh(extent: Extent) -> tuple[np.ndarray, tuple[str, np.ndarray] | None]:
 
 def _fitted(extent: Extent, points: np.ndarray, cells: np.ndarray, numbers: np.ndarray) -> tuple[np.ndarray, Any]:
     """Keeps the cells that have a node inside, and draws their other nodes in to the outline."""
-
-    def contains(rows: np.ndarray) -> np.ndarray:
-        return extent.contains(extent.tensor(rows), 1e-12).cpu().numpy()
-
-    inside = contains(points)
+    inside = extent.contains(extent.tensor(points), 1e-12).cpu().numpy()
     cells = cells[inside[cells].any(1)]
     loose = np.setdiff1d(cells, np.flatnonzero(inside))
     index, space = np.array(np.unravel_index(loose, numbers.shape)).T, min(extent.space, numbers.ndim)
@@ -80,11 +74,7 @@ def _fitted(extent: Extent, points: np.ndarray, cells: np.ndarray, numbers: np.n
     for step in itertools.product((-1, 0, 1), repeat=space):
         neighbours = numbers[tuple((index + (*step, *[0] * (numbers.ndim - space))).clip(0, len(numbers) - 1).T)]
         rows = np.flatnonzero(inside[neighbours])
-        inner, outer = points[neighbours[rows]], points[loose[rows]]
-        for _ in range(30):
-            middle = (inner + outer) / 2
-            held = contains(middle)[:, None]
-            inner, outer = np.where(held, middle, inner), np.where(held, outer, middle)
+        inner = extent.exit(extent.tensor(points[neighbours[rows]]), extent.tensor(points[loose[rows]])).cpu().numpy()
         distance = np.linalg.norm(inner - points[loose[rows]], axis=1)
         closer = distance < nearest[rows]
         nearest[rows[closer]], moved[rows[closer]] = distance[closer], inner[closer]

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from symnn.program import Program, Where
 from symnn.runtime.evaluate import evaluate, values
-from symnn.runtime.points import GRID_SIDES, Extent
+from symnn.runtime.points import Extent
 from symnn.runtime.quadrature import radial_measure, rule
 from symnn.runtime.result import Network
 
@@ -55,19 +56,23 @@ def _order(boxes: int, dim: int, wanted: int) -> int:
 
 def _integration_points(extent: Extent, network: Network) -> tuple[Tensor, Tensor]:
     program = extent.program
-    if len(extent.lo) in GRID_SIDES:
+    if extent.gridded:
         lo, hi, order = network.boxes()
         found = rule(program, Where(), lo, hi, _order(len(lo), len(extent.lo), order + 1))
         return found.points, found.weights * radial_measure(program, found.points)
-    points = extent.scatter(MOST_POINTS) if len(extent.lo) else extent.place({})
-    points = points[extent.contains(points)]
+    points = extent.scatter(MOST_POINTS)
     return points, radial_measure(program, points)
 
 
 def _boundary_points(extent: Extent, network: Network) -> Tensor:
     """Points on the boundary of space; with no space, the start of time."""
     program = extent.program
-    if extent.shape is not None and len(extent.lo) in GRID_SIDES:
+    if extent.shape is not None and not extent.gridded:
+        from symnn import geometry
+
+        outline = extent.tensor(geometry.sample_outline(extent.shape, 4000, np.random.default_rng(0))[0])
+        return torch.cat([outline, extent.scatter(len(outline))[:, extent.space :]], 1)
+    if extent.shape is not None:
         lo, hi, order = network.boxes()
         return rule(program, Where(boundary=True), lo, hi, _order(len(lo), len(extent.lo), order + 1)).points
     walls = [(axis, end) for axis in program.axes("space") for end in (extent.lo, extent.hi)]
@@ -76,5 +81,5 @@ def _boundary_points(extent: Extent, network: Network) -> Tensor:
         if not program.coordinates[axis].periodic:
             face = extent.scatter(1 if len(extent.lo) == 1 else 4000 // (len(walls) or 1))
             face[:, axis] = end[axis]
-            faces.append(face[extent.contains(face)])
+            faces.append(face)
     return torch.cat(faces)

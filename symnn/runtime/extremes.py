@@ -38,14 +38,16 @@ def peak(function: Function, extent: Extent, network: Network, pinned: Mapping[i
             break
         centre, width = centres[active, None], widths[active, None]
         trials = (centre + stencil * width).clamp(extent.lo, extent.hi)
-        if extent.shape is not None:
+        if extent.shape is not None and not extent.gridded:
+            trials = _drawn_in(extent, trials, free)
+        elif extent.shape is not None:
             trials = torch.cat([trials, _on_outline(extent, centre[:, 0], width[:, 0], trials)], 1)
         found = _heights(function, extent, trials.flatten(0, 1)).view(trials.shape[:2])
         top, index = found.max(1)
         winner, better = trials[torch.arange(len(active)), index], top > tops[active] + 1e-15 * scale
-        still_rising = better & ((winner - centre[:, 0]).abs() > 0.99 * width[:, 0]).any(1)
+        still_rising = better & ((winner - centre[:, 0]).abs() > 0.8 * width[:, 0]).any(1)
         centres[active[better]], tops[active[better]] = winner[better], top[better]
-        widths[active] *= torch.where(still_rising, 1.0, shrink).to(widths)[:, None]
+        widths[active] *= torch.where(still_rising, 1.5, shrink).to(widths)[:, None]
         relief = top - torch.where(found.isfinite(), found, top[:, None]).amin(1)
         hopeful = still_rising | (tops[active] + 4 * relief >= tops.max())
         active = active[hopeful & (relief > 1e-15 * scale) & (widths[active] > FINEST * extent.size).any(1)]
@@ -94,7 +96,7 @@ def _survey(extent: Extent, network: Network, free: list[int], pinned: Mapping[i
         meets = (lo[:, axis] <= value) & (value <= hi[:, axis])
         lo, hi = lo[meets], hi[meets]
         lo[:, axis] = hi[:, axis] = value
-    if len(free) not in STENCIL_SIDES:
+    if not extent.gridded or not free:
         points = extent.scatter(SURVEY_POINTS // 10 if free else 1).clamp(lo.amin(0), hi.amax(0))
         return points[:, None], ((hi.amax(0) - lo.amin(0)) / 2).repeat(len(points), 1)
     side = max(3, min(4 * order + 1, int((SURVEY_POINTS / len(lo)) ** (1 / len(free)))))
@@ -118,6 +120,17 @@ def _stencil(extent: Extent, free: list[int]) -> Tensor:
         return _lattice(extent, free, STENCIL_SIDES[len(free)])
     steps = extent.tensor(np.eye(len(extent.lo))[free])
     return torch.cat([steps * factor for factor in (-1, -0.5, 0.5, 1)])
+
+
+def _drawn_in(extent: Extent, points: Tensor, free: list[int]) -> Tensor:
+    """Those of the points that are outside the shape, moved towards its middle until they meet the outline."""
+    points = points.clone()
+    outside = ~extent.contains(points.flatten(0, 1), 0.0).view(points.shape[:2])
+    inner, outer = points[outside], points[outside]
+    space = [axis for axis in free if axis < extent.space]
+    inner[:, space] = extent.anchor[space]
+    points[outside] = extent.exit(inner, outer)
+    return points
 
 
 def _on_outline(extent: Extent, centres: Tensor, widths: Tensor, like: Tensor) -> Tensor:

@@ -45,34 +45,53 @@ class Extent:
     def anchor(self) -> Tensor:
         """A point inside, near the middle, to stand in for coordinates that do not matter."""
         middle = (self.lo + self.hi) / 2
-        if self.shape is not None:
+        if self.shape is not None and not self.contains(middle[None], -1e-3):
             inner = self._inner_points
             middle[: self.space] = inner[(inner - middle[: self.space]).norm(dim=1).argmin()]
         return middle
 
     @cached_property
     def _inner_points(self) -> Tensor:
+        return self._inside(512)
+
+    def _inside(self, count: int) -> Tensor:
         from symnn import geometry
 
-        return self.tensor(geometry.sample_inside(self.shape, 512, np.random.default_rng(0)))
+        return self.tensor(geometry.sample_inside(self.shape, count, np.random.default_rng(0)))
+
+    @property
+    def gridded(self) -> bool:
+        """Whether there are few enough coordinates for grids and for exact rules on the shape."""
+        return len(self.lo) in GRID_SIDES and (self.program.shape is None or self.space <= 3)
 
     def contains(self, points: Tensor, slack: float = SLACK) -> Tensor:
         points = points.detach()
         margin = slack * self.size
-        within = ((points >= self.lo - margin) & (points <= self.hi + margin)) | (self.periodic & points.isfinite())
-        inside = within.all(1)
+        if _between(points, self.lo - margin, self.hi + margin):
+            inside = torch.ones(len(points), dtype=torch.bool, device=points.device)
+        else:
+            within = (points >= self.lo - margin) & (points <= self.hi + margin)
+            inside = (within | (self.periodic & points.isfinite())).all(1)
         if self.shape is not None:
             space = self.fold(points)[:, : self.space].cpu().numpy()
             held = self.shape.contains(space, slack * float(self.size[: self.space].max()))
             inside &= torch.as_tensor(held, device=points.device)
         return inside
 
+    def exit(self, inner: Tensor, outer: Tensor) -> Tensor:
+        """Where the line from each inner point to its outer one leaves the domain."""
+        for _ in range(50):
+            middle = (inner + outer) / 2
+            held = self.contains(middle, 0.0)[:, None]
+            inner, outer = torch.where(held, middle, inner), torch.where(held, outer, middle)
+        return inner
+
     def fold(self, points: Tensor) -> Tensor:
         """Points moved into the ranges, by whole periods or by the slack. Gradients pass through."""
         given = points.detach()
-        beyond = (given < self.lo) | (given > self.hi)
-        if not beyond.any():
+        if _between(given, self.lo, self.hi):
             return points
+        beyond = (given < self.lo) | (given > self.hi)
         wrapped = torch.where(self.periodic & beyond, self.lo + (given - self.lo) % self.size, given)
         return wrapped.clamp(self.lo, self.hi) + (points - given)
 
@@ -103,12 +122,15 @@ class Extent:
     def scatter(self, count: int) -> Tensor:
         """Evenly spread points in any dimension, the same on every call."""
         unit = torch.quasirandom.SobolEngine(len(self.lo)).fast_forward(1).draw(count, dtype=torch.float64)
-        return self.lo + unit.to(self.device) * self.size
+        points = self.lo + unit.to(self.device) * self.size
+        if self.shape is not None:  # which in many dimensions fills next to none of its box
+            points[:, : self.space] = self._inside(count)
+        return points
 
     def default_grid(self) -> Tensor:
-        side = GRID_SIDES.get(len(self.lo))
-        axes = range(len(self.lo))
-        points = self.lattice({axis: self.line(axis, side) for axis in axes}) if side else self.scatter(SCATTERED)
+        if not self.gridded:
+            return self.scatter(SCATTERED)
+        points = self.lattice({axis: self.line(axis, GRID_SIDES[len(self.lo)]) for axis in range(len(self.lo))})
         return points[self.contains(points, 1e-12)]
 
     def resolving_line(self, network: Network, axis: int, each: int) -> Tensor:
@@ -117,6 +139,11 @@ class Extent:
         edges = torch.cat([lo[:, axis], hi[:, axis]]).to(self.device).clamp(self.lo[axis], self.hi[axis]).unique()
         steps = self.tensor(np.arange(each) / each)
         return torch.cat([(edges[:-1, None] + edges.diff()[:, None] * steps).ravel(), edges[-1:]])
+
+
+def _between(points: Tensor, lo: Tensor, hi: Tensor) -> bool:
+    """Whether all the points are, which is the usual case and several times quicker to tell."""
+    return torch.equal(points, points.clamp(lo, hi))
 
 
 class Fenced:
@@ -128,7 +155,9 @@ class Fenced:
 
     def jets(self, points: Tensor, wanted: Sequence[tuple[int, tuple[int, ...]]]) -> Tensor:
         extent = self.extent
-        inside = extent.contains(points) & ((points <= self.reach) | extent.periodic).all(1)
+        inside = extent.contains(points)
+        if (self.reach < extent.hi).any():
+            inside &= ((points <= self.reach) | extent.periodic).all(1)
         if inside.all():
             return self.network.jets(extent.fold(points), wanted)
         values = self.network.jets(torch.where(inside[:, None], extent.fold(points), extent.anchor), wanted)

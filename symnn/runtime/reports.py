@@ -18,6 +18,7 @@ from symnn.runtime.extremes import first_zero, peak
 from symnn.runtime.points import Extent, Fenced
 from symnn.runtime.result import Network, Result
 
+CHANGE_MARGIN = 2  # the rougher solution shares some of the error, so the change between them can understate it
 LIMIT_MARGIN = 10  # an error at one point can be this much above the estimate, which is a mean
 
 
@@ -150,7 +151,7 @@ def _add_numbers(summary: dict[str, Any], extent: Extent, result: Result) -> Non
     for mode, network in enumerate(result.networks):
         for group, numbers in read(network).items():
             for name, value in numbers.items():
-                change = abs(value - rough[group][name]) if rough else 0.0
+                change = CHANGE_MARGIN * abs(value - rough[group][name]) if rough else 0.0
                 numerical = max(result.error_estimate * abs(value), change)  # keeps the first if the second is NaN
                 label = mode_name(name, "", mode if several else None)
                 summary[group][label] = value

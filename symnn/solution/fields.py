@@ -26,6 +26,7 @@ from symnn.solution.base import Solution
 from symnn.solution.problem import Problem, refusal
 from symnn.solution.query import Query, outside
 
+_PROBES, _ANSWERS = "check_points", "check_values"
 _ERROR_NAMES = {"l2": "relative L2", "max": "largest", "boundary_max": "largest on the boundary"}
 
 
@@ -76,18 +77,31 @@ class FieldSolution(Solution):
         history: list[dict[str, float]],
     ) -> FieldSolution:
         modes: dict[int, dict[str, Tensor]] = {}
-        for key, array in arrays.items():
+        for key in arrays.keys() - {_PROBES, _ANSWERS}:
             mode, name = key.split(".", 1)
-            modes.setdefault(int(mode), {})[name] = torch.tensor(array)
+            modes.setdefault(int(mode), {})[name] = torch.tensor(arrays[key])
         networks = [trainers.restore(program, modes[mode]) for mode in sorted(modes)]
-        return cls(problem, Extent(program), networks, summary, history)
+        solution = cls(problem, Extent(program), networks, summary, history)
+        if (
+            networks
+        ):  # the problem was compiled afresh, perhaps by another release, so the weights must prove themselves
+            then, now = arrays[_ANSWERS], solution._answers(torch.tensor(arrays[_PROBES]))
+            slack = 1e-6 * np.abs(np.nan_to_num(then)).max(1, keepdims=True)
+            if then.shape != now.shape or not np.isclose(now, then, 0, slack, equal_nan=True).all():
+                raise ValueError("they no longer give the values that were saved with them")
+        return solution
 
     def arrays(self) -> dict[str, np.ndarray]:
-        return {
+        weights = {
             f"{mode}.{name}": array.detach().cpu().numpy()
             for mode, network in enumerate(self.networks)
             for name, array in network.arrays().items()
         }
+        probes = torch.cat([self.extent.anchor[None], self.extent.scatter(15)])
+        return weights | {_PROBES: probes.cpu().numpy(), _ANSWERS: self._answers(probes)} if weights else {}
+
+    def _answers(self, points: Tensor) -> np.ndarray:
+        return torch.cat([reader.unknowns(points) for reader in self.readers]).detach().cpu().numpy()
 
     @property
     def reports(self) -> dict[str, float | None]:
@@ -105,7 +119,7 @@ class FieldSolution(Solution):
         """The unknown function at these points, or a dict of them if there are several."""
         unknowns = [(index, unknown) for index, unknown in enumerate(self.program.unknowns) if unknown.axes]
         query = self._query(coordinates, {axis for _, unknown in unknowns for axis in unknown.axes})
-        found = {}
+        found: dict[str, Tensor] = {}
         with torch.set_grad_enabled(query.tracked):
             for mode, reader in self._modes():
                 rows = reader.unknowns(query.points)

@@ -76,7 +76,7 @@ def read_points(path: Path, program: Any) -> dict[str, np.ndarray]:
     except UnicodeDecodeError:
         raise refusal(f"{path} is not UTF-8 text; save it as CSV UTF-8") from None
     names = [coordinate.name for coordinate in program.coordinates]
-    taken = {*names, *(each.name for each in (*program.unknowns, *program.reports))}
+    taken = {*names, *(each.name for each in program.unknowns), *(each.name for each in program.reports)}
     columns = {}
     for name in names:
         index = table.find(name)

@@ -60,7 +60,7 @@ def open_folder(folder: Path, latest: bool = False) -> Solution:
     try:
         solution = kind_of(program).restore(problem, program, found.arrays, found.summary, found.history)
     except (LookupError, ValueError, TypeError, RuntimeError) as cause:
-        raise refusal(f"the weights in {folder} do not fit its problem ({cause!r}); solve it again") from None
+        raise refusal(f"the weights in {folder} do not fit its problem ({cause}); solve it again") from None
     solution.press = press
     return solution
 
