@@ -118,6 +118,14 @@ def test_a_failure_sets_the_good_result_aside(line, tmp_path):
     assert symnn.load(tmp_path / "previous")(x=0.5) == line(x=0.5)
 
 
+def test_a_sweep_and_a_solution_share_a_folder(line, tmp_path):
+    line.save(tmp_path, pictures=False)
+    saved.write_sweep(tmp_path, {"sweep.csv": b"a\n1\n"})
+    assert symnn.load(tmp_path).solved
+    line.save(tmp_path, pictures=False)
+    assert folder.read(tmp_path, "sweep.csv") == b"a\n1\n"
+
+
 def test_a_plot_that_fails_does_not_cost_the_solution(line, tmp_path, monkeypatch):
     monkeypatch.setattr(line.press, "pages", lambda proof: 1 / 0)
     with pytest.warns(RuntimeWarning, match="without its plot"):

@@ -151,7 +151,7 @@ def sweep(
     ],
     set_: Set = None,
     train: Train = None,
-    out: Annotated[Path | None, Option(metavar="DIR", help="The output folder. By default, the stem + .out.")] = None,
+    out: Out = None,
     at: At = None,
     start: Start = None,
     device: Device = "cpu",

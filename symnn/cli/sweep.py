@@ -25,7 +25,6 @@ from symnn.solution.problem import refusal
 
 MOST_RUNS = 10_000
 MOST_SHOWN = 40
-FILES = ("sweep.csv", "sweep.png")
 COSTS = ("parameters", "steps", "seconds")
 
 Row = dict[str, Any]
@@ -38,9 +37,7 @@ def sweep(job: Job, vary: Mapping[str, str], processes: int | None, as_json: boo
         raise refusal(f"these values make {count:,} runs, and a sweep takes at most {MOST_RUNS:,}")
     choices = [dict(zip(values, choice, strict=True)) for choice in itertools.product(*values.values())]
     jobs = _jobs(job, choices)
-    folder.claim(job.out, FILES)
-    if "inputs.json" in folder.listing(job.out):
-        raise refusal(f"{job.out} holds a single solution; give the sweep its own folder with --out")
+    folder.claim(job.out, saved.SWEEP_FILES)
     with progress_bar(Path(job.request.path).name, rank == 0) as progress:
         outcomes = share_out(run_one, jobs, processes, progress, rank, size)
     if rank:
@@ -139,7 +136,7 @@ def _write(out: Path, rows: list[Row], varied: list[str]) -> None:
         if panels := sweep_panels(columns, varied):
             files["sweep.png"] = png(Picture("symnn.output.plots", panels))
     finally:
-        folder.write(out, files)
+        saved.write_sweep(out, files)
 
 
 def _complaints(failures: list[Row]) -> list[str]:

@@ -43,6 +43,7 @@ def _program(solution: FieldSolution) -> bytes:
     module, example = solution.module(), solution.extent.place({}, 7)
     module(example)  # fills the networks' caches with real tensors, which tracing would fill with stand-ins
     program = torch.export.export(module, (example,), dynamic_shapes=({0: torch.export.Dim("points")},))
+    program.graph.eliminate_dead_code()  # torch can save an unused split into no parts, but not load it
     for node in program.graph.nodes:
         node.meta.pop("stack_trace", None)  # it holds this machine's paths
     names = json.dumps({"inputs": module.inputs, "outputs": module.outputs})

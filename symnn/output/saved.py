@@ -19,6 +19,7 @@ from symnn.output.display import SOLVED
 from symnn.solution.problem import Problem, Request, refusal
 
 CHECKPOINT, PREVIOUS = "checkpoint", "previous"
+SWEEP_FILES = ("sweep.csv", "sweep.png")  # which may share a folder with a single solution
 USUAL_FILES = (
     "inputs.json",
     "model.py",
@@ -57,8 +58,13 @@ def write(folder: Path, files: Mapping[str, bytes], solved: bool) -> None:
         earlier = store.intact(folder)
         if json.loads(earlier.get("summary.json", "{}")).get("status") in SOLVED:
             store.write(folder / PREVIOUS, earlier)
-    store.write(folder, files)
+    store.write(folder, {**files, **store.intact(folder, SWEEP_FILES)})
     store.remove(folder / CHECKPOINT)
+
+
+def write_sweep(folder: Path, files: Mapping[str, bytes]) -> None:
+    others = {name: content for name, content in store.intact(folder).items() if name not in SWEEP_FILES}
+    store.write(folder, {**others, **files})
 
 
 def claim(folder: Path) -> None:
