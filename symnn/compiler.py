@@ -18,6 +18,7 @@ from symnn.model.definitions import Definitions, declare_definitions, with_overr
 from symnn.model.expressions import Elaborator
 from symnn.model.outputs import reports
 from symnn.model.settings import read_settings
+from symnn.model.trees import room_for_sympy
 from symnn.syntax import nodes
 from symnn.syntax.files import Files, read_text
 from symnn.syntax.parser import LARGEST_FILE, parse, parse_expression
@@ -45,6 +46,7 @@ def compile_file(path: str | PathLike[str], set: Options | None = None, train: O
     return compile_text(read_text(Path(path), LARGEST_FILE), path, set, train)
 
 
+@room_for_sympy()
 def compile_text(
     text: str,
     path: str | PathLike[str] = "problem.pde",
@@ -77,6 +79,7 @@ def compile_text(
     )
 
 
+@room_for_sympy()
 def compile_expression(compiled: Compiled, text: str) -> str:
     """The source of a kernel for each component of an expression in the problem's names."""
     context, found = compiled.context, Collector()

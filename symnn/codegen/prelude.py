@@ -32,38 +32,50 @@ def _interpolate(table: tuple[tuple[float, ...], ...], order: int, x: torch.Tens
 
 
 def _besselj(order: float, x: torch.Tensor) -> torch.Tensor:
+    """By its power series near zero, and from `_hankel` beyond."""
     if order < 0 and order % 1 == 0:
-        return (-1) ** order * _besselj(-order, x)
+        return (1 - 2 * (order % 2)) * _besselj(-order, x)
+    size, sign = x.reshape(-1), _real(1, x)
     if order % 1 == 0:
-        size, sign = _where(x < 0, -x, x), _where(x < 0, (-1) ** order, 1)
-    else:
-        size, sign = x, _real(1, x)
-    # The power series keeps its relative precision near zero, where the integral has only an absolute one.
+        size, sign = _where(size < 0, -size, size), _where(x < 0, 1 - 2 * (order % 2), 1)
     reach = 2 * math.sqrt(abs(order) + 1) + 1
-    near = size.clamp(max=reach)
-    series = torch.ones_like(near)
-    for k in range(30, 0, -1):
-        series = 1 - series * near**2 / (4 * k * (k + order))
-    series = series * (near / 2) ** order / math.gamma(order + 1)
-    return sign * _where(size <= reach, series, _hankel(order, size.clamp(min=reach)).real)
+    half = size.clamp(max=reach) / 2
+    square, value = half**2, torch.ones_like(half)
+    for k in range(20 + max(0, int(-2 * order)), 0, -1):
+        value = 1 - value * square / (k * (k + order))
+    value, far = value * half**order / math.gamma(order + 1), size > max(reach, order)
+    value = value.masked_scatter(far, _hankel(order, size[far], 0.1).real)
+    if order > reach:  # below x = order, J is lost beside Y: a continued fraction and the Wronskian give it
+        rising = (size > reach) & ~far
+        low, ratio = size[rising], _real(0, x)
+        for k in range(60, 0, -1):
+            ratio = 1 / (2 * (order + k) / low - ratio)
+        cross = ratio * _hankel(order, low, 0.1).imag - _hankel(order + 1, low, 0.1).imag
+        value = value.masked_scatter(rising, 2 / (math.pi * low * cross))
+    return sign * value.reshape(x.shape)
 
 
 def _bessely(order: float, x: torch.Tensor) -> torch.Tensor:
-    return _hankel(order, x).imag
+    value, far = torch.zeros_like(x), x > 1
+    return value.masked_scatter(far, _hankel(order, x[far], 0.1).imag).masked_scatter(
+        ~far, _hankel(order, x[~far], 0.02).imag
+    )
 
 
-def _hankel(order: float, x: torch.Tensor) -> torch.Tensor:
-    """J + iY: Hankel's integral at the two lowest orders, by the trapezoidal rule in log(u), then recurrence."""
+def _hankel(order: float, x: torch.Tensor, step: float) -> torch.Tensor:
+    """J + iY: Hankel's integral at the lowest orders, by a double exponential rule, then the recurrence."""
     if order < 0:
-        return complex(math.cos(math.pi * order), math.sin(math.pi * -order)) * _hankel(-order, x)
-    t = torch.arange(-5.0, 4.4, 0.05, dtype=torch.float64, device=x.device)
+        return complex(math.cos(math.pi * order), math.sin(math.pi * -order)) * _hankel(-order, x, step)
+    t = torch.arange(-4.4, 3.9, step, dtype=torch.float64, device=x.device)
     u = torch.exp(t - torch.exp(-t))
-    weights = 0.05 * (1 + torch.exp(-t)) * torch.exp(-u)
-    pair = []
-    for nu in (order % 1, order % 1 + 1):
-        integral = (weights * u ** (nu + 0.5) * (1 + 0.5j * u / x[..., None]) ** (nu - 0.5)).sum(-1)
+    weights, slope = step * (1 + torch.exp(-t)) * torch.exp(-u), u / (2 * x[..., None])
+    length, angle = torch.log1p(slope**2) / 2, torch.atan(slope)
+    values = []
+    for nu in (order % 1, order % 1 + 1)[: 1 + (order >= 1)]:
+        sizes, angles = weights * u ** (nu + 0.5) * torch.exp((nu - 0.5) * length), (nu - 0.5) * angle
+        integral = torch.complex((sizes * torch.cos(angles)).sum(-1), (sizes * torch.sin(angles)).sum(-1))
         phase = torch.exp(1j * x) * complex(math.cos((nu + 0.5) * math.pi / 2), -math.sin((nu + 0.5) * math.pi / 2))
-        pair.append(torch.sqrt(2 / (math.pi * x)) * phase * integral / math.gamma(nu + 0.5))
-    for step in range(int(order)):
-        pair = [pair[1], 2 * (order % 1 + 1 + step) / x * pair[1] - pair[0]]
-    return pair[0]
+        values.append(torch.sqrt(2 / (math.pi * x)) * phase * integral / math.gamma(nu + 0.5))
+    for k in range(1, int(order)):
+        values.append(2 * (order % 1 + k) / x * values[-1] - values[-2])
+    return values[-1]

@@ -15,34 +15,17 @@ from sympy import Basic, Expr, Symbol
 
 from symnn.codegen.guards import guard_branches
 from symnn.codegen.layout import ATOM, POWER, PRODUCT, SUM, TEST, Code, flatten, literal
+from symnn.codegen.literals import atom, is_fraction, number
 from symnn.codegen.names import WIDTH, Names, comment, identifier
 from symnn.diagnostics import error
 from symnn.model.symbols import Symbols
 from symnn.model.trees import TABLE, postorder
 
 LONGEST = 90
-PLAIN = [
-    "sin",
-    "cos",
-    "tan",
-    "asin",
-    "acos",
-    "atan",
-    "atan2",
-    "sinh",
-    "cosh",
-    "tanh",
-    "asinh",
-    "acosh",
-    "atanh",
-    "exp",
-    "log",
-    "erf",
-    "erfc",
-    "floor",
-]
-IN_TORCH = {**{name: name for name in PLAIN}, "Abs": "abs", "sign": "sign", "ceiling": "ceil", "polygamma": "polygamma"}
-IN_MATH = {**{name: name for name in PLAIN}, "Abs": "fabs", "gamma": "gamma"}
+SPELLED_ALIKE = "sin cos tan asin acos atan atan2 sinh cosh tanh asinh acosh atanh exp log erf erfc floor"
+PLAIN = {name: name for name in SPELLED_ALIKE.split()}
+IN_TORCH = PLAIN | {"Abs": "abs", "sign": "sign", "ceiling": "ceil", "polygamma": "polygamma"}
+IN_MATH = PLAIN | {"Abs": "fabs", "gamma": "gamma"}
 CONNECTIVES = {sp.And: " & ", sp.Or: " | ", sp.Xor: " ^ "}
 
 
@@ -135,7 +118,7 @@ class _Block:
     def _store(self, code: Code, hint: str = "") -> Code:
         """Assigns to a new local, whose name nothing in the module will get."""
         names = self.printer.names
-        hint = identifier(hint) if hint else f"_{len(self.lines) + 1}"
+        hint = identifier(hint) if hint else f"_{len(self.locals) + 1}"
         name = names.of(("local", hint), hint)
         name = names.fresh(hint) if name in self.locals else name
         self.locals.add(name)
@@ -151,13 +134,15 @@ class _Block:
             self.printer.constants.add(node)
             return Code(self.printer.name(node))
         if not node.args:
-            return _atom(node)
+            return atom(node)
         if isinstance(node, sp.Piecewise):
             return self._branches(node)
         parts = [self.code[argument] for argument in node.args]
         rank = max(part.rank for part in parts)
         if node.is_Add:
-            return self._join(sorted(parts, key=lambda part: (-part.rank, part.text.lstrip("-"))), SUM)
+            parts.sort(key=lambda part: (-part.rank, part.text.lstrip("-")))
+            first = next((index for index, part in enumerate(parts) if not part.text.startswith("-")), 0)
+            return self._join([parts.pop(first if parts[first].rank or len(parts) == 2 else 0), *parts], SUM)
         if node.is_Mul or (node.is_Pow and _is_reciprocal(node)):
             return self._product(sp.Mul.make_args(node), rank)
         if node.is_Pow:
@@ -191,13 +176,13 @@ class _Block:
         for factor in factors:
             if factor.is_Rational:
                 sign, size = "-" if factor.p < 0 else "", abs(factor)
-                if _is_fraction(size) or (size.p == 1 and 1 < size.q < 10):
-                    above += [_atom(sp.S(size.p))] * (size.p != 1)
-                    below.append(_atom(sp.S(size.q)))
+                if is_fraction(size) or (size.p == 1 and 1 < size.q < 10):
+                    above += [atom(sp.S(size.p))] * (size.p != 1)
+                    below.append(atom(sp.S(size.q)))
                 elif size != 1:
-                    above.append(_atom(size))
+                    above.append(atom(size))
             elif factor.is_Pow and _is_reciprocal(factor):
-                below.append(self._power(self.code[factor.base], -factor.exp, _atom(-factor.exp)))
+                below.append(self._power(self.code[factor.base], -factor.exp, atom(-factor.exp)))
             else:
                 above.append(self.code[factor])
         text = self._join(sorted(above, key=lambda part: part.rank) or [Code("1")], PRODUCT).within(PRODUCT)
@@ -228,7 +213,7 @@ class _Block:
         value = self.printer.symbols.number(node)
         if node.func.__name__ in IN_MATH and math.isfinite(value):
             return Code(f"math.{IN_MATH[node.func.__name__]}({', '.join(part.text for part in parts)})")
-        return _number(value)
+        return number(value)
 
     def _call(self, node: Basic, parts: list[Code]) -> Code:
         name, texts = node.func.__name__, [part.text for part in parts]
@@ -278,30 +263,3 @@ def _worth_naming(node: Basic, code: Code) -> bool:
 
 def _is_reciprocal(power: sp.Pow) -> bool:
     return bool(power.exp.is_Rational and power.exp.p < 0)
-
-
-def _is_fraction(number: sp.Rational) -> bool:
-    """Whether it reads better as p/q than as a decimal."""
-    return 1 < number.q < 10**9 and abs(number.p) < 10**9 and len(repr(number.p / number.q)) > 12
-
-
-def _atom(node: Basic) -> Code:
-    if node in (sp.true, sp.false):
-        return Code(str(bool(node)))
-    if node in (sp.pi, sp.E):
-        return Code("math.pi" if node == sp.pi else "math.e")
-    if node.is_Integer and abs(node.p) < 10**6:
-        return Code(str(node.p), ATOM if node.p >= 0 else PRODUCT)
-    if node.is_Rational and _is_fraction(node):
-        return Code(f"{node.p}/{node.q}", PRODUCT)
-    return _number(float(node) if node.is_extended_real else math.nan)
-
-
-def _number(value: float) -> Code:
-    short = f"{value:g}"
-    text = short if float(short) == value and "e" in short else repr(value)
-    text = text.replace("e+0", "e").replace("e+", "e").replace("e-0", "e-")
-    return Code(
-        text if math.isfinite(value) else text.replace("inf", "math.inf").replace("nan", "math.nan"),
-        PRODUCT if value < 0 else ATOM,
-    )

@@ -1,4 +1,4 @@
-"""Where the data of a problem jump or kink: at constants of a coordinate, or on outlines that the solver can cut along."""
+"""Where the data of a problem jump or kink: at constants of a coordinate, or on outlines to cut along."""
 
 from __future__ import annotations
 
@@ -15,11 +15,12 @@ from symnn.model.calculus import is_switch, resolve
 from symnn.model.problem import Problem
 from symnn.model.symbols import Inside, LineIntegral, Region, SpaceIntegral, Symbols, exact, inner_expressions
 from symnn.model.thresholds import SAME, SCAN, affine, clusters, degree, gap, roots, sole_axis
-from symnn.model.trees import TABLE, partial, postorder, substitute
+from symnn.model.trees import TABLE, measure, partial, postorder, substitute
 from symnn.program import Coordinate, ShapeData
 
 MOST_BREAKS = 2000
 MOST_PIECES = 64
+MOST_SCANNED = 400  # parts of curved functions whose zeros are searched for
 KINKS = (sp.Abs, sp.Min, sp.Max)
 
 
@@ -42,10 +43,7 @@ class Locator:
         self.planes: dict[int, list[float]] = defaultdict(list)
         self.outlines: list[ShapeData] = []
         self._done: dict[Basic, bool] = {}
-
-    def add_all(self, expr: Basic) -> None:
-        for node in rough_parts(self.symbols, expr):
-            self.add(node)
+        self._scanned = 0
 
     def add(self, node: Basic) -> bool:
         """Whether all of this jump or kink could be located."""
@@ -53,6 +51,8 @@ class Locator:
             probe = self.symbols.probes.get(node)
             if isinstance(probe, Inside):
                 self._done[node] = self._add_shape(probe.shape)
+            elif self.symbols.is_constant(node):
+                self._done[node] = True
             elif not self.symbols.variables(node) <= set(self.symbols.coordinates):
                 self._done[node] = False
             else:
@@ -99,6 +99,9 @@ class Locator:
             if count > MOST_PIECES:
                 return False
             if (axis := sole_axis(symbols, level)) is not None:
+                self._scanned += measure(level, {})[0] if degree(symbols, level) > 1 else 0
+                if self._scanned > MOST_SCANNED and degree(symbols, level) > 1:
+                    return False
                 marks = self._marks(level, axis)
                 self.planes[axis] += roots(symbols, level, axis, self.problem.coordinates[axis], marks)
             elif simpler := self._simpler(level):
@@ -110,7 +113,9 @@ class Locator:
     def _marks(self, level: Expr, axis: int) -> list[float]:
         """The jumps and kinks inside a function of one coordinate."""
         inner = [node for node in postorder(level) if is_kink(node) or is_switch(self.symbols, node)]
-        return list(self.planes[axis]) if [self.add(node) for node in inner] else []
+        for node in inner:
+            self.add(node)
+        return list(self.planes[axis]) if inner else []
 
     def _simpler(self, level: Expr) -> Sequence[Expr]:
         """Other functions whose zeros include this one's."""
@@ -184,12 +189,16 @@ def with_breaks(problem: Problem, written: Problem) -> Problem:
     symbols, bulk, walls = problem.symbols, Locator(problem), Locator(problem)
     pending = [(term.expr, term.where) for term in written.terms]
     pending += [(symbol, Region()) for report in problem.reports for symbol in symbols.probes_in(report.expr)]
-    partial_places: list[Region] = []
+    partial_places, rough = list[Region](), dict[Basic, list[Basic]]()
     while pending:
         expr, where = pending.pop()
         expr = resolve(symbols, expr, shapes=False)
         on_wall = where.boundary or any(axis in symbols.space for axis, _ in where.fixed)
-        (walls if on_wall else bulk).add_all(substitute(expr, {symbols.coordinates[a]: v for a, v in where.fixed}))
+        if expr not in rough:
+            rough[expr] = rough_parts(symbols, expr)
+        for part in rough[expr]:
+            there = substitute(part, {symbols.coordinates[axis]: place for axis, place in where.fixed})
+            (walls if on_wall else bulk).add(there)
         partial_places += [where] * (where.test is not None)
         for probe in symbols.probes_in(expr).values():
             if isinstance(probe, SpaceIntegral):

@@ -8,284 +8,144 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Sequence
 
+from symnn.derive.counting import NEVER_OVERRIDES, OR_A_NUMBER, Tally, many
+from symnn.derive.edges import check_boundary
 from symnn.derive.identities import Samples
-from symnn.derive.sides import Coefficients, Side, is_local, plane_axis, sides
-from symnn.derive.structure import System, best_matching, system_order, systems
-from symnn.derive.transport import check_flow, is_transport
+from symnn.derive.sides import plane_axis
+from symnn.derive.structure import best_matching, systems
 from symnn.diagnostics import Collector, error, listing
-from symnn.model.calculus import free_axes
 from symnn.model.problem import Problem, Term
 from symnn.model.regions import end_of
 from symnn.model.symbols import Region
 
-NEVER_OVERRIDES = "a later line never overrides an earlier one: narrow one with `on`, or remove it"
-
 
 def check_conditions(problem: Problem, found: Collector) -> None:
     samples = Samples(problem)
+    used = {axis for unknown in problem.unknowns for axis in unknown.axes}
+    for axis, coordinate in enumerate(problem.coordinates):
+        if axis not in used and not problem.data:
+            first = problem.unknowns[0]
+            hint = f"list its coordinates, as in `unknown {first.part_of or first.name}({_inputs(problem)})`"
+            raise error(first.span, f"no unknown depends on `{coordinate.name}`", hint)
     for system in systems(problem):
         with found.catching():
-            _Counter(samples, system, found).check()
+            _check_system(Tally(samples, system, found))
 
 
-def _many(count: int, noun: str = "condition") -> str:
-    return f"{count or 'no'} {noun}{'s' * (count > 1)}"
+def _inputs(problem: Problem, axis: int | None = None) -> str:
+    """The arguments of a field, with the start of one axis in its place."""
+    inputs = enumerate(problem.coordinates[: problem.symbols.first_parameter])
+    return ", ".join(f"{coordinate.lo:g}" if each == axis else coordinate.name for each, coordinate in inputs)
 
 
-class _Counter:
-    def __init__(self, samples: Samples, system: System, found: Collector) -> None:
-        self.samples, self.system, self.found = samples, system, found
-        self.problem = problem = samples.problem
-        self.symbols = symbols = problem.symbols
-        fields = set(system.fields)
-        inputs = set(range(symbols.first_parameter))
-        self.equations = [term for term in system.equations if inputs <= free_axes(symbols, term.expr)]
-        self.conditions = [term for term in system.conditions if fields & symbols.unknowns_in(term.expr)]
-        eigenvalue = problem.spectrum.unknown if problem.spectrum else None
-        self.spare = [index for index in system.others if index != eigenvalue]  # each may use up a condition
-        self.numbers = [index for index in self.spare if inputs.isdisjoint(problem.unknowns[index].axes)]
-        self.measured = bool(problem.data)
+def _check_system(tally: Tally) -> None:
+    problem, places = tally.problem, defaultdict(list)
+    for term in tally.system.conditions:
+        fixed = tuple((axis, tally.symbols.number(place)) for axis, place in term.where.fixed)
+        places[fixed, term.where.boundary, term.where.test].append(term)
+    for terms in places.values():
+        tally.refuse_conflict(terms)
+    if not _is_square(tally) or problem.of_kind("energy") or _has_hidden_derivatives(tally):
+        return
+    if tally.symbols.first_parameter == 1:
+        _check_ode(tally)
+        return
+    for axis in problem.axes("time"):
+        if not problem.coordinates[axis].periodic:
+            _check_initial(tally, axis)
+    check_boundary(tally)
 
-    def name(self, unknown: int) -> str:
-        return f"`{self.problem.unknowns[unknown].name}`"
 
-    def check(self) -> None:
-        problem, system = self.problem, self.system
-        places = defaultdict(list)
-        for term in system.conditions:
-            places[tuple((axis, self.symbols.number(at)) for axis, at in term.where.fixed), *term.where[1:]].append(
-                term
+def _is_square(tally: Tally) -> bool:
+    """Whether each field has one equation. Where data can make up for it, having fewer is no error."""
+    problem, system, symbols = tally.problem, tally.system, tally.symbols
+    if not system.equations and not system.conditions:
+        (unknown,) = system.fields or system.others
+        if not any(unknown in symbols.unknowns_in(each.expr) for each in problem.data):
+            message = f"`{problem.unknowns[unknown].name}` is in no equation"
+            raise error(problem.unknowns[unknown].span, message, "give it one, or remove it")
+    rows = [dict.fromkeys(sorted(symbols.unknowns_in(term.expr) & {*system.fields}), 0) for term in tally.equations]
+    matched = best_matching(rows)
+    counts = f"{many(len(tally.equations), 'equation')} for {many(len(system.fields), 'unknown function')}"
+    if (extra := [term for row, term in enumerate(tally.equations) if row not in matched]) and not tally.spare:
+        hint = "a condition needs its place, as in `u(0) = 1` or `u = 0 on boundary`"
+        if sum(term.span == extra[0].span for term in tally.equations) > 1:
+            hint = "a complex or vector equation needs an unknown for each part, as in `unknown complex u(x)`"
+        raise error(extra[0].span, f"this holds everywhere, and is one equation too many: {counts}", hint)
+    if (lacking := [index for index in system.fields if index not in matched.values()]) and not tally.measured:
+        unknown_, hint = problem.unknowns[lacking[0]], "add an equation, or `data` that determine it"
+        raise error(unknown_.span, f"`{unknown_.name}` has no equation of its own: {counts}", hint)
+    if not system.fields and not tally.measured and len(system.equations + system.conditions) < len(tally.numbers):
+        raise tally.undetermined()
+    return bool(system.fields) and not extra and not lacking
+
+
+def _has_hidden_derivatives(tally: Tally) -> bool:
+    """Derivatives under an integral may or may not call for conditions."""
+    jets = (jet for term in tally.equations for jet in tally.symbols.jets_in(term.expr, nested=True).values())
+    return any(max(map(int.__sub__, jet.orders, tally.problem.unknowns[jet.unknown].orders)) > 0 for jet in jets)
+
+
+def _check_ode(tally: Tally) -> None:
+    """All the conditions count together, wherever they are."""
+    symbols, terms, order = tally.symbols, tally.system.conditions, tally.order(0)
+    periodic = tally.problem.coordinates[0].periodic
+    least = 0 if periodic or tally.coefficients.turns(0) else order
+    for end, place in zip((-1, 1), symbols.bounds[0], strict=True):
+        point = {**tally.samples.places[0], symbols.coordinates[0]: symbols.value(place)}
+        least = max(0, least - (order + 1) // 2 * tally.coefficients.singular(point, [end]))
+    subject = f"this {'equation' if len(tally.equations) == 1 else 'system'}"
+    if len(terms) < least:
+        tally.report_missing(f"{subject} is of order {order} and", least, len(terms), _ode_hint(tally))
+    elif len(terms) < least + len(tally.numbers) and not tally.measured:
+        raise tally.undetermined()
+    elif len(terms) > (most := tally.most(0) + len(tally.numbers)) + _gauges(tally):
+        tally.report_surplus(terms, most, subject, OR_A_NUMBER)
+
+
+def _gauges(tally: Tally) -> int:
+    """Conditions that may pick one of many solutions: on an integral, or a lone value inside the range."""
+    terms = tally.system.conditions
+    inner = [term for term in terms if term.where.fixed and not end_of(tally.symbols, *term.where.fixed[0])]
+    pins = [term for term in inner if tally.floats(term, [*tally.equations, *(t for t in terms if t not in inner)])]
+    return sum(term.where == Region() for term in terms) + min(len(pins), len(tally.system.fields))
+
+
+def _wanted(tally: Tally, axis: int, terms: Sequence[Term]) -> str:
+    """The values at the start of an axis that no condition mentions, spelled as the author would."""
+    symbols, name, wanted = tally.symbols, tally.problem.coordinates[axis].name, []
+    given = {(jet.unknown, jet.orders[axis]) for term in terms for jet in symbols.jets_in(term.expr).values()}
+    for index in tally.system.fields:
+        for order in range(tally.problem.unknowns[index].orders[axis]):
+            mark = "'" * order if symbols.first_parameter == 1 else f"_{name * order}" * bool(order)
+            wanted += [f"`{tally.name(index)}{mark}({_inputs(tally.problem, axis)}) = ...`"] * (
+                (index, order) not in given
             )
-        for terms in places.values():
-            self._refuse_conflict(terms)
-        if not self._is_square() or problem.of_kind("energy") or self._has_hidden_derivatives():
+    return listing(dict.fromkeys(wanted)) or "one"
+
+
+def _ode_hint(tally: Tally) -> str:
+    coordinate, terms = tally.problem.coordinates[0], tally.system.conditions
+    if coordinate.role == "time" or tally.order(0) == 1:
+        return f"add {_wanted(tally, 0, terms)}"
+    used = {end_of(tally.symbols, *term.where.fixed[0]) for term in terms if term.where.fixed}
+    name, place = tally.name(tally.system.fields[0]), coordinate.lo if 1 in used else coordinate.hi
+    return f"add one such as `{name}({place:g}) = ...` or `{name}'({place:g}) = ...`; zero flux is never implied"
+
+
+def _check_initial(tally: Tally, axis: int) -> None:
+    symbols, order, most = tally.symbols, tally.order(axis), tally.most(axis)
+    terms = [term for term in tally.conditions if plane_axis(term) == axis]
+    in_parts = any(term.where.test is not None for term in terms)
+    for point in tally.samples.places if in_parts else tally.samples.places[:1]:
+        held = [term for term in terms if term.where.test is None or symbols.value(term.where.test, point)]
+        near = ", ".join(f"{symbol} = {point[symbol]:.3g}" for symbol in symbols.coordinates[:axis])
+        subject = f"the start, near {near}," if in_parts else "the start"
+        if len(held) < order:
+            hint = f"add {_wanted(tally, axis, held)}"
+            tally.report_missing(f"this is of order {order} in time, so {subject}", order, len(held), hint)
             return
-        self.coefficients = Coefficients(self.samples, self.equations)
-        if self.symbols.first_parameter == 1:
-            return self._check_ode()
-        for axis in problem.axes("time"):
-            self._check_initial(axis)
-        surplus = self._check_boundary()
-        self._check_leftovers(surplus)
-
-    def _refuse_conflict(self, terms: Sequence[Term], place: str = "") -> None:
-        """More conditions in one place than there are quantities in them."""
-        rows = [
-            dict.fromkeys((s for s in self.symbols.probes_in(t.expr) if self.symbols.unknowns_in(s)), 0) for t in terms
-        ]
-        matched = best_matching(rows)
-        for index in (index for index in range(len(terms)) if index not in matched):
-            earlier = next(terms[row] for row, symbol in sorted(matched.items()) if symbol in rows[index])
-            message = f"this conflicts with `{earlier.span.brief}` on line {earlier.span.line}{place}"
-            raise error(terms[index].span, message, NEVER_OVERRIDES)
-
-    def _is_square(self) -> bool:
-        """Whether each field has one equation. Where data can make up for it, having fewer is no error."""
-        problem, system = self.problem, self.system
-        if not system.equations and not system.conditions:
-            (unknown,) = system.fields or system.others
-            if not any(unknown in self.symbols.unknowns_in(each.expr) for each in problem.data):
-                raise error(
-                    problem.unknowns[unknown].span,
-                    f"{self.name(unknown)} is in no equation",
-                    "give it one, or remove it",
-                )
-        rows = [
-            {u: 0 for u in sorted(self.symbols.unknowns_in(term.expr)) if u in system.fields} for term in self.equations
-        ]
-        matched = best_matching(rows)
-        counts = f"{_many(len(self.equations), 'equation')} for {_many(len(system.fields), 'unknown function')}"
-        if (extra := [term for row, term in enumerate(self.equations) if row not in matched]) and not self.spare:
-            hint = "a condition needs its place, as in `u(0) = 1` or `u = 0 on boundary`"
-            raise error(extra[0].span, f"this holds everywhere, and is one equation too many: {counts}", hint)
-        if (lacking := [u for u in system.fields if u not in matched.values()]) and not self.measured:
-            hint = "add an equation, or `data` that determine it"
-            raise error(problem.unknowns[lacking[0]].span, f"{self.name(lacking[0])} has no equation: {counts}", hint)
-        if not system.fields and not self.measured and len(system.equations + system.conditions) < len(self.numbers):
-            self._lacks_extra()
-        return bool(system.fields) and not extra and not lacking
-
-    def _has_hidden_derivatives(self) -> bool:
-        """Derivatives under an integral may or may not call for conditions."""
-        jets = (jet for term in self.equations for jet in self.symbols.jets_in(term.expr, nested=True).values())
-        return any(max(map(int.__sub__, jet.orders, self.problem.unknowns[jet.unknown].orders)) > 0 for jet in jets)
-
-    def _order(self, axis: int) -> int:
-        return system_order(self.problem, self.system.fields, self.equations, axis)
-
-    def _most(self, axis: int) -> int:
-        """A constrained system, such as incompressible flow, may be given every initial value."""
-        return sum(self.problem.unknowns[index].orders[axis] for index in self.system.fields)
-
-    def _lacks_extra(self) -> None:
-        unknown = self.numbers[-1]
-        hint = "add one more condition for each unknown number, or `data`; a known number is a `param`"
-        raise error(self.problem.unknowns[unknown].span, f"nothing determines the number {self.name(unknown)}", hint)
-
-    def _refuse_surplus(self, terms: Sequence[Term], allowed: int, subject: str, hint: str = NEVER_OVERRIDES) -> None:
-        last, lines = max(terms, key=lambda term: term.span.start), sorted({term.span.line for term in terms})
-        cited = f"line{'s' * (len(lines) > 1)} {listing(map(str, lines))}"
-        self.found.error(last.span, f"{subject} takes {_many(allowed)}, but has {len(terms)} ({cited})", hint)
-
-    def _check_ode(self) -> None:
-        """All the conditions count together, wherever they are."""
-        coordinate, terms, order = self.problem.coordinates[0], self.system.conditions, self._order(0)
-        if coordinate.periodic:
-            return self._lacks_extra() if len(terms) < len(self.numbers) and not self.measured else None
-        least = 0 if self.coefficients.turns(0) else order
-        for end, place in zip((-1, 1), self.symbols.bounds[0], strict=True):
-            point = {**self.samples.places[0], self.symbols.coordinates[0]: self.symbols.value(place)}
-            least -= (order + 1) // 2 * self.coefficients.singular(point, [end])
-        subject = "this equation" if len(self.equations) == 1 else "this system"
-        if len(terms) < least and not self.measured:
-            message = f"{subject} is of order {order} and needs {_many(least)}, but has {len(terms) or 'none'}"
-            self.found.error(self.equations[0].span, message, self._ode_hint())
-        elif len(terms) < max(least, 0) + len(self.numbers) and not self.measured:
-            self._lacks_extra()
-        elif len(terms) > (most := self._most(0) + len(self.numbers)) + self._gauges():
-            self._refuse_surplus(terms, most, subject, "remove one, or declare an unknown number for it to determine")
-
-    def _gauges(self) -> int:
-        """Conditions that may pick one of many solutions: on an integral, or a lone value inside the range."""
-        terms, symbols = self.system.conditions, self.symbols
-        inner = [t for t in terms if t.where.fixed and not end_of(symbols, *t.where.fixed[0])]
-        pins = [term for term in inner if self._floats(term, [*self.equations, *(t for t in terms if t not in inner)])]
-        return sum(term.where == Region() for term in terms) + min(len(pins), len(self.system.fields))
-
-    def _floats(self, term: Term, others: Sequence[Term]) -> bool:
-        """Whether an unknown of this term shows in the others only through its derivatives or differences."""
-        tied = {
-            jet.unknown
-            for other in others
-            if other.kind == "equation" or is_local(self.problem, other)
-            for jet in self.symbols.jets_in(other.expr).values()
-            if not any(jet.orders)
-        }
-        return bool(self.symbols.unknowns_in(term.expr) - tied)
-
-    def _wanted(self, axis: int, terms: Sequence[Term]) -> list[str]:
-        """The values at the start of an axis that no condition mentions, spelled as the author would."""
-        symbols, start = self.symbols, self.problem.coordinates[axis].lo
-        given = {(jet.unknown, jet.orders[axis]) for term in terms for jet in symbols.jets_in(term.expr).values()}
-        wanted = []
-        for index in self.system.fields:
-            unknown, names = self.problem.unknowns[index], [each.name for each in self.problem.coordinates]
-            place = ", ".join(f"{start:g}" if each == axis else names[each] for each in range(symbols.first_parameter))
-            for order in (order for order in range(unknown.orders[axis]) if (index, order) not in given):
-                mark = "'" * order if symbols.first_parameter == 1 else f"_{names[axis] * order}" * bool(order)
-                wanted.append(f"`{unknown.part_of or unknown.name}{mark}({place}) = ...`")
-        return list(dict.fromkeys(wanted))
-
-    def _ode_hint(self) -> str:
-        coordinate, wanted = self.problem.coordinates[0], self._wanted(0, self.system.conditions)
-        if coordinate.role == "time" and wanted:
-            return f"add {listing(wanted)}"
-        used = {end_of(self.symbols, *term.where.fixed[0]) for term in self.system.conditions if term.where.fixed}
-        name, place = self.problem.unknowns[self.system.fields[0]].name, coordinate.lo if 1 in used else coordinate.hi
-        return f"add one such as `{name}({place:g}) = ...` or `{name}'({place:g}) = ...`; zero flux is never implied"
-
-    def _check_initial(self, axis: int) -> None:
-        problem, order = self.problem, self._order(axis)
-        terms = [term for term in self.conditions if plane_axis(problem, term) == axis and term.where.test is None]
-        partial = [term for term in self.conditions if plane_axis(problem, term) == axis and term not in terms]
-        if problem.coordinates[axis].periodic:
+        if len(held) > most + len(tally.spare):
+            hint = NEVER_OVERRIDES if in_parts else "give an unknown and its time derivatives below the highest"
+            tally.report_surplus(held, most, subject, hint)
             return
-        for point in self.samples.places if partial else self.samples.places[:1]:
-            held = terms + [term for term in partial if self.symbols.value(term.where.test, point)]
-            near = ", ".join(f"{symbol} = {point[symbol]:.3g}" for symbol in self.symbols.coordinates[:axis])
-            subject = f"the start, near {near}," if partial else "the start"
-            if len(held) < order and not self.measured:
-                message = f"this is of order {order} in time, so {subject} needs {_many(order)}, but has {len(held) or 'none'}"
-                return self.found.error(
-                    self.equations[0].span, message, f"add {listing(self._wanted(axis, held)) or 'one'}"
-                )
-            if len(held) > self._most(axis) + len(self.spare):
-                hint = "only an unknown with a time derivative takes an initial value" if order else NEVER_OVERRIDES
-                return self._refuse_surplus(held, self._most(axis), subject, hint)
-
-    def _check_boundary(self) -> int:
-        """Returns how many conditions are over, for unknown numbers to use."""
-        problem, space = self.problem, self.symbols.space
-        parts = sides(self.samples, self.conditions)
-        for side in parts:
-            self._refuse_conflict(side.conditions, f", on {side.name}")
-        if is_transport(problem, self.system.fields, self.equations):
-            check_flow(self.coefficients, parts, self.equations[0], self._loose, self.found)
-            return len(self.spare)
-        if problem.shape is not None:
-            bounds = {self._per_side(axis) for axis in space}
-            return self._check_sides(parts, *bounds.pop(), None) if len(bounds) == 1 else len(self.spare)
-        surplus = 0
-        for axis in space:
-            if not problem.coordinates[axis].periodic:
-                surplus += self._check_sides([side for side in parts if side.axis == axis], *self._per_side(axis), axis)
-            elif (planes := [t for t in self.conditions if plane_axis(problem, t) == axis]) and not self.spare:
-                if not all(self._floats(term, self.equations) and len(space) == 1 for term in planes):
-                    name = problem.coordinates[axis].name
-                    self.found.error(
-                        planes[0].span, f"`{name}` is periodic, so it takes no condition", "remove the one or the other"
-                    )
-        return surplus
-
-    def _per_side(self, axis: int) -> tuple[int, int]:
-        """The fewest conditions that a side across this axis needs, and how many it shares with the opposite one."""
-        order = self._order(axis)
-        odd = sum(self.problem.unknowns[index].orders[axis] % 2 for index in self.system.fields)
-        return 0 if self.coefficients.is_hyperbolic(axis) else max(0, (order - odd + 1) // 2), order
-
-    def _loose(self, axis: int | None) -> int:
-        """Conditions that can stand in for one on either side: inside the range, between places, or on an integral."""
-        problem = self.problem
-        across = self.symbols.space if axis is None else (axis,)
-        planes = [
-            term for term in self.conditions if plane_axis(problem, term) in across and not is_local(problem, term)
-        ]
-        whole = [t for t in self.conditions if t.where == Region() and not free_axes(self.symbols, t.expr) & {*across}]
-        needed = set(range(self.symbols.first_parameter)) - set(across)
-        return len(planes) + sum(needed <= free_axes(self.symbols, term.expr) for term in whole if axis is not None)
-
-    def _check_sides(self, parts: Sequence[Side], least: int, order: int, axis: int | None) -> int:
-        loose, span, errors = self._loose(axis), self.equations[0].span, len(self.found.errors)
-        regular = [side for side in parts if not all(self.coefficients.singular(*spot) for spot in side.spots[:3])]
-        field = self.problem.unknowns[self.system.fields[0]]
-        for side in parts:
-            count = len(side.conditions)
-            if count + loose < least and side in regular and not self.measured:
-                needs = f" of the {least} that it needs" if count else f", and needs {least}" * (least > 1)
-                name = field.part_of or field.name
-                hint = (
-                    f"zero flux is never implied: add `{name} = ... {side.example}` or `dn({name}) = 0 {side.example}`"
-                )
-                self.found.error(span, f"{side.name} has {_many(count)}{needs}", hint)
-            elif count > order - least + len(self.spare):
-                self._refuse_surplus(side.conditions, order - least, side.name)
-        surplus = max((len(side.conditions) - (order - least) for side in parts), default=0)
-        if axis is None or len(self.found.errors) > errors or len(parts) != 2:
-            return max(surplus, 0)
-        terms, name = [term for side in parts for term in side.conditions], self.problem.coordinates[axis].name
-        settled = len(regular) == 2 and (least or self.coefficients.is_fixed(axis))
-        if len(terms) + loose < order and settled and not self.measured:
-            message = f"this is of order {order} in `{name}` and needs {_many(order)} across it, but has {len(terms) + loose or 'none'}"
-            self.found.error(
-                span, message, f"add one on {parts[0].name} or {parts[1].name}, or write `periodic {name}`"
-            )
-        elif len(terms) > order + len(self.spare) and settled:
-            self._refuse_surplus(terms, order, f"the direction `{name}`")
-        return max(len(terms) - order, surplus, 0)
-
-    def _check_leftovers(self, surplus: int) -> None:
-        """Conditions at points or on integrals determine unknown numbers, or the level of a pressure."""
-        problem = self.problem
-        left = [term for term in self.system.conditions if not is_local(problem, term) or term not in self.conditions]
-        initial = [term for term in self.conditions if plane_axis(problem, term) in problem.axes("time")]
-        over = len(initial) - sum(self._order(axis) for axis in problem.axes("time"))
-        if len(left) + surplus + max(over, 0) < len(self.numbers) and not self.measured:
-            self._lacks_extra()
-        if len(self.system.fields) == 1 and not self.spare and not self.found.errors:
-            others = [*self.equations, *(term for term in self.conditions if term not in left)]
-            for term in (term for term in left if len(term.where.fixed) > 1 and not self._floats(term, others)):
-                if not self.measured and not any(self._loose(axis) for axis in self.symbols.space):
-                    hint = "remove it, or declare an unknown number for it to determine"
-                    self.found.error(
-                        term.span, "the other conditions already determine the solution, so this is one too many", hint
-                    )

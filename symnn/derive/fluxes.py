@@ -32,7 +32,8 @@ def with_fluxes(problem: Problem, written: Sequence[Term], found: Collector) -> 
     symbols, locator, depths = problem.symbols, Locator(problem), dict.fromkeys(written, 0)
     for term in written:
         with found.catching(term.span):
-            depths[term] = max((_locate(problem, locator, *each) for each in _crossings(symbols, term.expr)), default=0)
+            crossings = _crossings(symbols, term.expr) if _is_rough(symbols, term.expr) else ()
+            depths[term] = max((_locate(problem, locator, *each) for each in crossings), default=0)
         _warn_of_outer_jump(problem, term, found)
     if not any(depths.values()):
         return problem
@@ -51,6 +52,11 @@ def with_fluxes(problem: Problem, written: Sequence[Term], found: Collector) -> 
         ),
         terms=(*problem.terms, *fluxes),
     )
+
+
+def _is_rough(symbols: Symbols, expr: Expr) -> bool:
+    inner = (probe.inner for probe in symbols.probes_in(expr, nested=True).values() if isinstance(probe, Deferred))
+    return bool(rough_parts(symbols, sp.Tuple(*inner)))
 
 
 def _crossings(
@@ -185,7 +191,7 @@ def _split(symbols: Symbols, continuous: Sequence[int], expr: Expr, whole: bool 
 
 
 def _twist(symbols: Symbols, continuous: Sequence[int], parts: dict[int, Expr], curved: bool) -> Expr:
-    """Kirchhoff's term for a plate: the shear that is continuous includes the twisting moment's change along the line."""
+    """Kirchhoff's term: the shear of a plate that is continuous includes the change of twist along the line."""
     space = symbols.space
     if len(space) == 1:
         return S.Zero

@@ -18,7 +18,7 @@ from symnn.model.trees import TABLE, postorder
 
 def with_limits(problem: Problem, found: Collector) -> Problem:
     """One that holds an unknown is left for the solver to check, and one in the coordinates is checked here."""
-    symbols, limits = problem.symbols, {}
+    symbols, limits = problem.symbols, dict[tuple[str, Expr], Limit]()
     pending = [(term.expr, term.where, term.span) for term in problem.of_kind("equation", "condition")]
     while symbols.tables and pending:
         expr, where, span = pending.pop(0)

@@ -8,7 +8,7 @@ import sympy as sp
 from sympy import Basic, Expr, S, Symbol
 
 from symnn.model.symbols import Symbols
-from symnn.model.trees import call, differentiate, partial, piecewise, postorder, rewrite
+from symnn.model.trees import call, differentiate, piecewise, postorder, rewrite
 
 
 def linearise(
@@ -19,11 +19,15 @@ def linearise(
     norms = {node.base for node in postorder(expr) if _is_norm(symbols, node)}
     slopes = []
     for probe in probes:
-        seeds = {symbol: partial(value, probe) for symbol, value in defined.items()} | {probe: S.One}
-        terms = [term for term in sp.Add.make_args(expr) if not symbols.variables(term).isdisjoint(seeds)]
-        slope = differentiate(sp.Add(*terms), lambda symbol, seeds=seeds: seeds.get(symbol, S.Zero))  # type: ignore[misc]
+        seeds = {symbol: _chain(symbols, value, {probe: S.One}) for symbol, value in defined.items()}
+        slope = _chain(symbols, expr, {symbol: seed for symbol, seed in seeds.items() if seed != 0} | {probe: S.One})
         slopes.append(_flat_at_zero(slope, norms) if norms else slope)
     return tuple(slopes)
+
+
+def _chain(symbols: Symbols, expr: Expr, seeds: Mapping[Symbol, Expr]) -> Expr:
+    terms = [term for term in sp.Add.make_args(expr) if not symbols.variables(term).isdisjoint(seeds)]
+    return sp.Add(*(differentiate(term, lambda symbol: seeds.get(symbol, S.Zero)) for term in terms))
 
 
 def _is_norm(symbols: Symbols, node: Basic) -> bool:

@@ -23,7 +23,7 @@ from symnn.program import Caputo, Jet
 
 def derive(problem: Problem, found: Collector) -> Problem:
     written = with_equations(problem)
-    problem = replace(written, terms=tuple(_resolved(written, term) for term in written.terms))
+    problem = _resolved(written, found)
     problem = _with_fit(_with_orders(problem))
     check_values(problem, found)
     check_spectrum(problem, found)
@@ -60,8 +60,13 @@ def refuse_moved_conditions(problem: Problem, as_written: Callable[[], Problem |
                 raise error(term.span, f"{message} the range from {coordinate.lo:g} to {coordinate.hi:g}", hint)
 
 
-def _resolved(problem: Problem, term: Term) -> Term:
-    return replace(term, expr=resolve(problem.symbols, term.expr))
+def _resolved(problem: Problem, found: Collector) -> Problem:
+    terms = []
+    for term in problem.terms:
+        with found.catching(term.span):
+            terms.append(replace(term, expr=resolve(problem.symbols, term.expr)))
+    found.finish()
+    return replace(problem, terms=tuple(terms))
 
 
 def _with_orders(problem: Problem) -> Problem:

@@ -30,14 +30,14 @@ class Side:
     example: str = "on ..."
 
 
-def plane_axis(problem: Problem, term: Term) -> int | None:
+def plane_axis(term: Term) -> int | None:
     """The axis, if a condition fixes one coordinate and no more."""
     return term.where.fixed[0][0] if len(term.where.fixed) == 1 else None
 
 
 def is_local(problem: Problem, term: Term) -> bool:
     """Whether a condition lies at one end of an axis, and does not tie that end to another place."""
-    axis, symbols = plane_axis(problem, term), problem.symbols
+    axis, symbols = plane_axis(term), problem.symbols
     if axis is None or not end_of(symbols, axis, term.where.fixed[0][1]):
         return term.where.boundary
     return not any(axis in dict(jet.at) for jet in symbols.jets_in(term.expr).values())
@@ -52,7 +52,7 @@ def sides(samples: Samples, conditions: Sequence[Term]) -> list[Side]:
     for axis in (axis for axis in symbols.space if not problem.coordinates[axis].periodic):
         coordinate = problem.coordinates[axis]
         for end, place in zip((-1, 1), symbols.bounds[axis], strict=True):
-            own = [term for term in local if plane_axis(problem, term) == axis]
+            own = [term for term in local if plane_axis(term) == axis]
             own = [term for term in own if end_of(symbols, axis, term.where.fixed[0][1]) == end]
             where = f"{coordinate.name} = {symbols.number(place):g}"
             if any(term.where.test is not None for term in own):

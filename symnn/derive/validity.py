@@ -92,7 +92,7 @@ def check_spectrum(problem: Problem, found: Collector) -> None:
     for term in problem.of_kind("equation", "condition"):
         held = [symbol for symbol in symbols.probes_in(term.expr) if symbols.unknowns_in(symbol) & modes]
         if not is_linear(symbols, term.expr, frozenset({eigenvalue})):
-            hint = f"modes have unit norm already; for one nonlinear state, write `unknown {name}` with a condition and a guess"
+            hint = f"for one nonlinear state, write `unknown {name}`, with a guess and one more condition"
             found.error(term.span, "an eigenvalue problem must be linear in its unknowns", hint)
         elif not is_linear(symbols, term.expr, modes):
             hint = f"let the eigenvalue stand for the whole factor, such as `{name}^2`"

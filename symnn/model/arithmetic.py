@@ -7,14 +7,15 @@ from functools import reduce
 
 import mpmath
 import sympy as sp
-from sympy import Expr, S
+from sympy import Basic, Expr, S
 
-from symnn.diagnostics import error
+from symnn.diagnostics import InputError, error
 from symnn.model.numbers import DIGITS
 from symnn.model.symbols import Symbols
-from symnn.model.trees import call
+from symnn.model.trees import call, measure
 from symnn.model.values import Complex, Scalar, Value, entrywise, joined, kind, numeric, parts, partwise, real, scalar
 
+MOST_PARTS = 250_000
 LARGEST_EXACT_POWER = 64
 LONGEST_FRACTION = 2500  # bits
 HIGHEST_BESSEL_ORDER = 100
@@ -27,9 +28,20 @@ COMPOSED = ("sqrt", "log10", "round", "re", "im", "conj")
 FUNCTIONS = {*REAL_FUNCTIONS, *OF_TWO, *OF_MANY, *COMPOSED}
 
 
+def too_many_parts() -> InputError:
+    return error(None, f"written out, this has more than {MOST_PARTS:,} parts")
+
+
 class Arithmetic:
     def __init__(self, symbols: Symbols) -> None:
         self.symbols = symbols
+        self._sizes: dict[Basic, tuple[int, int]] = {}
+
+    def admit(self, expr: Expr) -> Expr:
+        """The expression, unless it is too large to work with."""
+        if measure(expr, self._sizes)[0] > MOST_PARTS:
+            raise too_many_parts()
+        return expr
 
     def checked(self, expr: Expr) -> Expr:
         """The expression, if its constant factor is a float64; exactly zero if that is."""
@@ -39,13 +51,13 @@ class Arithmetic:
                 expr = sp.Rational(str(self._finite(factor))) * rest
         if not self.symbols.is_constant(expr):
             self._finite(factor)
-            return expr
-        return S.Zero if self._finite(expr) == 0 else expr
+            return self.admit(expr)
+        return S.Zero if self._finite(expr) == 0 else self.admit(expr)
 
     def _finite(self, constant: Expr) -> mpmath.mpf:
         value = self.symbols.value(constant)
         if mpmath.isnan(value):
-            raise error(None, "this has no real value", "for a complex one, write its argument with `1i`")
+            raise error(None, "this has no real value", "an imaginary root is written `1i*sqrt(2)`")
         if mpmath.isinf(value):
             raise error(None, "this is infinite, or beyond the range of float64 (about 1e308)")
         return value
@@ -130,7 +142,7 @@ class Arithmetic:
         result = call(function, *arguments)
         if self.symbols.is_constant(result) and mpmath.isint(value := self._finite(result)) and abs(value) < 1e15:
             return S(int(value))
-        return result
+        return self.admit(result)
 
     def _of_several(self, name: str, arguments: list[Expr]) -> Expr:
         constant = [self.symbols.is_constant(argument) for argument in arguments]

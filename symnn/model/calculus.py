@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Mapping
 from dataclasses import replace
 
@@ -10,9 +11,10 @@ from sympy import Basic, Expr, S, Symbol
 
 from symnn.diagnostics import error
 from symnn.model.symbols import Deferred, Extreme, Inside, LineIntegral, SpaceIntegral, Symbols, inner_expressions
-from symnn.model.trees import STEPS, TABLE, differentiate, postorder, substitute
+from symnn.model.trees import STEPS, TABLE, differentiate, measure, postorder, substitute
 from symnn.program import Caputo, Jet, Normal
 
+LARGEST_DIFFERENTIATED = 50_000
 SWITCHES = (sp.Lt, sp.Le, sp.Gt, sp.Ge, sp.Mod, *STEPS)
 
 
@@ -41,56 +43,86 @@ def is_switch(symbols: Symbols, node: Basic) -> bool:
 
 def switches(symbols: Symbols, expr: Basic) -> list[Basic]:
     """The parts at which an expression can jump, those under its written derivatives too."""
-    found: list[Basic] = []
-    for node in postorder(expr):
-        if isinstance(probe := symbols.probes.get(node), Deferred):
-            found += switches(symbols, probe.inner)
-        elif is_switch(symbols, node):
-            found.append(node)
-    return found
+    parts, seen = [expr], set[Basic]()
+    for part in parts:
+        probes = [probe for symbol, probe in symbols.probes_in(part).items() if symbol not in seen]
+        seen |= symbols.variables(part)
+        parts += [probe.inner for probe in probes if isinstance(probe, Deferred)]
+    return [node for node in postorder(*parts) if is_switch(symbols, node)]
 
 
 def resolve(symbols: Symbols, expr: Basic, shapes: bool = True) -> Basic:
     """Works out the derivatives that `derivative` put off and, with `shapes`, spells out `inside`."""
-    values: dict[Symbol, Basic] = {}
-    for symbol, probe in symbols.probes_in(expr).items():
-        match probe:
-            case Deferred(axis, inner):
-                values[symbol] = total(symbols, resolve(symbols, inner, shapes), axis)
-            case Inside(_, test) if shapes:
-                values[symbol] = test
-            case SpaceIntegral(parts):
-                parts = tuple((resolve(symbols, integrand, shapes), where) for integrand, where in parts)
-                values[symbol] = symbols.symbol(SpaceIntegral(parts), "integral")
-            case LineIntegral(_, dummy, _, _):
-                integrand, lower, upper = (resolve(symbols, each, shapes) for each in inner_expressions(probe))
-                values[symbol] = symbols.symbol(LineIntegral(integrand, dummy, lower, upper), "integral")
-            case Extreme(inner, largest):
-                values[symbol] = symbols.symbol(Extreme(resolve(symbols, inner, shapes), largest), "extreme")
-    return substitute(expr, values) if values else expr
+    values, memo = {}, symbols.resolved_memo
+    for symbol in symbols.probes_in(expr):
+        if (symbol, shapes) not in memo:
+            memo[symbol, shapes] = _resolve_probe(symbols, symbol, shapes)
+        if memo[symbol, shapes] != symbol:
+            values[symbol] = memo[symbol, shapes]
+    return substitute(expr, values)
+
+
+def _resolve_probe(symbols: Symbols, symbol: Symbol, shapes: bool) -> Basic:
+    probe = symbols.probes[symbol]
+    inner = [resolve(symbols, each, shapes) for each in inner_expressions(probe)]
+    match probe:
+        case Deferred(axis, _):
+            if measure(inner[0], {})[0] > LARGEST_DIFFERENTIATED:
+                raise error(
+                    None, "written out, this derivative is too large", "give a part of it an unknown of its own"
+                )
+            return total(symbols, inner[0], axis)
+        case Inside() if shapes:
+            return inner[0]
+        case SpaceIntegral(parts):
+            places = [where for _, where in parts]
+            return symbols.symbol(SpaceIntegral(tuple(zip(inner, places, strict=True))), "integral")
+        case LineIntegral(_, dummy, _, _):
+            return symbols.symbol(LineIntegral(inner[0], dummy, *inner[1:]), "integral")
+        case Extreme(_, largest):
+            return symbols.symbol(Extreme(inner[0], largest), "extreme")
+    return symbol
 
 
 def free_axes(symbols: Symbols, expr: Basic) -> set[int]:
     """The coordinates that an expression depends on, by itself or through its probes."""
-    axis_of = {coordinate.name: axis for axis, coordinate in enumerate(symbols.coordinates)}
-    axes: set[int] = set()
+    axes, memo = set[int](), symbols.axes_memo
     for symbol in symbols.variables(expr):
-        match probe := symbols.probes.get(symbol):
-            case None:
-                axes |= {axis_of[symbol.name]} if symbol.name in axis_of else set()
-            case Jet(unknown, _, at):
-                places = (dict(at).get(axis, symbols.coordinates[axis].name) for axis in symbols.outputs[unknown][1])
-                axes |= {axis_of[place] for place in places if isinstance(place, str) and place in axis_of}
-            case Caputo(unknown, _, _):
-                axes |= set(symbols.outputs[unknown][1])
-            case Normal():
-                axes |= set(symbols.space)
-            case Extreme():
-                pass
-            case _:
-                inner = set().union(*(free_axes(symbols, each) for each in inner_expressions(probe)))
-                axes |= inner - set(symbols.space) if isinstance(probe, SpaceIntegral) else inner
+        if symbol not in memo:
+            memo[symbol] = _axes_of(symbols, symbol)
+        axes |= memo[symbol]
     return axes
+
+
+def _axes_of(symbols: Symbols, symbol: Symbol) -> set[int]:
+    axis_of = {coordinate.name: axis for axis, coordinate in enumerate(symbols.coordinates)}
+    match probe := symbols.probes.get(symbol):
+        case None:
+            return {axis_of[symbol.name]} if symbol.name in axis_of else set()
+        case Jet(unknown, _, at):
+            places = (dict(at).get(axis, symbols.coordinates[axis].name) for axis in symbols.outputs[unknown][1])
+            return {axis_of[place] for place in places if isinstance(place, str) and place in axis_of}
+        case Caputo(unknown, _, _):
+            return set(symbols.outputs[unknown][1])
+        case Normal():
+            return set(symbols.space)
+    held = free_axes(symbols, sp.Tuple(*inner_expressions(probe)))
+    if isinstance(probe, SpaceIntegral):
+        tests = (free_axes(symbols, where.test) for _, where in probe.parts if where.test is not None)
+        return held.union(*tests) - set(symbols.space)
+    return {axis for axis in held if axis >= symbols.first_parameter} if isinstance(probe, Extreme) else held
+
+
+def written_order(symbols: Symbols, expr: Basic) -> int:
+    """The most derivatives that are taken of anything in an expression."""
+    order, layer = 0, set(symbols.probes_in(expr).values())
+    for depth in itertools.count():
+        if not layer:
+            break
+        order = max(order, *(depth + sum(probe.orders) if isinstance(probe, Jet) else depth for probe in layer))
+        inner = sp.Tuple(*(probe.inner for probe in layer if isinstance(probe, Deferred)))
+        layer = set(symbols.probes_in(inner).values())
+    return order
 
 
 def move(symbols: Symbols, expr: Basic, places: Mapping[Symbol, Expr]) -> Basic:

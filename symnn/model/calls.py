@@ -29,8 +29,7 @@ def is_special(context: Context, node: nodes.Call, scope: Scope) -> bool:
         raise error(None, "a table must be a whole definition", 'write `let k(s) = table("k.csv")`')
     known = name in (*names.BUILT_IN_FUNCTIONS, *names.CONSTANTS, "π", "")
     if not known and names.stem_of(context, node.function, scope)[0] == name:
-        cause = names.undeclared(context, name, scope, called=True).diagnostics[0]
-        raise error(node.function.span, cause.message, cause.hint)
+        raise names.undeclared(context, name, scope, called=True, span=node.function.span)
     return name in names.SPECIAL_FORMS
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -93,7 +93,7 @@ class Context:
             raise error(span, f"{coordinate.name} = {number:.15g} is outside the domain", extent)
         return value
 
-    def derivative_name(self, name: str, stems: Iterable[str]) -> tuple[str, list[int]] | None:
+    def derivative_name(self, name: str, stems: Container[str]) -> tuple[str, list[int]] | None:
         """`u_xxt` as one of the stems and the axes that follow it, if it reads so."""
         for cut in reversed([index for index, letter in enumerate(name[:200]) if letter == "_"]):
             if name[:cut] in stems and (axes := split_axes(name[cut + 1 :], self.axes)):

@@ -54,7 +54,7 @@ def measure_domain(elaborator: Elaborator, extents: Sequence[nodes.Extent], stat
             role: Any = extent.role
             for name, ends in zip(extent.names, _ranges(elaborator, extent), strict=True):
                 symbols.bounds.append(ends)
-                coordinates.append(Coordinate(name.name, *map(symbols.number, ends), role))
+                coordinates.append(Coordinate(name.name, symbols.number(ends[0]), symbols.number(ends[1]), role))
     context.found.finish()
     for marker in (each for each in statements if isinstance(each, nodes.Marker)):
         with context.found.catching(marker.name.span):

@@ -5,18 +5,16 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import pairwise
 
-from sympy import Basic, Expr
+from sympy import Expr
 
 from symnn.diagnostics import did_you_mean, error, listing
-from symnn.model.context import Context
+from symnn.model.context import Context, Scope
 from symnn.model.expressions import Elaborator
+from symnn.model.names import BUILT_IN_FUNCTIONS, CONSTANTS, stem_of, undeclared
 from symnn.model.numbers import Table
-from symnn.model.trees import postorder
 from symnn.model.values import Figure, Value, bundle, kind
 from symnn.syntax import nodes
 from symnn.syntax.nodes import Node
-
-LARGEST_EXPANSION = 2_000_000
 
 
 def with_overrides(statements: Sequence[Node], overrides: Mapping[str, Node]) -> list[Node]:
@@ -53,7 +51,6 @@ class Definitions:
     def __init__(self, elaborator: Elaborator) -> None:
         self.elaborator, self.context = elaborator, elaborator.context
         self.settled: set[str] = set()
-        self.sizes: dict[Basic, int] = {}
 
     def settle(self, names: Iterable[str]) -> None:
         """Works out these definitions and all that they need, depth first and without recursion."""
@@ -74,15 +71,18 @@ class Definitions:
                 path[needed] = self.used_by(definition.value, definition.parameters)[::-1]
 
     def used_by(self, root: Node, parameters: Sequence[nodes.Name] = ()) -> list[str]:
-        known, local, used = self.context.definitions, {parameter.name for parameter in parameters}, []
+        return [name for name in self._free_names(root, parameters) if name in self.context.definitions]
+
+    def _free_names(self, root: Node, parameters: Sequence[nodes.Name]) -> dict[str, nodes.Name]:
+        """The names that an expression takes from outside, derivatives counting as their stems."""
+        context, local, free = self.context, {parameter.name for parameter in parameters}, dict[str, nodes.Name]()
         for node in root.walk():
             if isinstance(node, nodes.Call) and len(node.arguments) == 4 and isinstance(node.arguments[1], nodes.Name):
                 binds = isinstance(node.function, nodes.Name) and node.function.name in ("sum", "integral")
                 local |= {node.arguments[1].name} if binds else set()
-            elif isinstance(node, nodes.Name) and node.name not in local:
-                derivative = node.name not in self.context.declared and self.context.derivative_name(node.name, known)
-                used.append(derivative[0] if derivative else node.name)
-        return [name for name in dict.fromkeys(used) if name in known]
+            elif isinstance(node, nodes.Name):
+                free.setdefault(stem_of(context, node, Scope(dict.fromkeys(local)))[0], node)
+        return {name: node for name, node in free.items() if name not in local}
 
     def _define(self, name: str) -> None:
         context, definition = self.context, self.context.definitions[name]
@@ -106,10 +106,6 @@ class Definitions:
         if definition.kind == "param" and inputs:
             used = listing(sorted(f"`{symbol.name}`" for symbol in inputs))
             raise error(None, f"a parameter is a constant, but this depends on {used}", f"write `let {name} = ...`")
-        for node in postorder(bundle(value), skip=self.sizes):
-            self.sizes[node] = 1 + sum(self.sizes[argument] for argument in node.args)
-        if self.sizes[bundle(value)] > LARGEST_EXPANSION:
-            raise error(None, f"written out, this has more than {LARGEST_EXPANSION:,} parts")
         if isinstance(value, Expr) and symbols.is_constant(value):
             return value if value == 0 else symbols.constant(name, value)
         if isinstance(value, Expr):
@@ -120,6 +116,9 @@ class Definitions:
         parameters, body = [parameter.name for parameter in definition.parameters], definition.value
         if len(set(parameters)) < len(parameters):
             raise error(definition.name.span, "the parameters of a function must have different names")
+        for name, node in self._free_names(body, definition.parameters).items():
+            if name not in self.context.declared and name not in (*BUILT_IN_FUNCTIONS, *CONSTANTS, "π", "e"):
+                raise undeclared(self.context, name, Scope(dict.fromkeys(parameters)), span=node.span)
         if not (isinstance(body, nodes.Call) and isinstance(body.function, nodes.Name)):
             return
         if body.function.name == "table" and "table" not in self.context.declared:

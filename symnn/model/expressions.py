@@ -9,13 +9,13 @@ from sympy import Basic, Expr, S
 
 from symnn.diagnostics import Diagnostic, InputError, error, listing
 from symnn.model import calls, names, shapes
+from symnn.model.arithmetic import MOST_PARTS, too_many_parts
 from symnn.model.context import BOUNDARY, Context, Scope
 from symnn.model.trees import call, piecewise
 from symnn.model.values import Complex, Figure, Test, Value, kind, numeric, partwise, real, shape_of
 from symnn.syntax import nodes
 from symnn.syntax.nodes import Node
 
-MOST_WORK = 300_000
 RELATIONS = {"=": sp.Eq, "!=": sp.Ne, "<": sp.Lt, "<=": sp.Le, ">": sp.Gt, ">=": sp.Ge}
 MISPLACED = {
     nodes.String: ("a string has no value here", 'a table is declared as `let k(s) = table("k.csv")`'),
@@ -72,8 +72,8 @@ class Elaborator:
     def _operands(self, node: Node, scope: Scope) -> Sequence[Node]:
         """The nodes whose values are needed first. The others are evaluated as their construct sees fit."""
         self.context.work += 1
-        if self.context.work > MOST_WORK:
-            raise error(None, f"written out, this statement has more than {MOST_WORK:,} parts")
+        if self.context.work > MOST_PARTS:
+            raise too_many_parts()
         match node:
             case nodes.Chain() | nodes.Logic():
                 return node.operands
@@ -180,6 +180,6 @@ class Elaborator:
 
         def choose(then: Expr, otherwise: Expr) -> Expr:
             rest = [pair.args for pair in otherwise.args] if otherwise.is_Piecewise else [(otherwise, S.true)]
-            return piecewise((then, test), *rest)
+            return self.arithmetic.admit(piecewise((then, test), *rest))
 
         return partwise(choose, self.value(node.then, scope), self.value(node.otherwise, scope))

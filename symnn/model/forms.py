@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import TYPE_CHECKING
 
-from sympy import Expr, S, Symbol
+from sympy import Abs, Add, Expr, Max, Min, Rel, S, Symbol, Tuple, sign
 
 from symnn.diagnostics import error
+from symnn.model.arithmetic import MOST_PARTS, too_many_parts
 from symnn.model.calculus import move
 from symnn.model.context import Scope
 from symnn.model.operators import HIGHEST_ORDER, along
 from symnn.model.regions import on_region, regions
-from symnn.model.symbols import LineIntegral, Region, SpaceIntegral
-from symnn.model.trees import partial
+from symnn.model.symbols import LineIntegral, Region, SpaceIntegral, Symbols, inner_expressions
+from symnn.model.thresholds import degree, gap
+from symnn.model.trees import call, partial, postorder, substitute
 from symnn.model.values import Value, bundle, partwise, real
 from symnn.program import Caputo, Jet
 from symnn.syntax import nodes
@@ -23,6 +26,8 @@ if TYPE_CHECKING:
     from symnn.model.expressions import Elaborator
 
 MOST_TERMS = 10_000
+MOST_CUTS = 3
+MOST_NESTED = 3
 
 
 def diff_form(elaborator: Elaborator, arguments: Sequence[Node], scope: Scope) -> Value:
@@ -54,13 +59,33 @@ def sum_form(elaborator: Elaborator, arguments: Sequence[Node], scope: Scope) ->
         raise error(None, "`sum` takes a term, a counter and two limits", "for example, `sum(x^n, n, 1, 50)`")
     first = elaborator.whole(arguments[2], -(10**9), 10**9, scope)
     last = elaborator.whole(arguments[3], first - 1, first + MOST_TERMS - 1, scope)
-    terms = [elaborator.value(arguments[0], scope.with_name(counter.name, S(n))) for n in range(first, last + 1)]
+    terms, context = [], elaborator.context
+    for n in range(first, last + 1):
+        before = context.work
+        terms.append(elaborator.value(arguments[0], scope.with_name(counter.name, S(n))))
+        if before + (context.work - before) * (last + 1 - n) > MOST_PARTS:
+            raise too_many_parts()
     return elaborator.arithmetic.add(*terms)
 
 
 def integral_form(elaborator: Elaborator, arguments: Sequence[Node], scope: Scope) -> Value:
-    if len(arguments) == 1:
-        return _over_space(elaborator, arguments[0], scope)
+    value = (
+        _over_space(elaborator, arguments[0], scope)
+        if len(arguments) == 1
+        else _over_dummy(elaborator, arguments, scope)
+    )
+    layer, symbols = bundle(value), elaborator.symbols
+    for _ in range(MOST_NESTED + 1):
+        integrals = [
+            each for each in symbols.probes_in(layer).values() if isinstance(each, (SpaceIntegral, LineIntegral))
+        ]
+        layer = Tuple(*(inner for each in integrals for inner in inner_expressions(each)))
+    if integrals:
+        raise error(None, f"integrals can be nested at most {MOST_NESTED} deep")
+    return value
+
+
+def _over_dummy(elaborator: Elaborator, arguments: Sequence[Node], scope: Scope) -> Value:
     if len(arguments) != 4 or not isinstance(variable := arguments[1], nodes.Name):
         hint = "write `integral(f)`, `integral(f on part)` or `integral(f, s, 0, x)`"
         raise error(None, "`integral` takes an integrand alone, or with a variable and two limits", hint)
@@ -83,9 +108,33 @@ def integral_form(elaborator: Elaborator, arguments: Sequence[Node], scope: Scop
                     context.place(axis, limit, node.span)
 
     def integrate(expr: Expr) -> Expr:
-        return S.Zero if expr == 0 else symbols.symbol(LineIntegral(expr, dummy, lower, upper), "integral")
+        pieces = pairwise([lower, *_cuts(symbols, expr, dummy, lower, upper), upper]) if expr != 0 else ()
+        return Add(*(symbols.symbol(LineIntegral(expr, dummy, *ends), "integral") for ends in pieces))
 
     return partwise(integrate, value)
+
+
+def _cuts(symbols: Symbols, integrand: Expr, dummy: Symbol, lower: Expr, upper: Expr) -> list[Expr]:
+    """Where the integrand kinks or jumps, as `abs(x - s)` does at s = x: quadrature must not straddle that."""
+    places = []
+    for node in postorder(integrand):
+        level = gap(node) if isinstance(node, (Rel, Min, Max)) else node.args[0] if isinstance(node, (Abs, sign)) else 0
+        linear = (
+            level != 0 and symbols.variables(level) - {*symbols.coordinates} == {dummy} and degree(symbols, level) == 1
+        )
+        if linear and (slope := partial(level, dummy)) != 0:
+            places.append(-substitute(level, {dummy: S.Zero}) / slope)
+    places = [place for place in dict.fromkeys(places) if place not in (lower, upper)]
+    if len(places) > MOST_CUTS:
+        return []
+    # Each cut is held between the limits, and the cuts are sorted, at every point.
+    cuts: list[Expr] = []
+    for place in places:
+        place = call(Min, call(Max, place, call(Min, lower, upper)), call(Max, lower, upper))
+        for index, cut in enumerate(cuts):
+            cuts[index], place = call(Min, cut, place), call(Max, cut, place)
+        cuts.append(place)
+    return cuts
 
 
 def _over_space(elaborator: Elaborator, argument: Node, scope: Scope) -> Value:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import re
+from collections import ChainMap
 from typing import TYPE_CHECKING
 
 import sympy as sp
 from sympy import S
 
-from symnn.diagnostics import InputError, did_you_mean, error, listing
+from symnn.diagnostics import InputError, Span, did_you_mean, error, listing
 from symnn.model.arithmetic import FUNCTIONS
 from symnn.model.calculus import free_axes
 from symnn.model.context import BOUNDARY, Context, Scope
@@ -45,10 +46,10 @@ def stem_of(context: Context, node: nodes.Node, scope: Scope) -> tuple[str, list
     """The name under a derivative, the axes of its subscripts, and how many primes it has."""
     primes = 0
     while isinstance(node, nodes.Prime):
-        node, primes = node.operand, primes + node.count
+        primes, node = primes + node.count, node.operand
     if not isinstance(node, nodes.Name):
         return "", [], primes
-    stems = scope.names.keys() | context.declared.keys() if builtin_name(context, node, scope) else ()
+    stems = ChainMap(dict(scope.names), context.declared) if builtin_name(context, node, scope) else ()
     stem, axes = context.derivative_name(node.name, stems) or (node.name, [])
     return stem, axes, primes
 
@@ -125,7 +126,7 @@ def lookup(context: Context, name: str, scope: Scope) -> Value:
     raise undeclared(context, name, scope)
 
 
-def undeclared(context: Context, name: str, scope: Scope, called: bool = False) -> InputError:
+def undeclared(context: Context, name: str, scope: Scope, called: bool = False, span: Span | None = None) -> InputError:
     own = [*scope.names, *context.declared]
     stem, _, suffix = name.rpartition("_")
     shown = name if len(name) < 60 else f"{name[:57]}..."
@@ -133,7 +134,7 @@ def undeclared(context: Context, name: str, scope: Scope, called: bool = False) 
         coordinates = listing(f"`{context.symbols.coordinates[axis]}`" for axis in context.fields[stem].signature)
         hint = did_you_mean(name, set(own) - {stem}) or f"`{stem}` depends on {coordinates}"
         return error(
-            None, f"`{shown}` is not declared, and `{suffix[:40]}` does not spell coordinates of `{stem}`", hint
+            span, f"`{shown}` is not declared, and `{suffix[:40]}` does not spell coordinates of `{stem}`", hint
         )
     products = (
         f"did you mean `{name[:cut]}*{name[cut:]}`?"
@@ -146,4 +147,4 @@ def undeclared(context: Context, name: str, scope: Scope, called: bool = False) 
         or did_you_mean(name, [*own, *(BUILT_IN_FUNCTIONS if called else CONSTANTS)])
         or (f"define it, as in `let {shown}(s) = ...`" if called else f"declare it, as in `param {shown} = 1`")
     )
-    return error(None, f"`{shown}` is not declared", hint)
+    return error(span, f"`{shown}` is not declared", hint)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from sympy import Expr, S, Symbol
 
 from symnn.diagnostics import error
-from symnn.model.calculus import derivative, free_axes, resolve
+from symnn.model.calculus import derivative, free_axes, resolve, written_order
 from symnn.model.context import Context
 from symnn.model.symbols import Extreme
 from symnn.model.values import Value, bundle, components, kind, numeric, partwise, real, shape_of
@@ -20,10 +20,9 @@ ANGLES = ("theta", "phi", "θ", "φ", "ϕ", "ϑ")
 def along(context: Context, value: Value, axes: Sequence[int]) -> Value:
     """The derivative along each of the axes in turn."""
     symbols = context.symbols
-    probes = symbols.probes_in(bundle(value), nested=True).values()
     if axes and any(isinstance(probe, Normal) for probe in symbols.probes_in(bundle(value)).values()):
         raise error(None, "`normal` is known only on the boundary, so it has no derivative")
-    if len(axes) + max((sum(getattr(probe, "orders", ())) for probe in probes), default=0) > HIGHEST_ORDER:
+    if len(axes) + written_order(symbols, bundle(value)) > HIGHEST_ORDER:
         raise error(None, f"derivatives go up to order {HIGHEST_ORDER}")
     return _along(context, value, axes)
 

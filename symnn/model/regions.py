@@ -113,9 +113,9 @@ def _wide_regions(context: Context, test: Basic) -> list[Region]:
             rest = S.false if rest == elsewhere else rest
             if rest == S.true or (rest != S.false and _holds_somewhere(context, rest, axis, end)):
                 found.append(Region(((axis, end),), test=None if rest == S.true else rest))
-    if context.shape and (rest := _on_outline(context, test, named)) != S.false:
-        if rest == S.true or _holds_on_outline(context, rest):
-            found.append(Region(boundary=True, test=None if rest == S.true else rest))
+    rest = _on_outline(context, test, named) if context.shape else S.false
+    if rest == S.true or (rest != S.false and _holds_on_outline(context, rest)):
+        found.append(Region(boundary=True, test=None if rest == S.true else rest))
     return found
 
 

@@ -89,6 +89,8 @@ class Symbols:
         self.probes: dict[Symbol, Probe] = {}
         self.stems: dict[Symbol, str] = {}  # what each jet is a derivative of
         self.tables: list[Table] = []
+        self.axes_memo: dict[Symbol, set[int]] = {}  # for `calculus`, whose probes nest and are shared
+        self.resolved_memo: dict[tuple[Symbol, bool], Basic] = {}
         self._symbols: dict[tuple[Probe, str], Symbol] = {}
         self._taken: set[str] = set()
         self._variables: dict[Basic, frozenset[Symbol]] = {}
@@ -145,7 +147,8 @@ class Symbols:
 
     def variables(self, expr: Basic) -> frozenset[Symbol]:
         """The symbols in an expression, less the named constants."""
-        known = self._variables
+        if expr in (known := self._variables):
+            return known[expr]
         for node in postorder(expr, skip=known):
             if node.is_Symbol:
                 known[node] = frozenset(() if node in self.constants else (node,))

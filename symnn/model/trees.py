@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Container, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 
 import sympy as sp
 from sympy import Basic, Expr, S, Symbol
@@ -36,6 +38,17 @@ SLOPES: dict[type, Callable[[Expr], Expr]] = {
 }
 
 
+@contextmanager
+def room_for_sympy() -> Iterator[None]:
+    """sympy itself recurses, by a dozen frames or more for each of the 200 levels that a file may nest."""
+    before = sys.getrecursionlimit()
+    sys.setrecursionlimit(max(before, 6000))
+    try:
+        yield
+    finally:
+        sys.setrecursionlimit(before)
+
+
 def postorder(*roots: Basic, skip: Container[Basic] = ()) -> Iterator[Basic]:
     """Each distinct part after its arguments, leaving out the parts in `skip`."""
     seen: set[Basic] = set()
@@ -48,6 +61,14 @@ def postorder(*roots: Basic, skip: Container[Basic] = ()) -> Iterator[Basic]:
             seen.add(node)
             pending.append((node, True))
             pending += [(argument, False) for argument in reversed(node.args)]
+
+
+def measure(root: Basic, known: dict[Basic, tuple[int, int]]) -> tuple[int, int]:
+    """How many parts an expression has when written out, and how deep it is. `known` gains the same of its parts."""
+    for node in postorder(root, skip=known):
+        below = [known[argument] for argument in node.args]
+        known[node] = 1 + sum(size for size, _ in below), 1 + max((depth for _, depth in below), default=0)
+    return known[root]
 
 
 def call(function: type, *arguments: Expr) -> Expr:
@@ -74,6 +95,8 @@ def rebuild(node: Basic, arguments: Sequence[Basic]) -> Basic:
         return node
     if isinstance(node, sp.Piecewise):
         return piecewise(*(pair.args for pair in arguments))
+    if isinstance(node, sp.Rel) and all(argument.is_comparable for argument in arguments):
+        return node.func(*arguments)
     if isinstance(node, (sp.Function, sp.Min, sp.Max, sp.Rel)):
         return call(node.func, *arguments)
     return node.func(*arguments)
@@ -89,6 +112,8 @@ def rewrite(root: Basic, change: Callable[[Basic], Basic]) -> Basic:
 
 def substitute(root: Basic, values: Mapping[Symbol, Basic]) -> Basic:
     """Replaces symbols, all at once."""
+    if not values:
+        return root
     done: dict[Basic, Basic] = dict(values)
     for node in postorder(root, skip=values):
         done[node] = rebuild(node, [done[argument] for argument in node.args])
@@ -121,7 +146,8 @@ def _chain_rule(node: Expr, slopes: list[Expr]) -> Expr:
     if isinstance(node, (sp.Min, sp.Max)):
         first, rest = node.args[0], node.args[1:]
         other = rest[0] if len(rest) == 1 else call(node.func, *rest)
-        wins = call(sp.Gt if isinstance(node, sp.Max) else sp.Lt, first, other)
+        strict, loose = (sp.Gt, sp.Ge) if isinstance(node, sp.Max) else (sp.Lt, sp.Le)
+        wins = call(loose if slopes[0] == 0 else strict, first, other)  # a tie goes to the flat side
         return piecewise((slopes[0], wins), (slopes[1] if len(rest) == 1 else _chain_rule(other, slopes[1:]), S.true))
     return sp.Add(*(_times(_slope_by(node, index), slope) for index, slope in enumerate(slopes) if slope != 0))
 

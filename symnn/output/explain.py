@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from functools import partial
 from typing import TYPE_CHECKING
 
 import sympy as sp
@@ -16,7 +17,8 @@ from symnn.diagnostics import listing
 from symnn.model.calculus import is_linear
 from symnn.model.problem import Problem, Term
 from symnn.model.symbols import Deferred, Extreme, Inside, LineIntegral, Region, SpaceIntegral, Symbols
-from symnn.model.trees import TABLE, rewrite
+from symnn.model.trees import TABLE, rewrite, room_for_sympy
+from symnn.output import explain_variational
 from symnn.output.explain_format import Formula, Section, as_latex, as_text, spelled
 from symnn.program import Caputo
 
@@ -28,9 +30,12 @@ __all__ = ["Formula", "Section", "as_latex", "as_text", "explain", "place", "rea
 MOST_ITEMS = 60
 
 
+@room_for_sympy()
 def explain(compiled: Compiled) -> list[Section]:
     if not isinstance(compiled.derived, Problem):
-        return []
+        from symnn.output.explain_fuzzy import sections as fuzzy_sections
+
+        return [_shortened(section) for section in fuzzy_sections(compiled)]
     problem = compiled.derived.variational.stated
     sections = [
         Section("Problem", [f"{compiled.description.splitlines()[0]}.", *_constants(problem)]),
@@ -39,6 +44,7 @@ def explain(compiled: Compiled) -> list[Section]:
         Section("Scales", list(_scales(problem))),
         Section("Conditions", list(_conditions(problem))),
         Section("Joins", list(_joins(problem))),
+        *explain_variational.sections(compiled.derived, partial(readable, problem.symbols)),
     ]
     return [_shortened(section) for section in sections if section.items]
 
@@ -94,8 +100,10 @@ def _constants(problem: Problem) -> Iterator[Formula]:
 
 
 def _named(problem: Problem) -> list[tuple[str, Term]]:
-    equations = problem.of_kind("equation")
-    return [("R" if len(equations) == 1 else f"R_{number}", term) for number, term in enumerate(equations, 1)]
+    equations, symbols = problem.of_kind("equation"), problem.symbols
+    own = {symbol.name.partition("_")[0] for symbol in (*symbols.coordinates, *symbols.constants, *symbols.probes)}
+    name = "residual" if "R" in own else "R"
+    return [(name if len(equations) == 1 else f"{name}_{number}", term) for number, term in enumerate(equations, 1)]
 
 
 def _residuals(problem: Problem) -> Iterator[str | Formula]:
@@ -138,7 +146,7 @@ def _scales(problem: Problem) -> Iterator[str | Formula]:
                 size = sp.Rational(f"{min(samples.largest(known) * 10 ** min(exponent, 300), 1e300):.2e}")
                 rest = sp.Mul(*(factor for factor in sp.Mul.make_args(slope) if symbols.probes_in(factor)))
                 rest = sp.Abs(readable(symbols, rest), evaluate=False) if rest != 1 else rest
-                yield Formula(f"size of the {symbol} term", size * rest, f"in {name}" * (name != "R"))
+                yield Formula(f"size of the {symbol} term", size * rest, f"in {name}" * ("_" in name))
 
 
 def _conditions(problem: Problem) -> Iterator[str | Formula]:

@@ -4,27 +4,25 @@ from __future__ import annotations
 
 import re
 import textwrap
+import unicodedata
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import sympy as sp
 from sympy import Basic
+from sympy.core.function import AppliedUndef
 from sympy.printing.latex import LatexPrinter
 from sympy.printing.str import StrPrinter
 
 from symnn.diagnostics import printable
-from symnn.model.trees import postorder, substitute
+from symnn.model.trees import measure, substitute
 
 LARGEST, DEEPEST = 1500, 40
 TOO_LONG = "too long to show; see model.py"
 ESCAPES = {"\\": r"\textbackslash{}", "^": r"\textasciicircum{}", "~": r"\textasciitilde{}"}
 ESCAPES |= {"<": r"\textless{}", ">": r"\textgreater{}", **{each: f"\\{each}" for each in "&%$#_{}"}}
-GREEK = (
-    "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu o pi rho varsigma sigma tau upsilon phi chi "
-    "psi omega"
-)
-LETTERS = {chr(ord("α") + index): name for index, name in enumerate(GREEK.split())}
-LETTERS |= dict(zip("ΓΔΘΛΞΠΣΦΨΩ", "Gamma Delta Theta Lambda Xi Pi Sigma Phi Psi Omega".split(), strict=True))  # noqa: SIM905
+GREEK = {letter: unicodedata.name(letter).split()[-1].lower() for letter in "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ"}
+LETTERS = {key: (name.title() if key.isupper() else name).replace("amda", "ambda") for key, name in GREEK.items()}
 
 
 class Formula(NamedTuple):
@@ -42,11 +40,8 @@ class Section(NamedTuple):
 
 def is_showable(expr: Basic) -> bool:
     """Whether it is small enough to read, and for sympy's recursive printers."""
-    sizes: dict[Basic, tuple[int, int]] = {}
-    for node in postorder(expr):
-        below = [sizes[argument] for argument in node.args]
-        sizes[node] = 1 + sum(size for size, _ in below), 1 + max((depth for _, depth in below), default=0)
-    return sizes[expr][0] <= LARGEST and sizes[expr][1] <= DEEPEST
+    size, depth = measure(expr, {})
+    return size <= LARGEST and depth <= DEEPEST
 
 
 def with_decimals(expr: Basic) -> Basic:
@@ -64,6 +59,9 @@ class _Text(StrPrinter):
             for pair in expr.args
         )
         return f"({''.join(f'{value} if {test} else ' for value, test in pairs)}{otherwise})"
+
+    def _print_Exp1(self, expr: Basic) -> str:
+        return "exp(1)"
 
     def _print_Derivative(self, expr: sp.Derivative) -> str:
         return f"diff({self._print(expr.expr)}, {', '.join(map(self._print, expr.variables))})"
@@ -104,6 +102,21 @@ class _Latex(LatexPrinter):
     def _print_Symbol(self, expr: sp.Symbol, style: str = "plain") -> str:
         return _latex_name(expr.name)
 
+    def _print_Function(self, expr: sp.Function, exp: str | None = None) -> str:
+        """`integral(f, place)` and `value(f, place)`, whose place is a symbol named by its words."""
+        if not isinstance(expr, AppliedUndef):
+            return super()._print_Function(expr, exp)
+        name, first = expr.func.__name__, expr.args[0]
+        place = "".join(f"_{{\\text{{{_escaped(str(each))}}}}}" for each in expr.args[1:2])
+        if name == "integral":
+            text = f"\\int{place} {self.parenthesize(first, 50, strict=True)}"
+        elif name == "value" and place:
+            text = f"\\left. {self.parenthesize(first, 50, strict=True)} \\right|{place}"
+        else:
+            stem, arguments = name.rstrip("'"), ", ".join(map(self._print, expr.args))
+            text = f"{_latex_name(stem)}{name[len(stem) :]}\\left({arguments}\\right)"
+        return f"\\left({text}\\right)^{{{exp}}}" if exp else text
+
 
 def _latex_name(name: str) -> str:
     """`u_xx(1, t)` has a subscript and arguments, and `1e-06` is a number."""
@@ -116,7 +129,7 @@ def _latex_name(name: str) -> str:
 
 
 def _latex_word(word: str, upright: bool = False) -> str:
-    names = sorted(set(LETTERS.values()) - {"o"}, key=len, reverse=True)
+    names = sorted(LETTERS.values(), key=len, reverse=True)
     word = "".join(LETTERS.get(letter, letter) for letter in word)
     if re.fullmatch(f"(?:{'|'.join(names)}|.(?:{'|'.join(names)}))+", word) and (not upright or word in names):
         return re.sub("|".join(names), lambda match: f"\\{match[0]} ", word)
@@ -127,8 +140,7 @@ def _latex_word(word: str, upright: bool = False) -> str:
 
 def _escaped(text: str) -> str:
     return "".join(
-        ESCAPES.get(each) or (f"$\\{LETTERS[each]}$" if each in LETTERS and each != "ο" else each)
-        for each in printable(text)
+        ESCAPES.get(each) or (f"$\\{LETTERS[each]}$" if each in LETTERS else each) for each in printable(text)
     )
 
 

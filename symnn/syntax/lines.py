@@ -11,21 +11,22 @@ DEEPEST = 200
 CLOSERS = {"(": ")", "[": "]", "{": "}"}
 CONTINUES = re.compile(r"(?:[-+−–*·⋅×∗/÷&^,=<>≤≥≠]|\b(?:and|or|if|else))$")
 PIECE = re.compile(
-    r"""(?P<end>[\r\n]\s*|\Z)|(?P<skip>\#[^\r\n]*|[\s\u200b\ufeff])|(?P<open>[(\[{])|(?P<close>[)\]}])"""
+    r"""(?P<end>[\r\n]\s*|\Z)|(?P<skip>\#[^\r\n]*|[ \t]+|[\s\u200b\ufeff])|(?P<open>[(\[{])|(?P<close>[)\]}])"""
     r"""|["“][^"”\r\n]*["”]?|[^()\[\]{}"“\#\s\u200b\ufeff]+""",
 )
 
 
 def statement_spans(source: Source, found: Collector) -> Iterator[Span]:
     """The span of each statement whose brackets match."""
-    position = 0
+    position, unclosed = 0, set[int]()
     while position < len(source.text):
-        span, position = _next_statement(source, position, found)
+        span, position = _next_statement(source, position, unclosed, found)
         if span:
             yield span
 
 
-def _next_statement(source: Source, position: int, found: Collector) -> tuple[Span | None, int]:
+def _next_statement(source: Source, position: int, unclosed: set[int], found: Collector) -> tuple[Span | None, int]:
+    """`unclosed` remembers the brackets that stay open, so that the file is searched to its end only once."""
     start, last, opened = -1, None, list[re.Match[str]]()
 
     def refuse(piece: re.Match[str], message: str, hint: str) -> tuple[None, int]:
@@ -43,6 +44,8 @@ def _next_statement(source: Source, position: int, found: Collector) -> tuple[Sp
         start, last = piece.start() if start < 0 else start, piece
         if piece.lastgroup == "open":
             opened.append(piece)
+            if piece.start() in unclosed:
+                break
             if len(opened) > DEEPEST:
                 return refuse(piece, f"brackets are nested more than {DEEPEST} deep", "write it with fewer levels")
         elif piece.lastgroup == "close":
@@ -52,5 +55,6 @@ def _next_statement(source: Source, position: int, found: Collector) -> tuple[Sp
             if CLOSERS[opener] != piece[0]:
                 return refuse(piece, f"`{opener}` is closed by `{piece[0]}`", f"write `{CLOSERS[opener]}`")
     if opened:
+        unclosed.update(piece.start() for piece in opened)
         return refuse(opened[0], f"this `{opened[0][0]}` is never closed", f"add `{CLOSERS[opened[0][0]]}`")
     return Span(source, start, last.end()) if last else None, len(source.text)
