@@ -6,6 +6,7 @@ import pytest
 
 import symnn
 from symnn.diagnostics import InputError
+from symnn.output.explain import as_text, explain
 
 PROBLEMS = Path(__file__).parents[1] / "problems"
 
@@ -84,3 +85,12 @@ def test_an_impossible_wish_is_marked_in_the_plot():
 def test_points_are_refused():
     with pytest.raises(InputError, match="no points"):
         symnn.solve(PROBLEMS / "site_selection.pde").tables({"x": [0.5]})
+
+
+def test_explain_gives_the_bound_only_where_it_holds():
+    def explained(options):
+        return as_text(explain(symnn.compile(f"alternatives a, b\ncost x = [1, 2]\nfuzzy n = {{x: 1}}{options}")))
+
+    assert "D lies in [1/2, 1], so F <= E <= 4 F" in explained("")
+    other = explained(" with distance = 2")
+    assert "so F <= E" not in other and "u = bad/(bad + good)" in other and "F_bad_bad = (1 - t)^2" in other
