@@ -44,6 +44,8 @@ def weighted_residual(program, function, direction, weights):
         (HELD + "-(1 + x^2)*u'' = 1", lambda x: [1 / (1 + x**2)]),
         (HELD + "-diff((2 + sin(x))*u', x) + u^3 = exp(u)", lambda x: [1]),
         (HELD + "-u'' + u/(3 + u) + u*abs(u) + u*exp(-u) + sinh(2*u) = 0", lambda x: [1]),
+        (HELD + "-u''/(1 + u'^2)^1.5 + u^2/(1 + u^2) + sin(u)^2 + u*log(3 + u) = 0", lambda x: [1]),
+        (HELD + "-u'' + exp(-x^2)*u' = 1", lambda x: [exp(-(torch.pi**0.5) / 2 * torch.erf(x))]),
         (HELD + "-diff((1 + u^2)*u', x) + u*u'^2 = 0", lambda x: [1]),
         (HELD + "u' = 0 on boundary\ndiff(x^3*u'', x, 2) + 2*u'' = 1", lambda x: [1]),
         (HELD + "u' = 0 on boundary\nu'''' + 2*u'''/x = 1", lambda x: [x]),
@@ -132,6 +134,24 @@ NATURAL = [
         "laplace(u) = 6*x on boundary",
         lambda x, y: [x**3],
         lambda x, y: x**2 + y**2 - 1,
+    ),
+    (
+        PLANE + "laplace(laplace(u)) = 8\nu = x^2*y^2 on x = 0 or x = 1\nu_xx = 2*y^2 on x = 0 or x = 1\n"
+        "u_yy + 0.3*u_xx = 2*x^2 + 0.6*y^2 on y = 0 or y = 1\nu_yyy + 1.7*u_xxy = 6.8*y on y = 0 or y = 1",
+        lambda x, y: [x**2 * y**2],
+        lambda x, y: x * (1 - x),
+    ),
+    (
+        "domain x, y in [0, 1]\nunknown u(x, y), v(x, y)\nlaplace((u, v)) + 3*grad(div((u, v))) = (0, 3)\n"
+        "(u, v) = (x*y, 0) on x = 0 or y = 0 or y = 1\n4*u_x + 2*v_y = 4*y on x = 1\nu_y + v_x = 1 on x = 1",
+        lambda x, y: [x * y, 0 * x],
+        lambda x, y: x * y * (1 - y),
+    ),
+    (
+        "domain r in [0, 1]\naxisymmetric r\nunknown u(r)\nlaplace(laplace(u)) = 64\n"
+        "u(1) = 1\nu''(1) + 0.3*u'(1) = 13.2",
+        lambda r: [r**4],
+        lambda r: r**2 * (1 - r),
     ),
     *(
         (

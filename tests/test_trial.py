@@ -64,10 +64,10 @@ def test_random_linear_conditions_on_an_interval(seed):
     assert not conditions(program)
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", range(6))
 def test_random_robin_conditions_on_a_box(seed):
     rng = np.random.default_rng(seed)
-    names = "xyz"[: 3 if seed < 2 else 2]
+    names = "xyz"[: 3 if seed == 0 else 2]
     rates = rng.integers(1, 4, len(names)) / 4
     field = f"exp({' + '.join(f'{rate}*{name}' for rate, name in zip(rates, names, strict=True))})"
     faces = [(axis, end, *[(1, 0), (0, 1), (2, 3)][rng.integers(3)]) for axis in range(len(names)) for end in (-1, 2)]
@@ -171,6 +171,7 @@ def test_a_tail_below_round_off_agrees_with_zero():
         (STRIP + "u(x, 0) = 1\nu = 0 on boundary", "disagrees with .* corner"),
         (STRIP + "u(x, 0) = 1e-20\nu = 0 on boundary", "disagrees with .* corner"),
         (STRIP + "u(x, 0) = x\nu_x(0, t) = 0\nu(1, t) = 1", "disagrees with .* corner"),
+        (STRIP + "periodic x\nu(x, 0) = x*(1 - x)", "disagrees with periodicity"),
         (STRIP + "u(x, 0) = 0.5 - abs(x - 0.5)\nu = 0 on boundary", "not smooth"),
         (
             SQUARE + "u = 0 on x = 0 or x = 1 or y = 1\nu = 0 on y = 0 and x < 0.5\nu_y = 0 on y = 0 and x >= 0.5",

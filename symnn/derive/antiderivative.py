@@ -14,6 +14,7 @@ from symnn.derive.polynomials import multiplied_out
 from symnn.model.trees import call, partial, piecewise, substitute
 
 DEPTH = 6
+MOST_OPERATIONS = 30
 PRIMITIVES = {
     sp.exp: lambda a: call(sp.exp, a),
     sp.sin: lambda a: -call(sp.cos, a),
@@ -47,6 +48,8 @@ def _candidates(samples: Samples, product: Expr, variable: Symbol, depth: int) -
     for factor in factors:
         yield from _by_substitution(samples, factor, product / factor, variable)
     yield from _homogeneous(samples, product, variable)
+    yield from _of_a_square(product, variable)
+    yield from _rational(samples, product, variable)
     for factor in factors:
         if (other := _reduced(samples, factor, product / factor, variable, depth - 1)) is not None:
             yield other
@@ -60,10 +63,39 @@ def _by_substitution(samples: Samples, factor: Expr, rest: Expr, variable: Symbo
         options.append((factor.args[0], PRIMITIVES[factor.func](factor.args[0])))
     if variable not in samples.symbols.variables(power):
         options.append((base, _log(base) if samples.vanishes(power + 1) else base ** (power + 1) / (power + 1)))
+        if isinstance(base, (sp.Min, sp.Max)):
+            options += [(inner, options[-1][1]) for inner in base.args]
+    if base.func in (sp.sin, sp.cos) and power == 2:
+        angle = base.args[0]
+        options.append((angle, angle / 2 + (1 if base.func == sp.cos else -1) * call(sp.sin, 2 * angle) / 4))
     for inner, primitive in options:
-        slope = partial(inner, variable)
-        if slope != 0 and (ratio := samples.without(rest / slope, {variable})) is not None:
-            yield ratio * primitive
+        if (slope := partial(inner, variable)) != 0:
+            for barred in (samples.symbols.variables(rest / slope), {variable}):
+                if (ratio := samples.without(rest / slope, barred)) is not None:
+                    yield ratio * primitive
+
+
+def _of_a_square(product: Expr, variable: Symbol) -> Iterator[Expr]:
+    """The slope of an arc, `(a + b*u^2)^(-3/2)`, and a Gaussian."""
+    if product.is_Pow and product.exp == sp.Rational(-3, 2):
+        yield variable / (substitute(product.base, {variable: S.Zero}) * sp.sqrt(product.base))
+    if product.func == sp.exp:
+        rate = sp.sqrt(-partial(partial(product.args[0], variable), variable) / 2)
+        yield sp.sqrt(sp.pi) / (2 * rate) * call(sp.erf, rate * variable)
+
+
+def _rational(samples: Samples, product: Expr, variable: Symbol) -> Iterator[Expr]:
+    """Partial fractions, which are quick where the factors below are of degree two at most."""
+    plain = samples.symbols.numeric(product)
+    small = sp.count_ops(plain) < MOST_OPERATIONS and all(
+        abs(power.exp) <= DEPTH for power in plain.atoms(sp.Pow) if power.exp.is_Number
+    )
+    if small and plain.free_symbols == {variable} and plain.is_rational_function(variable):
+        below = sp.Poly(plain.as_numer_denom()[1], variable)
+        if (below.domain.is_ZZ or below.domain.is_QQ) and all(each.degree() <= 2 for each, _ in below.factor_list()[1]):
+            from sympy.integrals.rationaltools import ratint
+
+            yield ratint(plain, variable).replace(sp.log, _log)
 
 
 def _homogeneous(samples: Samples, product: Expr, variable: Symbol) -> Iterator[Expr]:
@@ -88,6 +120,8 @@ def _reduced(samples: Samples, factor: Expr, rest: Expr, variable: Symbol, depth
         shifted = (variable - substitute(factor.base, {variable: S.Zero})) / slope
         simpler = antiderivative(samples, shifted**power * variable**factor.exp / slope, variable, depth)
         return None if simpler is None else substitute(simpler, {variable: factor.base})
+    if factor.func in (sp.log, sp.atan):
+        factor, rest = rest, factor
     if (once := antiderivative(samples, factor, variable, depth)) is None:
         return None
     remainder = antiderivative(samples, partial(rest, variable) * once, variable, depth)

@@ -10,6 +10,7 @@ from sympy import Expr, S
 
 from symnn.derive.antiderivative import antiderivative
 from symnn.derive.energy import Unsymmetric, has_minimum, potential, variation
+from symnn.derive.energy_null import null_lagrangian, plus
 from symnn.derive.energy_weight import balance, sign_of, symmetrising_weight
 from symnn.derive.identities import Samples
 from symnn.derive.pieces import pieces
@@ -68,13 +69,16 @@ def weak_formulation(problem: Problem, samples: Samples, written: list[Term]) ->
         unknown: sign_of(samples, resolve(problem.symbols, term.expr), unknown) for unknown, term in equations.items()
     }
     weights = {unknown: sign * radial for unknown, sign in signs.items()}
-    return _with_boundary(problem, samples, equations, weights, _form(samples, equations, weights))
+    return _with_boundary(problem, samples, equations, weights, _form(samples, equations, weights))[0]
 
 
 def ritz_formulation(problem: Problem, samples: Samples, written: list[Term]) -> Formulation:
     symbols, equations = problem.symbols, _equations(problem, written)
     residuals = {unknown: resolve(symbols, term.expr) for unknown, term in equations.items()}
     for unknown, residual in residuals.items():
+        if unknown not in symbols.unknowns_in(residual):
+            name = problem.unknowns[unknown].name
+            raise error(equations[unknown].span, f"`{name}` is the multiplier of this constraint, which makes a saddle")
         for symbol, jet in symbols.jets_in(residual).items():
             if any(order and axis not in symbols.space for axis, order in enumerate(jet.orders)):
                 raise error(equations[unknown].span, f"`{symbol}` makes this an evolution, which minimises nothing")
@@ -88,8 +92,8 @@ def ritz_formulation(problem: Problem, samples: Samples, written: list[Term]) ->
     for unknown, span in spans.items():
         if not has_minimum(samples, density, unknown):
             raise error(span, f"the energy has a saddle and no minimum in `{problem.unknowns[unknown].name}`")
-    weak = _with_boundary(problem, samples, equations, weights, variation(samples, density))
-    inner = Term("energy", collected(samples, density / measure(problem)), weak.forms[0][2])
+    weak, null = _with_boundary(problem, samples, equations, weights, variation(samples, density))
+    inner = Term("energy", collected(samples, (density + null) / measure(problem)), weak.forms[0][2])
     outer = [
         Term("energy", _boundary_potential(samples, form, span), span, where) for form, where, span in weak.forms[1:]
     ]
@@ -148,12 +152,16 @@ def _potential_or_blame(samples: Samples, form: Form, spans: dict[int, Span], we
 
 def _with_boundary(
     problem: Problem, samples: Samples, equations: dict[int, Term], weights: dict[int, Expr], form: Form
-) -> Formulation:
+) -> tuple[Formulation, Expr]:
+    """Also the null Lagrangian whose variation had to be added to the form."""
     symbols, radial = problem.symbols, measure(problem)
     span = next(iter(equations.values())).span
+    boundary = pieces(problem, list(problem.of_kind("condition")))
+    null = null_lagrangian(samples, form, boundary, span)
+    form = plus(form, variation(samples, null))
     forms = [({test: collected(samples, part / radial) for test, part in form.items()}, Region(), span)]
     natural: list[Term] = []
-    for piece in pieces(problem, list(problem.of_kind("condition"))):
+    for piece in boundary:
         work = boundary_work(samples, form, piece, span)
         natural += work.natural
         source = (*work.natural, *piece.conditions, *equations.values())[0].span
@@ -163,7 +171,7 @@ def _with_boundary(
                 here = pin(symbols, here, axis, end)
             forms.append(({test: collected(samples, part / here) for test, part in parts.items()}, side.where, source))
     plain = {unknown: weight / radial for unknown, weight in weights.items()}
-    return Formulation(plain, tuple(forms), tuple(dict.fromkeys(natural)))
+    return Formulation(plain, tuple(forms), tuple(dict.fromkeys(natural))), null
 
 
 def _boundary_potential(samples: Samples, form: Form, span: Span) -> Expr:
@@ -174,5 +182,5 @@ def _boundary_potential(samples: Samples, form: Form, span: Span) -> Expr:
         density += more
     for trace, part in variation(samples, density).items():
         if not samples.vanishes(part - form.get(trace, S.Zero)):
-            raise error(span, f"this is not symmetric in `{trace}`")
+            raise error(span, f"the boundary term that this gives is not symmetric in `{trace}`")
     return collected(samples, density)

@@ -11,11 +11,10 @@ from symnn.derive.identities import Samples
 from symnn.derive.methods_table import derives_trial, is_tiled, kinds
 from symnn.derive.polynomials import shown
 from symnn.derive.traces import axis_across
-from symnn.derive.trial import check_whole_orders, derive_trials, on_boundary, periodic_conditions, quoted
+from symnn.derive.trial import check_whole_orders, derive_trials, on_boundary, periodic_conditions, quoted, with_network
 from symnn.derive.trial_check import meets
 from symnn.diagnostics import Diagnostic, InputError, error
 from symnn.model.problem import Problem, Term
-from symnn.model.trees import substitute
 
 MOST_PLACES = 2  # each other place at which a trial function takes the network costs one more pass through it
 USE_PENALTY = "use `train boundary = penalty`"
@@ -63,7 +62,7 @@ def _check_periodic(problem: Problem, samples: Samples, trials: dict[int, Expr],
     """Tiles make the network periodic, so the lift and the factor have to be."""
     symbols = problem.symbols
     for value in (S.Zero, S.One):
-        plain = {index: substitute(each, dict.fromkeys(symbols.jets_in(each), value)) for index, each in trials.items()}
+        plain = with_network(symbols, trials, value)
         for term in periodic:
             if symbols.unknowns_in(term.expr) & plain.keys() and not meets(problem, samples, plain, term):
                 name = problem.coordinates[axis_across(symbols, term) or 0].name

@@ -56,6 +56,19 @@ def axis_across(symbols: Symbols, term: Term) -> int | None:
     return axis if all(jet.at or axis not in symbols.outputs[jet.unknown][1] for jet in jets) else None
 
 
+def given_value(samples: Samples, term: Term) -> tuple[int, Expr] | None:
+    """The unknown and its value, if that is all that a condition on an outline says."""
+    symbols = samples.symbols
+    jets = symbols.jets_in(term.expr)
+    if not term.where.boundary or term.where.fixed or len(jets) != 1 or len(symbols.probes_in(term.expr)) != 1:
+        return None
+    ((symbol, jet),) = jets.items()
+    slope = partial(term.expr, symbol)
+    if any(jet.orders) or jet.at or not symbols.is_constant(slope):
+        return None
+    return jet.unknown, -substitute(term.expr, {symbol: S.Zero}) / slope
+
+
 def traces_in(symbols: Symbols, expr: Expr, axis: int) -> dict[Symbol, Trace]:
     """The trace that each jet on the axis is, or is a tangential derivative of."""
     jets = symbols.jets_in(expr).items()

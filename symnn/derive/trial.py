@@ -9,10 +9,9 @@ from sympy import Expr, S
 from symnn.derive.identities import Samples
 from symnn.derive.polynomials import shown
 from symnn.derive.substitution import by_jet
-from symnn.derive.traces import Solved, Trace, axis_across, solve_traces
+from symnn.derive.traces import Solved, Trace, axis_across, given_value, solve_traces
 from symnn.derive.trial_box import corrections, factor, given_outright
 from symnn.derive.trial_check import meets
-from symnn.derive.trial_shape import Outline, given_value
 from symnn.diagnostics import error
 from symnn.model.problem import Problem, Term
 from symnn.model.symbols import Symbols
@@ -72,6 +71,11 @@ def derive_trials(problem: Problem, samples: Samples, terms: list[Term], local: 
     return trials
 
 
+def with_network(symbols: Symbols, trials: Mapping[int, Expr], value: Expr) -> dict[int, Expr]:
+    """The trial functions with every jet of the network set to one number. Zero leaves the lifts."""
+    return {index: substitute(trial, dict.fromkeys(symbols.jets_in(trial), value)) for index, trial in trials.items()}
+
+
 def network_jet(symbols: Symbols, unknown: int) -> Expr:
     names = [name for name, axes in symbols.outputs if axes]
     return symbols.jet(unknown, stem="N" if len(names) == 1 and names != ["N"] else f"N_{symbols.outputs[unknown][0]}")
@@ -93,7 +97,8 @@ def _built(
             if not meets(problem, samples, trials, term):
                 alone = ((trace, _with(problem.symbols, before, {trace: each})) for trace, each in added.items())
                 culprit = next((trace for trace, each in alone if not meets(problem, samples, each, term)), [*added][0])
-                raise _clash(problem, term, culprit, solved[culprit].term)
+                in_data = not meets(problem, samples, with_network(problem.symbols, trials, S.Zero), term)
+                raise _clash(problem, term, culprit, solved[culprit].term, in_data)
         done += [answer.term for answer in solved.values()]
     return trials
 
@@ -103,7 +108,11 @@ def _start(
 ) -> dict[int, Expr]:
     """Each network times its factor, plus the lift from the outline."""
     symbols = problem.symbols
-    shape = Outline(problem, samples, outline) if outline else None
+    shape = None
+    if outline:
+        from symnn.derive.trial_shape import Outline  # numpy is slow to import, and a box does without it
+
+        shape = Outline(problem, samples, outline)
     outright = {trace: each for solved in axes.values() for trace, each in given_outright(symbols, solved).items()}
     fixed = {trace.unknown for solved in axes.values() for trace in solved}
     trials = {}
@@ -133,8 +142,7 @@ def _with(symbols: Symbols, trials: Mapping[int, Expr], added: Mapping[Trace, Ex
     }
 
 
-def _clash(problem: Problem, first: Term, trace: Trace, second: Term) -> Exception:
-    symbols = problem.symbols
+def _clash(problem: Problem, first: Term, trace: Trace, second: Term, in_data: bool) -> Exception:
     if is_periodicity(problem, second):
         first, second = second, first
     other = "itself" if first.span == second.span else quoted(problem, first)
@@ -143,8 +151,7 @@ def _clash(problem: Problem, first: Term, trace: Trace, second: Term) -> Excepti
         if is_periodicity(problem, first)
         else f" at a corner where {problem.coordinates[trace.axis].name} = {trace.place:g}"
     )
-    coupled = len(symbols.unknowns_in(first.expr) | symbols.unknowns_in(second.expr)) > 1
-    return error(second.span, f"this {'cannot be built in together' if coupled else 'disagrees'} with {other}{corner}")
+    return error(second.span, f"this {'disagrees' if in_data else 'cannot be built in together'} with {other}{corner}")
 
 
 def _check_usable(problem: Problem, samples: Samples, trials: Mapping[int, Expr], terms: list[Term]) -> None:

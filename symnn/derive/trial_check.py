@@ -11,7 +11,6 @@ from sympy import Expr, S, Symbol
 from symnn.derive.identities import SAMPLES, Samples
 from symnn.derive.substitution import applied
 from symnn.derive.traces import pinned
-from symnn.model.outline import outline_parts
 from symnn.model.problem import Problem, Term
 from symnn.model.trees import partial, substitute
 from symnn.program import Jet, Normal
@@ -64,6 +63,8 @@ def _places(problem: Problem, samples: Samples, term: Term) -> Iterator[dict[Sym
         places = [{**place, **fixed} for place in samples.places[: SAMPLES if test is None else TESTED_SAMPLES]]
         yield from [place for place in places if test is None or symbols.value(test, place)] or places
         return
+    from symnn.model.outline import outline_parts  # numpy is slow to import, and a box does without it
+
     assert problem.shape is not None
     space = [symbols.coordinates[axis] for axis in symbols.space]
     names = [*space, *map(symbols.normal, symbols.space)]

@@ -4,33 +4,23 @@ from __future__ import annotations
 
 import numpy as np
 import sympy as sp
-from sympy import Expr, S
+from sympy import Expr
 
 from symnn.derive.identities import Samples
 from symnn.derive.pieces import Piece, pieces
+from symnn.derive.traces import given_value
 from symnn.diagnostics import error
 from symnn.geometry import sample_inside, sample_outline
 from symnn.model.outline import surface_value
 from symnn.model.problem import Problem, Term
 from symnn.model.symbols import exact
-from symnn.model.trees import partial, substitute
+from symnn.model.trees import substitute
 
 POINTS = 2000
+SIMPLE = 10_000
+ROUND_OFF = 1e-15
 ON_SURFACE = 1e-9  # of the size of the shape
 MEETING = 0.02  # two parts meet if one's function falls this low, beside its largest value, on the other
-
-
-def given_value(samples: Samples, term: Term) -> tuple[int, Expr] | None:
-    """The unknown and its value, if that is all that a condition on an outline says."""
-    symbols = samples.symbols
-    jets = symbols.jets_in(term.expr)
-    if not term.where.boundary or term.where.fixed or len(jets) != 1 or len(symbols.probes_in(term.expr)) != 1:
-        return None
-    ((symbol, jet),) = jets.items()
-    slope = partial(term.expr, symbol)
-    if any(jet.orders) or jet.at or not symbols.is_constant(slope):
-        return None
-    return jet.unknown, -substitute(term.expr, {symbol: S.Zero}) / slope
 
 
 class Outline:
@@ -116,4 +106,13 @@ class Outline:
         """The polynomial of a surface, positive in the domain and at most about 1."""
         surface = self.shape.surfaces[number]
         space = [self.symbols.coordinates[axis] for axis in self.symbols.space]
-        return surface_value(surface, space) * exact(float(f"{1 / max(surface.values(self.closure), key=abs):.1g}"))
+        unit = 1.0 if surface.square else max(map(abs, surface.linear))
+        scale = exact(float(f"{unit / max(surface.values(self.closure), key=abs):.1g}"))
+        value = surface_value(surface, space) / exact(unit)
+        return scale * substitute(value, {number: _rounded(number) for number in value.atoms(sp.Rational)})
+
+
+def _rounded(number: sp.Rational) -> sp.Rational:
+    """The simple fraction that a float stood for, if there is one."""
+    simple = number.limit_denominator(SIMPLE)
+    return simple if abs(simple - number) < ROUND_OFF * abs(number) else number

@@ -95,7 +95,7 @@ def _written_fluxes(samples: Samples, expr: Expr, order: int, term: Term) -> tup
 
 def _highest_derivatives(samples: Samples, expr: Expr, order: int, term: Term) -> tuple[Expr, list[tuple[int, Expr]]]:
     """Peels off the rest one jet at a time. A mixed derivative is shared among its axes, which keeps symmetry."""
-    symbols = samples.symbols
+    symbols, whole = samples.symbols, expr
     moved: list[tuple[int, Expr]] = []
     for _ in range(MOST_STEPS):
         high = [each for each in symbols.jets_in(expr) if space_order(symbols, each) > order + 1]
@@ -110,15 +110,17 @@ def _highest_derivatives(samples: Samples, expr: Expr, order: int, term: Term) -
             _check_continuous(symbols, slope, axis, term)
             flux = antiderivative(samples, slope, symbols.jet(jet.unknown, stepped(jet.orders, axis, -1)))
             if flux is None or symbol in symbols.variables(slope):
-                raise _unyielding(samples, expr, symbol, term)
+                raise _unyielding(samples, whole, order, term)
             moved.append((axis, flux * jet.orders[axis] / space_order(symbols, symbol)))
             expr -= total(symbols, moved[-1][1], axis)
         expr = collected(samples, expr)
-    raise _unyielding(samples, expr, symbol, term)
+    raise _unyielding(samples, whole, order, term)
 
 
-def _unyielding(samples: Samples, expr: Expr, symbol: Symbol, term: Term) -> Exception:
-    culprit = sp.Add(*(each for each in terms_of(samples, expr) if symbol in samples.symbols.variables(each)))
+def _unyielding(samples: Samples, expr: Expr, order: int, term: Term) -> Exception:
+    symbols = samples.symbols
+    high = {each for each in symbols.jets_in(expr) if space_order(symbols, each) > order + 1}
+    culprit = sp.Add(*(each for each in terms_of(samples, expr) if symbols.variables(each) & high))
     return error(term.span, f"`{shown(culprit)}` cannot be integrated by parts", "write it as `div(flux)`")
 
 

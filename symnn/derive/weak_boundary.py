@@ -115,13 +115,14 @@ def _beyond(symbols: Symbols, form: Form, expr: Expr, axis: int | None) -> set[S
 def _face_work(samples: Samples, form: Form, side: Side) -> Iterator[tuple[Symbol, Expr]]:
     """On a flat face, derivatives along it are moved off the test function too."""
     symbols, ((axis, end),) = samples.symbols, side.where.fixed
+    no_area = samples.problem.coordinates[axis].power and symbols.number(end) == 0  # where a radius starts
     for test, part in form.items():
         jet = jet_of(symbols, test)
         for order in range(jet.orders[axis]):
             moved = stepped(jet.orders, axis, -1 - order)
             flux = collected(samples, side.normal[axis] * (-1) ** sum(moved) * differentiated(symbols, part, moved))
             trace = Trace(jet.unknown, axis, symbols.number(end), order)
-            yield trace.symbol(symbols), tidied(symbols, pin(symbols, flux, axis, end))
+            yield trace.symbol(symbols), S.Zero if no_area else tidied(symbols, pin(symbols, flux, axis, end))
 
 
 def _outline_work(samples: Samples, form: Form, piece: Piece, essential: list[Term], span: Span, extra: Form) -> Form:
@@ -160,13 +161,19 @@ def _normals(symbols: Symbols, piece: Piece) -> dict[Symbol, Expr]:
 
 
 def _on_outline(samples: Samples, form: Form, flux: Expr, piece: Piece) -> Expr:
-    """Solves each natural condition for one of its jets. The normal is scaled, so that its length drops out."""
+    """Subtracts a multiple of the condition that gives the flux, or else solves each for one of its jets."""
     symbols = samples.symbols
     rows = [
         substitute(term.expr, _normals(symbols, piece))
         for term in piece.conditions
         if is_natural(symbols, form, term, None)
     ]
+    high = sorted(_beyond(symbols, form, flux, None), key=lambda each: each.name)
+    for row in rows if high else ():
+        if not samples.vanishes(slope := partial(row, high[0])):
+            ratio = samples.without(partial(flux, high[0]) / slope, {*symbols.probes_in(flux + row)})
+            if ratio is not None and all(samples.vanishes(partial(flux - ratio * row, each)) for each in high):
+                return flux - ratio * row
     while rows:
         row = rows.pop()
         for symbol in sorted(_beyond(symbols, form, row, None), key=lambda each: each.name):

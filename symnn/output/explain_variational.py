@@ -24,9 +24,9 @@ Items = Iterator[str | Formula]
 LOSSES = {"residual": "the squared residuals", "ritz": "the energy", "galerkin": "the weak form"}
 
 
-def sections(derived: Problem, readable: Callable[[Basic], Basic]) -> list[Section]:
-    """All are derived whichever the file trains on. `readable` spells out the symbols that stand for integrals."""
-    story = _Story(derived, readable)
+def sections(derived: Problem, readable: Callable[[Basic], Basic], unused: bool = True) -> list[Section]:
+    """With `unused`, forms that training does not need are derived too. `readable` spells out integrals."""
+    story = _Story(derived, readable, unused and len(derived.coordinates) <= TILED_COORDINATES)
     return [
         Section("Trial function", list(story.trial())),
         Section("Weak form", list(story.weak())),
@@ -37,17 +37,16 @@ def sections(derived: Problem, readable: Callable[[Basic], Basic]) -> list[Secti
 
 
 class _Story:
-    def __init__(self, derived: Problem, readable: Callable[[Basic], Basic]) -> None:
+    def __init__(self, derived: Problem, readable: Callable[[Basic], Basic], unused: bool) -> None:
         self.derived, self.readable, self.choice = derived, readable, derived.variational
         self.stated: Problem = self.choice.stated
         self.symbols, self.samples = derived.symbols, Samples(self.stated)
-        given = self.stated.of_kind("energy")
-        self.ritz = Formulation({}, (), (), given) if given else self._attempt(ritz_formulation)
+        self.unused = unused
 
     def trial(self) -> Items:
         problem, built_in, obstacle = self.derived, self.choice.built_in, self.choice.obstacle
         used = any(unknown.trial is not None for unknown in problem.unknowns)
-        if not used and obstacle is None and len(problem.coordinates) <= TILED_COORDINATES:
+        if not used and obstacle is None and self.unused:
             try:
                 problem, built_in, _ = build_in(_exact(self.derived), self.samples)
             except InputError as caught:
@@ -62,6 +61,8 @@ class _Story:
                     yield Formula(self.symbols.jet(index), self.readable(unknown.trial))
 
     def weak(self) -> Items:
+        if not self.unused and self.derived.settings.loss != "galerkin":
+            return
         found = self._attempt(weak_formulation)
         if isinstance(found, Diagnostic):
             yield _because("There is none", found)
@@ -72,30 +73,38 @@ class _Story:
         yield from self._kinds(found)
 
     def energy(self) -> Items:
-        if isinstance(self.ritz, Diagnostic):
-            yield _because("There is none", self.ritz)
+        given = self.stated.of_kind("energy")
+        if not (given or self.unused or self.derived.settings.loss == "ritz"):
             return
-        if self.stated.of_kind("energy"):
+        found = Formulation({}, (), (), given) if given else self._attempt(ritz_formulation)
+        if isinstance(found, Diagnostic):
+            yield _because("There is none", found)
+            return
+        if given:
             yield "The residuals above are the Euler-Lagrange equations of this, and it gives the natural conditions."
         else:
             yield "The solution makes this stationary, among the functions that meet the essential conditions."
-        yield Formula("J", self._integrals([(term.expr, term.where) for term in self.ritz.energies]))
-        if any(abs(weight) != 1 for weight in self.ritz.weights.values()):
+        yield Formula("J", self._integrals([(term.expr, term.where) for term in found.energies]))
+        if any(abs(weight) != 1 for weight in found.weights.values()):
             yield "Its variation is the residual times a weight, which makes the problem symmetric."
-            for index, weight in self.ritz.weights.items():
-                note = f"for {self.stated.unknowns[index].name}" * (len(self.ritz.weights) > 1)
+            for index, weight in found.weights.items():
+                note = f"for {self.stated.unknowns[index].name}" * (len(found.weights) > 1)
                 yield Formula("weight", self.readable(weight), note)
 
     def hessian(self) -> Items:
         """Of whatever Newton's method would be given: the energy if it is the loss, else the residuals."""
         ritz = self.derived.settings.loss == "ritz"
+        if not (ritz or self.unused or self.derived.settings.optimizer == "newton"):
+            return
         terms = self.derived.of_kind("energy" if ritz else "equation")
         entries = [entry for term in terms for entry in self._second_derivatives(term)]
         if ritz:
             yield "The energy's Hessian in the weights follows, by the chain rule, from those of its integrands."
         else:
             yield "The Hessian of half a squared residual is the Jacobian's square, plus R times R's own Hessian."
-        yield from entries or ["The residuals are linear in the unknowns, so only the network adds curvature."]
+        if not entries:
+            yield "The residuals are linear in the unknowns, so only the network adds curvature."
+        yield from entries
 
     def loss(self) -> Items:
         settings = self.derived.settings
