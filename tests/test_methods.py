@@ -4,7 +4,9 @@ import pytest
 import torch
 from variational_tools import program_of
 
+from symnn.compiler import compile_text
 from symnn.diagnostics import InputError
+from symnn.output.explain import as_text, explain
 
 LINE = "domain x in [0, 1]\nunknown u(x)\nu(0) = 0\nu(1) = 1\n"
 PLAIN = LINE + "u'' = u\n"
@@ -70,3 +72,27 @@ def test_second_derivatives_agree_with_autograd(train):
     wanted = torch.autograd.functional.hessian(lambda jets: kernel.call(x, *jets)[0], jets)
     found = torch.tensor([[float(entry) for entry in row] for row in kernel.hessian(x, *jets)], dtype=torch.float64)
     assert torch.allclose(found, wanted, rtol=1e-12, atol=1e-14)
+
+
+@pytest.mark.parametrize(
+    ("text", "lines"),
+    [
+        (
+            "domain x in [1, 2]\nunknown u(x)\nu'' + u'/x = 4\nu(1) = 1\nu'(2) + 3*u(2) = 16\ntrain loss = ritz",
+            [
+                "u = N*(x - 1) + 1",
+                "weight = -x",
+                "3*u^2 - 32*u",
+                "Natural: the conditions on line 5",
+                "H(u_x, u_x) = x",
+            ],
+        ),
+        (
+            "domain x in [0, 1]\ntime t in [0, 1]\nunknown u(x, t)\nu_t = u_xx\nu(x, 0) = 1\nu = 0 on boundary",
+            ["disagrees with `u = 0 on boundary`", "u_t*v + u_x*v_x", "`u_t` makes this an evolution"],
+        ),
+    ],
+)
+def test_explain_shows_each_derivation_or_why_there_is_none(text, lines):
+    shown = " ".join(as_text(explain(compile_text(text))).split())
+    assert [line for line in lines if line not in shown] == []
