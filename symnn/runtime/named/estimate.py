@@ -50,7 +50,12 @@ class Corrected:
 
     def __init__(self, network: NamedNetwork, step: Tensor) -> None:
         self.network, self.step = network, step
-        self.boxes, self.arrays = network.boxes, network.arrays
+        self.arrays = network.arrays
+
+    def boxes(self) -> tuple[Tensor, Tensor, int]:
+        """Of another order, so that comparing integrals shows the error of the rule too."""
+        lo, hi, order = self.network.boxes()
+        return lo, hi, order + 1 if order < 3 else order - 1
 
     def jets(self, points: Tensor, wanted: Sequence[tuple[int, Orders]]) -> Tensor:
         network, size = self.network, len(self.step)
@@ -89,7 +94,7 @@ def estimate(network: NamedNetwork, session: Session | None) -> Estimate:
     program, random = network.program, np.random.default_rng(network.program.settings.seed + 1)
     strong = replace(program, terms=tuple(term for term in program.terms if term.kind not in ("energy", "weak")))
     tiled = len(program.coordinates) <= MOST_TILED_COORDINATES
-    ruler = Ruler(network, Sampler(network).draw(Where(), MEASURING_POINTS, "sobol", random))
+    ruler = Ruler(network, Sampler.of(network).draw(Where(), MEASURING_POINTS, "sobol", random))
     if not ruler.own.isfinite().all():
         return Estimate(math.inf)
     if _is_fit(strong):

@@ -69,7 +69,7 @@ class Goal:
 
     def reached(self) -> bool:
         monitor, residual = self.monitor, math.sqrt(self.monitor.loss)
-        if monitor.halt or monitor.steps == monitor.plan.settings.steps:
+        if monitor.over:
             return True
         if monitor.tolerance is None or self.ratio * residual > monitor.tolerance or residual >= 0.8 * self.asked_at:
             return False

@@ -77,7 +77,13 @@ class Monitor:
             flags = self.team.total(self.weights.new_tensor([code == 1, code == 2]))
             code = 2 if flags[1] else int(flags[0] > 0)
         self.halt = HALTS[code]
-        return code > 0 or step == self.plan.settings.steps
+        return self.over
+
+    @property
+    def over(self) -> bool:
+        """Whether the time or the steps allowed are used up, or the caller has asked for a stop."""
+        allowed = self.plan.settings.steps
+        return self.halt is not None or (allowed is not None and self.steps >= allowed)
 
     def record(self, weights: Tensor, loss: float) -> None:
         if not math.isfinite(loss):

@@ -13,11 +13,23 @@ from torch import Tensor
 from symnn import geometry
 from symnn.program import Caputo, Jet, Kernel, LineIntegral, Normal, Program, SpaceIntegral, Term, Where
 from symnn.runtime.named.network import NamedNetwork
-from symnn.runtime.quadrature import Array, Domain, grid_boxes, radial_measure, rule_on, selects, wall_normal
+from symnn.runtime.quadrature import (
+    Array,
+    Domain,
+    Rule,
+    box_rule,
+    grid_boxes,
+    pin,
+    radial_measure,
+    rule_on,
+    selects,
+    wall_normal,
+)
 
 HIGHEST_ORDER = 128  # of one Gauss panel
 MOST_RULE_AXES = 4  # beyond these, a product rule or a grid has too few points on each axis
 TRIES = 8
+RULE_POINTS = 1 << 19
 
 
 @dataclass(frozen=True)
@@ -78,10 +90,14 @@ def dimension(program: Program, where: Where) -> int:
 class Sampler:
     """Draws points on the parts of one program's domain."""
 
-    def __init__(self, network: NamedNetwork) -> None:
-        self.program, self.lines, self.device = network.program, network.lines(), network.centre.device
+    def __init__(self, program: Program, lines: list[list[float]], device: torch.device) -> None:
+        self.program, self.lines, self.device = program, lines, device
         self.domain = Domain(self.program)
         self.box = Domain(replace(self.program, shape=None, materials=()))
+
+    @classmethod
+    def of(cls, network: NamedNetwork) -> Sampler:
+        return cls(network.program, network.lines(), network.centre.device)
 
     @cached_property
     def volume(self) -> float:
@@ -99,7 +115,7 @@ class Sampler:
             if method == "gauss" or dim == 0:
                 sample = self._gauss(domain, where, asked)
             else:
-                sample = self._scatter(domain, where, asked, method, random)
+                sample = self.scatter(domain, where, asked, method, random)
             fractions.append(len(sample) / count)
             if dim == 0 or not (domain.regions or where.test):
                 break
@@ -125,7 +141,7 @@ class Sampler:
         rule = rule_on(domain, where, lo, hi, max(2, math.ceil(side / panels - 1e-9)), self.device)
         return Sample(rule.points, rule.weights, rule.normals)
 
-    def _scatter(self, domain: Domain, where: Where, count: int, method: str, random: np.random.Generator) -> Sample:
+    def scatter(self, domain: Domain, where: Where, count: int, method: str, random: np.random.Generator) -> Sample:
         """Monte Carlo weights: the measure over the number of points."""
         pinned, dim = dict(where.fixed), domain.dim
         cut = any(axis < dim for axis in pinned) or (method != "random" and dim <= 3)
@@ -147,6 +163,26 @@ class Sampler:
             keep = domain.shape.contains(points[:, :dim], 1e3 * domain.nudge.max())
         sample = Sample(*(torch.as_tensor(array[keep], device=self.device) for array in (points, weights, normals)))
         return sample[selects(where, sample.points)]
+
+
+def rule_in_many_dimensions(program: Program, where: Where, order: int, device: torch.device) -> Rule:
+    """Above four dimensions of space: a product rule on a box while that is affordable, and else scattered points.
+
+    Each order gives other points, so that the gap between two integrals shows their error.
+    """
+    sampler = Sampler(program, [[each.lo, each.hi] for each in program.coordinates], device)
+    side = int(RULE_POINTS ** (1 / max(1, dimension(program, where)))) - order % 2
+    if side >= 4 and not sampler.domain.regions:
+        nodes, weights = box_rule(
+            *pin(sampler.domain, where.fixed, *grid_boxes(sampler.lines))[1:], min(side, order), list(dict(where.fixed))
+        )
+        normals = np.tile(wall_normal(sampler.domain, where), (weights.size, 1))
+        sample = Sample(*(torch.as_tensor(array, device=device) for array in (nodes[0], weights[0], normals)))
+        sample = sample[selects(where, sample.points)]
+    else:
+        sample = sampler.scatter(sampler.domain, where, RULE_POINTS // 8, "sobol", np.random.default_rng(order))
+    first = torch.zeros_like(sample.weights, dtype=torch.long)
+    return Rule(sample.points, sample.weights, sample.normals, first, first)
 
 
 def _unit_points(dim: int, count: int, method: str, random: np.random.Generator) -> Array:

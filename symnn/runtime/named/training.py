@@ -109,7 +109,7 @@ def _favour_equations(monitor: Monitor, starts: Starts, random: np.random.Genera
         loss = ResidualLoss(monitor.network, plan.team, list(plan.measurements(monitor.network, plan.mine)))
         return float(loss.loss(monitor.weights)) / plan.data_weight
 
-    while plan.data_weight > 2 * EXACT_DATA_WEIGHT and not monitor.halt and monitor.steps != plan.settings.steps:
+    while plan.data_weight > 2 * EXACT_DATA_WEIGHT and not monitor.over:
         before, earlier = misfit(), (monitor.network, monitor.weights, monitor.loss)
         plan.data_weight /= 100
         monitor.keep(monitor.network, monitor.weights, math.inf)
