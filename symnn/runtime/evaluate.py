@@ -70,7 +70,9 @@ def values(program: Program, network: Network, points: Tensor) -> Tensor:
     outputs = network.jets(points, [(index, plain) for index in range(len(program.unknowns))])
     if all(unknown.trial is None for unknown in program.unknowns):
         return outputs
-    return torch.stack([
-        output if unknown.trial is None else evaluate(program, network, unknown.trial, points)
-        for unknown, output in zip(program.unknowns, outputs, strict=True)
-    ])
+    return torch.stack(
+        [
+            output if unknown.trial is None else evaluate(program, network, unknown.trial, points)
+            for unknown, output in zip(program.unknowns, outputs, strict=True)
+        ]
+    )

@@ -188,7 +188,7 @@ def region_rules(
         for box in np.flatnonzero(domain.classify(region, lo, hi) >= 0):
             points, weights = domain.ask("volume_rule", region, lo[box], hi[box], order)
             found.append((box, (points, weights, np.tile(wall_normal(domain, where), (len(points), 1)))))
-    return [(box, extrude(*piece, lo[box], hi[box], order, pinned)) for box, piece in found if len(piece[1])]
+    return [(int(box), extrude(*piece, lo[box], hi[box], order, pinned)) for box, piece in found if len(piece[1])]
 
 
 def extrude(

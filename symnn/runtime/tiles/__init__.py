@@ -32,7 +32,9 @@ def train(program: Program, session: Session) -> Result:
             march(run, landmarks)
         else:
             driver = solve_modes if program.spectrum else solve_inverse if program.data else solve_steady
-            driver(run, landmarks, Layout(landmarks.first_tiling(), first_degree(program, run.tolerance), session.device))
+            driver(
+                run, landmarks, Layout(landmarks.first_tiling(), first_degree(program, run.tolerance), session.device)
+            )
     except Failure as failure:
         if failure.status in NO_ANSWER:
             run.best.estimate = math.inf

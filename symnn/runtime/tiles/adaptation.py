@@ -19,6 +19,7 @@ from symnn.runtime.tiles.system import System
 from symnn.runtime.tiles.verdicts import check_determined, no_solution, stalled
 
 PATIENCE = 8  # refinements without progress; the first ones at a corner or a hidden layer make things worse
+STEPS = 16  # on one layout; where they do not suffice, a finer one usually helps more
 LOST = 2  # refinements on which Gauss-Newton may fail to settle
 SPREAD_CELLS = 32  # a smooth residual over most of this many cells will not be refined away
 
@@ -30,7 +31,7 @@ class Equations:
         self.run, self.terms = run, terms
 
     def fit(self, layout: Layout, weights: Tensor, accuracy: float) -> Fit:
-        return descend(self.run, System(layout, self.terms), weights, accuracy, 30)
+        return descend(self.run, System(layout, self.terms), weights, accuracy, STEPS)
 
     def fit_richer(self, layout: Layout, weights: Tensor, accuracy: float) -> Fit:
         return self.fit(layout, weights, accuracy)
@@ -44,19 +45,22 @@ class Equations:
         return answer
 
     def compared(self, coarse: Fit, rich: Fit, before: Indicators, after: Indicators, tolerance: float) -> Answer:
-        gap, program = compare(coarse, rich, after, margin(before.misfit(), after.misfit())), self.run.program
+        gap, program = compare(coarse, rich, after).times(margin(before.misfit(), after.misfit())), self.run.program
         states, notes = [(rich.layout, rich.weights)], gap.notes(program, tolerance)
         return Answer(states, gap.estimate(program, tolerance), True, (coarse.layout, coarse.weights), notes)
 
 
-def adapt(equations: Equations, landmarks: Landmarks, layout: Layout, weights: Tensor, tolerance: float, check: bool = True) -> Fit:
+def adapt(
+    equations: Equations, landmarks: Landmarks, layout: Layout, weights: Tensor, tolerance: float, check: bool = True
+) -> Fit:
     """Refines until the estimate meets the tolerance, or, without a `check`, until the cells' own indicators do."""
     run, target, least, waited, lost = equations.run, tolerance / 2, math.inf, 0, 0
+    wary = False
     while True:
         fit = equations.fit(layout, weights, 0.01 * target)
-        found = Indicators(fit, target)
+        found = Indicators(fit, target, wary=wary)
         level = float(np.linalg.norm(found.errors))
-        run.log(fit, f"level {level:.1e} misfit {found.misfit():.1e} smooth {found.smooth_misfit()} unsettled {fit.unsettled:.1e}")
+        run.log(layout, level=level, misfit=found.misfit(), unsettled=fit.unsettled)
         least, waited = (level, 0) if level < 0.7 * least else (least, waited + 1)
         if check:
             run.offer(equations.unchecked(fit, level))
@@ -74,14 +78,16 @@ def adapt(equations: Equations, landmarks: Landmarks, layout: Layout, weights: T
             richer = _richer(layout, found, landmarks)
             rich = equations.fit_richer(richer, transfer(layout, fit.weights, richer), 0.01 * target)
             answer = equations.judge(fit, rich, found, Indicators(rich, target), tolerance)
-            run.log(rich, f"estimate {answer.estimate:.1e}")
+            run.log(richer, estimate=answer.estimate)
             run.offer(answer)
             if answer.estimate <= tolerance:
                 return fit
             if waited > PATIENCE or level < 1e-16:
                 raise stalled(run.best.estimate, tolerance)
-            target = level * float(np.clip(0.5 * tolerance / answer.estimate, 1e-3, 0.5))
-            found = Indicators(fit, target)
+            wary, least = True, least if wary else math.inf
+            level = float(np.linalg.norm(Indicators(fit, target, wary=True).errors))
+            target = level * float(np.clip(0.5 * tolerance / answer.estimate, 1e-4, 0.5))
+            found = Indicators(fit, target, wary=True)
         finer = _finer(layout, found, landmarks)
         waited = PATIENCE if finer is layout else waited
         layout, weights = finer, transfer(layout, fit.weights, finer)

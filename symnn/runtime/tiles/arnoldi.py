@@ -19,8 +19,17 @@ RESTARTS = 6
 class Pencil:
     """A - shift B, factored once, and B as its difference from the same rows at a shift `step` further on."""
 
-    def __init__(self, run: Run, system: System, shift: float, shifted: Jacobian, further: Jacobian, step: float) -> None:
-        self.run, self.system, self.shift, self.shifted, self.further, self.step = run, system, shift, shifted, further, step
+    def __init__(
+        self, run: Run, system: System, shift: float, shifted: Jacobian, further: Jacobian, step: float
+    ) -> None:
+        self.run, self.system, self.shift, self.shifted, self.further, self.step = (
+            run,
+            system,
+            shift,
+            shifted,
+            further,
+            step,
+        )
 
     @cached_property
     def factor(self) -> Factor:
@@ -53,7 +62,9 @@ def nearest_modes(pencil: Pencil, start: Tensor, count: int, accuracy: float) ->
             inverses, vectors = torch.linalg.eig(flat(basis) @ flat(images).T)
             nearest = inverses.abs().argsort(descending=True, stable=True)[:size]
             inverses, vectors = inverses[nearest], vectors[:, nearest].T
-            moved, kept = (torch.complex(vectors.real @ rows, vectors.imag @ rows) for rows in (flat(images), flat(basis)))
+            moved, kept = (
+                torch.complex(vectors.real @ rows, vectors.imag @ rows) for rows in (flat(images), flat(basis))
+            )
             misses = (moved / inverses[:, None] - kept).norm(dim=1)[:count]
             if done := misses.max() <= max(accuracy, 1e-13) or len(basis) + size > basis[0].numel() // 2:
                 break

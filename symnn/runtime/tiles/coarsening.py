@@ -26,7 +26,7 @@ def coarsen(fit: Fit, found: Indicators, roots: list[Array], split: Array, targe
         below, above = below[twins], above[twins]
         if not len(below):
             continue
-        merged = 0
+        merged = fit.weights.new_zeros(len(below), layout.width)
         for side, ends in ((below, (-1.0, 0.0)), (above, (0.0, 1.0))):
             bounds = np.array([[ends if other == axis else (-1.0, 1.0) for other in range(layout.dim)]])
             matrices = layout.line.restriction(*layout.tensor(bounds).unbind(-1)).mT

@@ -1,4 +1,4 @@
-"""Residual rows that read several cells: conditions between places, integrals, and jumps between materials."""
+"""Residual rows that read several cells: conditions between places, and integrals."""
 
 from __future__ import annotations
 
@@ -9,8 +9,8 @@ from torch import Tensor
 
 from symnn.program import Caputo, Extreme, Jet, Kernel, Normal, Probe
 from symnn.runtime.integrals import Place, spread, sums
+from symnn.runtime.tiles.features import Table
 from symnn.runtime.tiles.jacobian import Block
-from symnn.runtime.tiles.local_rows import WAVES
 from symnn.runtime.tiles.network import Layout
 
 
@@ -43,7 +43,7 @@ class Reading:
 
     def __init__(self, layout: Layout, kernel: Kernel, place: Place, cells: Tensor | None = None) -> None:
         self.layout, self.kernel, self.place, self._cells = layout, kernel, place, cells
-        self._tables: dict[object, tuple[Tensor, object]] = {}
+        self._tables: dict[object, tuple[Tensor, Table]] = {}
         self.inputs = [self._reader(probe) for probe in kernel.probes]
 
     def _reader(self, probe: Probe) -> _Linear | _Integral | Tensor:
@@ -63,21 +63,24 @@ class Reading:
         if isinstance(probe, Caputo):  # its weights nearly cancel, so their sum says nothing of its size
             half = layout.half[gradient.cells, probe.axis, None]
             own = gradient.cells == layout.tensor(layout.tiling.locate(place.points.cpu().numpy()))[gradient.rows]
-            gradient = replace(gradient, sizes=(gradient.sizes > 0) * own[:, None] * (WAVES / half) ** probe.order)
+            gradient = replace(
+                gradient, sizes=(gradient.sizes > 0) * own[:, None] * (layout.waves / half) ** probe.order
+            )
         return _Linear(offset, gradient)
 
     def _jet(self, jet: Jet) -> _Linear:
         layout = self.layout
         if jet.at not in self._tables:
             points = self.place.moved(layout.program, jet)
-            known = self._cells is not None and not jet.at
-            cells = self._cells if known else layout.tensor(layout.tiling.locate(points.cpu().numpy()))
+            cells = self._cells
+            if cells is None or jet.at:
+                cells = layout.tensor(layout.tiling.locate(points.cpu().numpy()))
             self._tables[jet.at] = cells, layout.table(cells, points[:, None])
         cells, table = self._tables[jet.at]
         stretch = layout.stretch(cells, [jet.orders])
         vectors, sizes = stretch.new_zeros(len(cells), layout.width), stretch.new_zeros(len(cells), len(layout.columns))
         vectors[:, layout.columns[jet.unknown]] = layout.features[jet.unknown].matrix(table, jet.orders)[:, 0] * stretch
-        sizes[:, jet.unknown] = stretch[:, 0] * WAVES ** sum(jet.orders)
+        sizes[:, jet.unknown] = stretch[:, 0] * layout.waves ** sum(jet.orders)
         rows = torch.arange(len(cells), device=cells.device)
         return _Linear(stretch.new_zeros(len(cells)), Gradient(rows, cells, vectors, sizes))
 
@@ -118,27 +121,25 @@ class _Integral:
 
 
 class CouplingRows:
-    """One reading, or the difference of two. `cells` are the cells that answer for each row's misfit."""
+    """A reading, less a target. `cells` answer for each row's misfit."""
 
-    def __init__(self, readings: list[Reading], cells: Tensor, roots: Tensor, first_row: int, target: Tensor | float = 0.0) -> None:
-        self.target = target
-        self.readings, self.cells, self.roots, self.weight = readings, cells, roots, roots
+    def __init__(
+        self, reading: Reading, cells: Tensor, roots: Tensor, first_row: int, target: Tensor | float = 0.0
+    ) -> None:
+        self.reading, self.cells, self.roots, self.weight, self.target = reading, cells, roots, roots, target
         self.rows = first_row + torch.arange(len(roots), device=roots.device)
         self.gradient: Gradient | None = None
 
     def values(self, weights: Tensor, linearise: bool = False) -> Tensor:
-        value, gradient = self.readings[0](weights, linearise)
-        for other in self.readings[1:]:
-            less, lessening = other(weights, linearise)
-            value = value - less
-            if gradient and lessening:
-                gradient = _total([gradient, replace(lessening, vectors=-lessening.vectors)], len(weights))
+        value, gradient = self.reading(weights, linearise)
         self.gradient = gradient or self.gradient
         return value - self.target
 
     def sizes(self, scales: Tensor) -> Tensor:
         assert self.gradient
-        return torch.zeros_like(self.roots).index_add_(0, self.gradient.rows, (self.gradient.sizes * scales[self.gradient.cells]).sum(1))
+        return torch.zeros_like(self.roots).index_add_(
+            0, self.gradient.rows, (self.gradient.sizes * scales[self.gradient.cells]).sum(1)
+        )
 
     def weighted(self, values: Tensor) -> Tensor:
         return values * self.weight

@@ -9,7 +9,7 @@ import numpy as np
 from symnn.program import Jet, Program, Term, Where
 from symnn.runtime.integrals import Place, jet_kernel
 from symnn.runtime.tiles.coupling_rows import CouplingRows, Reading
-from symnn.runtime.tiles.local_rows import WAVES, LocalRows, is_local
+from symnn.runtime.tiles.local_rows import LocalRows, is_local
 from symnn.runtime.tiles.rewrites import SMOOTHNESS
 from symnn.runtime.tiles.sites import Site
 from symnn.runtime.tiles.system import System
@@ -40,8 +40,8 @@ def add_data(system: System, linear_only: bool = False) -> None:
             site = PlainSite(layout, owners, place.take(index), weight * real.to(values.dtype))
             system.add(term, LocalRows(column.kernel, site, system.height, values[index]))
         else:
-            readings = [Reading(layout, column.kernel, place)]
-            system.add(term, CouplingRows(readings, layout.tensor(cells)[None], weight + 0 * values, system.height, values))
+            reading = Reading(layout, column.kernel, place)
+            system.add(term, CouplingRows(reading, layout.tensor(cells), weight + 0 * values, system.height, values))
 
 
 def add_smoothing(system: System, sizes: dict[int, float]) -> None:
@@ -50,7 +50,7 @@ def add_smoothing(system: System, sizes: dict[int, float]) -> None:
     for index, size in sizes.items():
         for axis in layout.program.unknowns[index].axes:
             kernel = jet_kernel(Jet(index, tuple(SMOOTHNESS * (other == axis) for other in range(layout.dim))))
-            unit = (layout.domain.size[axis] / WAVES) ** SMOOTHNESS / size
+            unit = (layout.domain.size[axis] / (2 * math.pi)) ** SMOOTHNESS / size
             for site in system.sites(Where()):
                 roots = site.roots * unit * system.measure.volume[site.cells, None].sqrt()
                 plain = PlainSite(layout, site.cells, site.place, roots)

@@ -31,6 +31,7 @@ class Fit:
     scales: Tensor
     balances: Tensor
     misfits: Tensor
+    ripples: Tensor
     unsettled: float  # how far the weights may still be from the least-squares ones, relatively
 
     @property
@@ -77,7 +78,8 @@ def descend(run: Run, system: System, weights: Tensor, accuracy: float, limit: i
             break
         # The wider the blocks, the more iterations with an old factor cost less than a new one.
         fresh = lopsided or (size > 0.03 and bool(bent)) or iterations > min(3 + system.layout.width / 25, 12)
-    return Fit(system, weights, jacobian, factor, row_scales, scales, balance, misfits, unsettled)
+    ripples = system.ripples(residuals) / drift.mean().exp()
+    return Fit(system, weights, jacobian, factor, row_scales, scales, balance, misfits, ripples, unsettled)
 
 
 @dataclass
@@ -115,8 +117,8 @@ class _Stride:
     def search(self, step: Tensor, size: float, residuals: Tensor, bold: bool) -> tuple[float, Tensor]:
         """The longest part of the step that makes progress, and the residuals there.
 
-        In a curved valley the loss rises even on a good step. A `bold` search knows such a step by Deuflhard's test: the next
-        one, with the same Jacobian, is shorter.
+        In a curved valley the loss rises even on a good step. A `bold` search knows such a step by Deuflhard's
+        test: the next one, with the same Jacobian, is shorter.
         """
         length, loss = 1.0, float(residuals @ residuals)
         while length > 1e-6:

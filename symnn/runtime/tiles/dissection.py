@@ -66,7 +66,8 @@ def plan(rows: Array, cells: Array, centres: Array) -> Plan:
     end_cell = share_cell[end_share]
 
     slot, sizes = _rank(end_cell, count)
-    leaves, home, place = [], np.zeros(count, dtype=int), np.zeros(count, dtype=int)
+    leaves: list[Leaves] = []
+    home, place = np.zeros(count, dtype=int), np.zeros(count, dtype=int)
     for members in _batches(sizes + 32):
         home[members], place[members] = len(leaves), np.arange(len(members))
         own = np.flatnonzero(np.isin(end_cell, members))

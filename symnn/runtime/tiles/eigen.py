@@ -1,4 +1,4 @@
-"""Eigenvalue problems, A u = lambda B u, by block Arnoldi on the map from u to the solution of (A - shift B) y = B u."""
+"""Eigenvalue problems, A u = lambda B u, by block Arnoldi on the map from u to y, where (A - shift B) y = B u."""
 
 from __future__ import annotations
 
@@ -32,7 +32,9 @@ class Modes(Equations):
     def __init__(self, run: Run) -> None:
         assert run.program.spectrum
         self.spectrum, self.held = run.program.spectrum, 0.0
-        super().__init__(run, tuple(with_number(t, self.spectrum.unknown, lambda: self.held) for t in run.program.terms))
+        super().__init__(
+            run, tuple(with_number(t, self.spectrum.unknown, lambda: self.held) for t in run.program.terms)
+        )
         # Split into real parts, a complex problem has each mode twice: itself, and i times it.
         self.twice = any(unknown.part_of for unknown in run.program.unknowns)
         self.count = self.spectrum.count * (1 + self.twice)
@@ -55,7 +57,11 @@ class Modes(Equations):
         if self.shift is None:
             self.unit = self._unit(system)
             near = self.spectrum.near
-            self.shift = self._below_all(system, start) if near is None else near + 1e-3 * math.sqrt(self.unit * (abs(near) + self.unit))
+            self.shift = (
+                self._below_all(system, start)
+                if near is None
+                else near + 1e-3 * math.sqrt(self.unit * (abs(near) + self.unit))
+            )
         pencil = self._pencil(system, self.shift)
         values, modes = nearest_modes(pencil, start, self.count, accuracy)
         order = (values.real if self.spectrum.near is None else (values - self.spectrum.near).abs()).argsort()
@@ -67,11 +73,24 @@ class Modes(Equations):
         self.run.record(float(residuals @ residuals), len(layout.tiling))
         scales = system.measure.norms(modes).square().mean(0).sqrt()
         ones = torch.ones_like(scales)
-        return Fit(system, modes, pencil.shifted, pencil.factor, ones, ones * scales.max(), 0 * ones, system.misfits(residuals), 0.0)
+        return Fit(
+            system,
+            modes,
+            pencil.shifted,
+            pencil.factor,
+            ones,
+            ones * scales.max(),
+            0 * ones,
+            system.misfits(residuals),
+            0 * system.emphasis,
+            0.0,
+        )
 
     def _random(self, layout: Layout, count: int) -> Tensor:
         generator = torch.Generator().manual_seed(self.run.program.settings.seed + len(self.run.history))
-        weights = torch.randn(count, len(layout.tiling), layout.width, generator=generator, dtype=torch.float64)
+        weights = torch.randn(
+            count, len(layout.tiling), layout.width, generator=generator, dtype=torch.float64, device="cpu"
+        )
         weights[..., layout.columns[self.spectrum.unknown]] = 0
         return weights.to(layout.device) * layout.tensor(0.5 ** layout.modes.sum(1))
 
@@ -81,7 +100,10 @@ class Modes(Equations):
         wave = self._random(layout, 1)
         for _ in range(3):
             pencil = self._pencil(system, 0.0)
-            ratio = float(pencil.shifted.apply(wave).norm() / pencil.b(wave).norm().clamp(min=1e-16 * pencil.shifted.apply(wave).norm() / pencil.step))
+            ratio = float(
+                pencil.shifted.apply(wave).norm()
+                / pencil.b(wave).norm().clamp(min=1e-16 * pencil.shifted.apply(wave).norm() / pencil.step)
+            )
             self.unit = 1e-3 * ratio
         return self.unit
 
@@ -137,7 +159,8 @@ class Modes(Equations):
 
     def _distinct(self, fit: Fit, values: Tensor, modes: Tensor) -> tuple[Tensor, Tensor]:
         """Orthogonal modes for each repeated eigenvalue, less those that are i times another."""
-        flat, kept, basis = fit.system.measure.flat, [], []
+        flat, kept = fit.system.measure.flat, []
+        basis: list[tuple[int, Tensor]] = []
         for index, mode in enumerate(modes):
             for other, earlier in basis:
                 if abs(values[other] - values[index]) <= 10 * self.run.tolerance * (abs(values[index]) + self.unit):
@@ -149,7 +172,9 @@ class Modes(Equations):
         return values[[index for index, _ in kept]], torch.stack([mode for _, mode in kept])
 
     def _times_i(self, layout: Layout, mode: Tensor) -> Tensor:
-        parts = [columns for columns, unknown in zip(layout.columns, layout.program.unknowns, strict=True) if unknown.part_of]
+        parts = [
+            columns for columns, unknown in zip(layout.columns, layout.program.unknowns, strict=True) if unknown.part_of
+        ]
         turned = torch.zeros_like(mode)
         for real, imaginary in zip(parts[::2], parts[1::2], strict=True):
             turned[:, real], turned[:, imaginary] = -mode[:, imaginary], mode[:, real]
@@ -166,4 +191,10 @@ class Modes(Equations):
 
 
 def solve_modes(run: Run, landmarks: Landmarks, first: Layout) -> None:
-    adapt(Modes(run), landmarks, first, first.zeros()[None], run.tolerance)
+    try:
+        adapt(Modes(run), landmarks, first, first.zeros()[None], run.tolerance)
+    except Failure as failure:
+        if failure.status != "no_solution":
+            raise
+        advice = "If they fall without bound, change the sign of one side, or ask for one `near` a value."
+        raise Failure(failure.status, f"The eigenvalues asked for were not found. {advice}") from None

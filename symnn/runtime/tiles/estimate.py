@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -39,6 +39,9 @@ class Gap:
         sums = self.difference + other.difference, self.solution + other.solution, self.balance + other.balance
         return Gap(*sums, math.hypot(self.misfit, other.misfit), tuple(dict.fromkeys(self.spared + other.spared)))
 
+    def times(self, margin: float) -> Gap:
+        return replace(self, difference=margin**2 * self.difference)
+
     def vanishing(self, tolerance: float) -> Array:
         """Which unknowns are zero, to the tolerance, beside the others in their equations."""
         return (self.solution < tolerance**2 * self.balance) & (self.difference > tolerance**2 * self.solution)
@@ -51,14 +54,20 @@ class Gap:
         return float(np.nan_to_num(max(relative.max(), self.misfit, ROUND_OFF), nan=np.inf))
 
     def notes(self, program: Program, tolerance: float) -> list[str]:
-        zero = [u.name for u, gone in zip(program.unknowns, self.vanishing(tolerance), strict=True) if gone and not u.part_of]
-        return [f"{name} is zero to within the tolerance, so its error is relative to the terms beside it." for name in zero] + [
+        zero = [
+            u.name
+            for u, gone in zip(program.unknowns, self.vanishing(tolerance), strict=True)
+            if gone and not u.part_of
+        ]
+        return [
+            f"{name} is zero to within the tolerance, so its error is relative to the terms beside it." for name in zero
+        ] + [
             f"{name} is unbounded at a point, so its error is judged outside a fiftieth of the domain around it."
             for name in self.spared
         ]
 
 
-def compare(coarse: Fit, rich: Fit, after: Indicators, factor: float) -> Gap:
+def compare(coarse: Fit, rich: Fit, after: Indicators) -> Gap:
     layout, measure = rich.layout, rich.system.measure
     difference = rich.weights - transfer(coarse.layout, coarse.weights, layout)
     judged = ~after.spared
@@ -66,9 +75,11 @@ def compare(coarse: Fit, rich: Fit, after: Indicators, factor: float) -> Gap:
     gaps, sizes = (volume @ (judged * measure.squares(weights).cpu().numpy()) for weights in (difference, rich.weights))
     if any(unknown.trial for unknown in layout.program.unknowns):
         gaps, sizes = _through_trials(coarse, rich)
-    spared = tuple(unknown.name for unknown, whole in zip(layout.program.unknowns, judged.all(0), strict=True) if not whole)
+    spared = tuple(
+        unknown.name for unknown, whole in zip(layout.program.unknowns, judged.T, strict=True) if not whole.all()
+    )
     balance = volume.sum() * rich.balances.cpu().numpy() ** 2
-    return Gap(factor**2 * gaps, sizes, balance, max(after.misfit() * volume.sum() ** 0.5, rich.unsettled), spared)
+    return Gap(gaps, sizes, balance, max(after.misfit() * volume.sum() ** 0.5, rich.unsettled), spared)
 
 
 def margin(coarse_misfit: float, rich_misfit: float) -> float:
@@ -92,7 +103,10 @@ def weakest_mode(fit: Fit) -> tuple[float, Tensor]:
     layout, measure = fit.layout, fit.system.measure
     scales = layout.owners @ fit.row_scales
     generator = torch.Generator().manual_seed(layout.program.settings.seed)
-    mode = torch.randn(1, *fit.weights.shape, generator=generator, dtype=torch.float64).to(layout.device) * scales
+    mode = (
+        torch.randn(1, *fit.weights.shape, generator=generator, dtype=torch.float64, device="cpu").to(layout.device)
+        * scales
+    )
     for _ in range(3):
         mode = fit.factor.solve(measure.mass(mode) / scales**2)
         mode = mode / (measure.norms(mode[0]) / fit.row_scales).norm()

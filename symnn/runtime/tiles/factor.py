@@ -29,7 +29,9 @@ def cholesky(matrices: Tensor, diagonal: Tensor) -> Tensor:
     shift = SHIFT
     while failed.any() and (shift := 8 * shift) < 1:
         again = failed.nonzero()[:, 0]
-        lower[again], failed[again] = torch.linalg.cholesky_ex(matrices[again] + torch.diag_embed(shift * diagonal[again]))
+        lower[again], failed[again] = torch.linalg.cholesky_ex(
+            matrices[again] + torch.diag_embed(shift * diagonal[again])
+        )
     return lower
 
 
@@ -116,7 +118,9 @@ class DenseFactor:
         rows = jacobian.dense()
         if delicate:
             norms = rows.norm(dim=0)
-            self.lower = torch.linalg.qr(torch.cat([rows, torch.where(norms > 0, RIDGE * norms, 1).diag()]), mode="r")[1].T
+            self.lower = torch.linalg.qr(torch.cat([rows, torch.where(norms > 0, RIDGE * norms, 1).diag()]), mode="r")[
+                1
+            ].T
         else:
             normal = rows.T @ rows
             self.lower = cholesky(normal[None], normal.diagonal()[None])[0]
@@ -136,7 +140,8 @@ def least_squares(
     """For each target, the weights that bring the Jacobian's product nearest it, and the iterations taken.
 
     Conjugate gradients recover the digits that squaring the condition number lost, and let an old factor serve a
-    new Jacobian. They stop once `small(last change, total)` holds. `pulls` are added to the normal equations' right side.
+    new Jacobian. They stop once `small(last change, total)` holds. `pulls` are added to the right side of
+    the normal equations.
     """
     residuals = targets.clone()
     total = direction = targets.new_zeros(len(targets), *jacobian.shape)

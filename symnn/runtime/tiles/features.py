@@ -74,7 +74,10 @@ class Features:
         flat = np.flatnonzero(modes.sum(1) <= degree)
         flat = flat[np.argsort(modes[flat].sum(1), kind="stable")]
         self.modes, self.size = modes[flat], len(flat)
-        self.index, self._flat = torch.as_tensor(self.modes.T.copy(), device=device), torch.as_tensor(flat, device=device)
+        self.index, self._flat = (
+            torch.as_tensor(self.modes.T.copy(), device=device),
+            torch.as_tensor(flat, device=device),
+        )
         # A product with a matrix of zeros and ones is several times quicker than indexing the last axis.
         self._pick = torch.nn.functional.one_hot(self.index, degree + 1).mT.double().contiguous()
 

@@ -19,7 +19,7 @@ OWN_DIGITS = 1e-3  # least squares can fade a solution that it cannot resolve, s
 class Indicators:
     """All sizes are relative to the unknowns' scales."""
 
-    def __init__(self, fit: Fit, target: float, lasting: float | None = None) -> None:
+    def __init__(self, fit: Fit, target: float, lasting: float | None = None, wary: bool = False) -> None:
         layout = fit.layout
         owners, degrees = layout.owners.cpu().numpy(), layout.modes.sum(1)
         stack = fit.weights.view(-1, *fit.weights.shape[-2:])
@@ -29,7 +29,9 @@ class Indicators:
         scales = np.where(own > (10 * target * fit.balances).cpu().numpy(), own, fit.balances.cpu())
         squares = ((fit.system.measure.orthonormal(stack).cpu().numpy() / (owners @ scales)) ** 2).mean(0)
         top, next_down = degrees > layout.degree - 2, (degrees > layout.degree - 4) & (degrees <= layout.degree - 2)
-        self.amplitudes, self.tails, before = (np.sqrt(squares @ (owners * part[:, None])) for part in (degrees >= 0, top, next_down))
+        self.amplitudes, self.tails, before = (
+            np.sqrt(squares @ (owners * part[:, None])) for part in (degrees >= 0, top, next_down)
+        )
         ratios = np.clip(self.tails / np.maximum(before, 1e-300), 0.01, 0.8)
         yardsticks = np.maximum(self.amplitudes / PEAK, np.clip(self.amplitudes * OWN_DIGITS / target, 0.01, 1))
         beyond = np.maximum(self.tails - NOISE * self.amplitudes, 0) * ratios / (1 - ratios) / yardsticks
@@ -44,11 +46,15 @@ class Indicators:
             self.reach = np.where(self.rough, np.sqrt(2 * layout.tiling.half[:, 0] / layout.domain.size), 1)
         self.misfits = fit.misfits.cpu().numpy()
         # A residual lies in the highest features, which the operator magnifies more than the rows' weights allow for.
-        by_misfit = self.reach * np.maximum(self.misfits / (layout.degree / 2) ** layout.order - NOISE, 0)
-        by_tail = self.reach * beyond[worst]
+        self.ripples, magnified = fit.ripples.cpu().numpy(), greatest_boost(layout.degree, layout.order)
+        by_misfit = self.reach * np.maximum(self.misfits / magnified - NOISE, 0)
+        by_tail = self.reach * np.maximum(beyond[worst], 0.1 * self.ripples / magnified - NOISE)
         # Least squares spreads a misfit over cells that are not to blame, so it counts only where tails fall short.
         self.by_tails = np.linalg.norm(by_misfit) <= 30 * np.linalg.norm(by_tail)
         self.errors = by_tail if self.by_tails else by_misfit
+        if wary:  # the error carries further than was hoped, as from a re-entrant corner, and follows the misfit
+            alike = np.linalg.norm(self.errors) / (np.linalg.norm(by_misfit) + 1e-300)
+            self.errors = np.maximum(self.errors, min(float(alike), magnified) * by_misfit) / np.sqrt(self.reach)
         self.unresolved = self.tails[worst] > OWN_DIGITS * self.amplitudes[worst]
         self.excess = self.errors / target
 
@@ -61,14 +67,17 @@ class Indicators:
         return float(np.linalg.norm(self.reach * self.misfits))
 
     def smooth_misfit(self) -> bool:
-        """Whether the residual is far more than the tails explain, as it is when the equations cannot all hold."""
-        return self.misfit() > 1e3 * np.linalg.norm(self.reach * self.tails.max(1)) + 1e3 * self.noise
+        """Whether the residual far exceeds what is unresolved, as it does when the equations cannot all hold."""
+        explained = np.linalg.norm(self.reach * (1e3 * self.tails.max(1) + 10 * self.ripples))
+        return bool(self.misfit() > explained + 1e3 * self.noise)
 
     def stretched(self, axis: int, factors: Array) -> Array:
         """Each cell's excess, were it longer along an axis by each of the factors."""
         smooth = np.sqrt(self.energy @ factors ** (2.0 * self.modes[:, axis, None]))
         # A rough tail is a singularity's or a fast transient's, and hardly depends on the length.
-        return self.excess[:, None] * np.where(self.rough[:, None] & (factors > 1), np.minimum(smooth, factors**2), smooth)
+        return self.excess[:, None] * np.where(
+            self.rough[:, None] & (factors > 1), np.minimum(smooth, factors**2), smooth
+        )
 
 
 def _spared(fit: Fit, amplitudes: Array, tails: Array) -> Array:
@@ -77,7 +86,11 @@ def _spared(fit: Fit, amplitudes: Array, tails: Array) -> Array:
     spared = np.zeros(tails.shape, dtype=bool)
     if domain.dim < 2:
         return spared
-    lo, hi, radius = cells.lo[:, : domain.dim], cells.hi[:, : domain.dim], SPARED_RADIUS * domain.size[: domain.dim].max()
+    lo, hi, radius = (
+        cells.lo[:, : domain.dim],
+        cells.hi[:, : domain.dim],
+        SPARED_RADIUS * domain.size[: domain.dim].max(),
+    )
     tiny = np.sort(hi - lo, 1)[:, 1] < radius / 2
     for cell, unknown in zip(*np.nonzero(tiny[:, None] & (amplitudes > 10) & (tails > 1e-2 * amplitudes)), strict=True):
         centre, across = (lo[cell] + hi[cell]) / 2, (hi - lo)[cell] < radius / 2

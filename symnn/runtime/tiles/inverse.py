@@ -46,7 +46,9 @@ class Inverse(Equations):
         self.smoothing: float | None = None
         self.chosen_at = math.inf  # how well resolved the solution was when the smoothing was chosen
 
-    def _descend(self, system: System, weights: Tensor, accuracy: float, weight: float, smoothing: float, limit: int = 20) -> Fit:
+    def _descend(
+        self, system: System, weights: Tensor, accuracy: float, weight: float, smoothing: float, limit: int = 20
+    ) -> Fit:
         system.fixed_factors = {"data": weight, "smoothing": weight * smoothing}
         return descend(self.run, system, weights, accuracy, limit)
 
@@ -63,7 +65,7 @@ class Inverse(Equations):
         loose = 1e-3 if self.weight == FIRST_WEIGHT else 0.0
         fit = self._descend(system, weights, max(accuracy, loose), self.weight, self.smoothing or 0.0)
         while True:
-            found = Indicators(replace(fit, misfits=0 * fit.misfits), 1.0)
+            found = Indicators(replace(fit, misfits=0 * fit.misfits, ripples=0 * fit.ripples), 1.0)
             tails = float(np.linalg.norm(found.errors))
             if self.smoothed and self.weight < FIRST_WEIGHT and self.chosen_at > max(1e3 * tails, self.run.tolerance):
                 self.chosen_at, fit = tails, self._choose_smoothing(system, fit, accuracy)
@@ -75,9 +77,10 @@ class Inverse(Equations):
                 if moved < self.run.tolerance and self.weight < FIRST_WEIGHT / 50:
                     self.lightest = self.weight
             else:
-                self.run.log(fit, f"weight {self.weight:.1e} smoothing {self.smoothing} tails {tails:.1e} numbers {[float(fit.weights[0, layout.columns[n]]) for n in self.numbers]}")
+                self.run.log(layout, weight=self.weight, tails=tails)
                 # The data's pull on the equations is no reason to refine.
-                return replace(fit, misfits=layout.tensor(found.tails.max(1)).minimum(fit.misfits))
+                misfits = layout.tensor(found.tails.max(1)).minimum(fit.misfits)
+                return replace(fit, misfits=misfits, ripples=misfits.minimum(fit.ripples))
 
     def fit_richer(self, layout: Layout, weights: Tensor, accuracy: float) -> Fit:
         return self._descend(self._system(layout), weights, accuracy, self.weight / 3, self.smoothing or 0.0)
@@ -112,8 +115,10 @@ class Inverse(Equations):
                 trial = self._descend(system, start, max(accuracy, 1e-9), self.weight, 10**power, limit=3)
                 squares, count, freedom = self._statistics(trial)
                 # Counting each degree of freedom 1.4 times guards against the occasional gross undersmoothing.
-                score = (squares + (1e-4 * self.run.tolerance * self.weight) ** 2) / max(count - 1.4 * freedom, 0.05 * count) ** 2
-                self.run.log(trial, f"  smoothing {power} squares {squares:.2e} freedom {freedom:.1f} score {score:.2e}")
+                score = (squares + (1e-4 * self.run.tolerance * self.weight) ** 2) / max(
+                    count - 1.4 * freedom, 0.05 * count
+                ) ** 2
+                self.run.log(system.layout, smoothing=10**power, freedom=freedom, score=score)
                 tried[power] = score, trial.weights
             return power in tried and tried[power][0] < tried[near][0]
 
@@ -127,12 +132,14 @@ class Inverse(Equations):
 
     def _statistics(self, fit: Fit) -> tuple[float, int, float]:
         """The data's sum of squared misses in the rows' units, their count, and the degrees of freedom fitted."""
-        rows = torch.cat([part.rows[part.weight > 0] for term, part in fit.system.parts if term and term.kind == "data"])
+        rows = torch.cat(
+            [part.rows[part.weight > 0] for term, part in fit.system.parts if term and term.kind == "data"]
+        )
         misses = fit.system.residuals(fit.weights)[rows]
         if len(rows) <= PROBES:
             probes = torch.eye(len(rows), dtype=misses.dtype, device=misses.device)
         else:
-            signs = torch.randint(2, (PROBES, len(rows)), generator=torch.Generator().manual_seed(0))
+            signs = torch.randint(2, (PROBES, len(rows)), generator=torch.Generator().manual_seed(0), device="cpu")
             probes = (2 * signs - 1).to(misses) / math.sqrt(PROBES)
         if not self.smoothed and len(rows) > 100 * PROBES:
             return float(misses @ misses), len(rows), float(len(self.numbers))
@@ -160,7 +167,12 @@ class Inverse(Equations):
         for pull, index in zip(pulls, self.numbers, strict=True):
             pull[:, layout.columns[index]] = 1 / len(pull)
         targets = pulls.new_zeros(len(pulls), fit.jacobian.height)
-        spreads = (least_squares(fit.jacobian, fit.factor, targets, lambda *_: False, 12, pulls)[0] * pulls).sum((1, 2)).abs().sqrt()
+        spreads = (
+            (least_squares(fit.jacobian, fit.factor, targets, lambda *_: False, 12, pulls)[0] * pulls)
+            .sum((1, 2))
+            .abs()
+            .sqrt()
+        )
         names = [self.run.program.unknowns[index].name for index in self.numbers]
         sizes = torch.maximum(fit.scales, fit.balances)[self.numbers]
         if unseen := [name for name, seen in zip(names, sizes / (weight * spreads), strict=True) if not seen > UNSEEN]:

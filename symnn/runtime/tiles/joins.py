@@ -2,20 +2,15 @@
 
 from __future__ import annotations
 
-import itertools
 from functools import cache
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from symnn.program import Jet, Kernel, Term
-from symnn.runtime.integrals import Place, jet_kernel
 from symnn.runtime.quadrature import Array, box_rule, extrude
-from symnn.runtime.tiles.coupling_rows import CouplingRows, Reading
 from symnn.runtime.tiles.features import Features
 from symnn.runtime.tiles.jacobian import Block
-from symnn.runtime.tiles.local_rows import WAVES
 from symnn.runtime.tiles.moments import boosts
 from symnn.runtime.tiles.network import Layout
 
@@ -63,7 +58,7 @@ class Faces:
         lo[:, axis] = hi[:, axis] = cells.hi[below, axis]
         self.rules = {}
         if axis < layout.domain.dim:
-            for face in np.flatnonzero(cells.cut[below] | cells.cut[above]):
+            for face in np.flatnonzero(cells.cut[below] | cells.cut[above]).tolist():
                 self.rules[face] = face_rule(layout, cells.region[below[face]], axis, lo[face], hi[face])
         keep = np.array([face not in self.rules or len(self.rules[face][1]) > 0 for face in range(len(below))])
         self.rules = {int(keep[:face].sum()): rule for face, rule in self.rules.items() if keep[face]}
@@ -81,9 +76,12 @@ class Faces:
     def _build(self, own: Features, count: int) -> Tensor:
         layout, axis, pairs, cells = self.layout, self.axis, len(self.below), self.cells.ravel()
         line, (order, modes) = layout.line, _face_rows(own, axis, count)
-        ends = [(layout.tensor(np.tile(end, (2, 1))) - layout.lo[cells]) / layout.half[cells] - 1 for end in (self.lo, self.hi)]
+        ends = [
+            (layout.tensor(np.tile(end, (2, 1))) - layout.lo[cells]) / layout.half[cells] - 1
+            for end in (self.lo, self.hi)
+        ]
         along = line.restriction(*ends) if layout.dim > 1 else ends[0]
-        step = (layout.half[self.finer, axis] / WAVES).repeat(2) / layout.half[cells, axis]
+        step = (layout.half[self.finer, axis] / layout.waves).repeat(2) / layout.half[cells, axis]
         across = torch.stack([line.ends @ line.derivative(k) for k in range(count)], 1).repeat_interleave(pairs, 0)
         across = across * step[:, None, None] ** torch.arange(count, device=layout.device)[:, None]
         across[pairs:] *= -1
@@ -128,69 +126,4 @@ def joins(layout: Layout, first_row: int) -> list[Joins]:
             if count := unknown.orders[axis] if axis in unknown.axes else 1:
                 found.append(Joins(faces, index, count, first_row))
                 first_row += found[-1].rows.numel()
-    return found
-
-
-def interface_rows(layout: Layout, terms: tuple[Term, ...], first_row: int) -> list[CouplingRows]:
-    """Continuity of the unknowns and of the fluxes, point by point, where materials meet."""
-    pieces = [*_jump_planes(layout), *_material_outlines(layout)]
-    if not pieces:
-        return []
-    points, weights, normals, sides = (layout.tensor(np.concatenate(column)) for column in zip(*pieces, strict=True))
-    pair = (sides[:, 0] * len(layout.tiling) + sides[:, 1]).unique(return_inverse=True)[1]
-    roots = (weights / torch.zeros_like(weights).index_add_(0, pair, weights)[pair]).sqrt()
-    nudge = torch.nn.functional.pad(normals * layout.tensor(layout.domain.nudge), (0, layout.dim - layout.domain.dim))
-    found = []
-    for kernel in _continuous(layout, terms):
-        readings = []
-        for side, sign in enumerate((-1, 1)):  # jets are read at the point, and coefficients just beside it
-            readings.append(Reading(layout, kernel, Place(points, normals=normals), sides[:, side]))
-            readings[-1].place = Place(points + sign * nudge, normals=normals)
-        found.append(CouplingRows(readings, sides.T, roots, first_row + len(found) * len(roots)))
-    return found
-
-
-def _continuous(layout: Layout, terms: tuple[Term, ...]) -> list[Kernel]:
-    program, dim = layout.program, layout.domain.dim
-    kernels = [term.kernel for term in terms if term.kind == "flux"]
-    fluxes = any(term.kind == "flux" for term in program.terms)
-    for index, unknown in enumerate(program.unknowns):
-        count = unknown.continuous if fluxes else max(unknown.orders[:dim])
-        for orders in itertools.product(range(count if set(range(dim)) <= set(unknown.axes) else 1), repeat=dim):
-            if sum(orders) < max(count, 1):
-                kernels.append(jet_kernel(Jet(index, orders + (0,) * (layout.dim - dim))))
-    return kernels
-
-
-Piece = tuple[Array, Array, Array, Array]  # points, weights, normals, and the cells behind and before each point
-
-
-def _jump_planes(layout: Layout) -> list[Piece]:
-    found, cells = [], layout.tiling.cells
-    for axis, coordinate in enumerate(layout.program.coordinates[: layout.domain.dim]):
-        for pair in zip(*layout.tiling.neighbours(axis), strict=True) if coordinate.jumps else ():
-            if (plane := cells.hi[pair[0], axis]) in coordinate.jumps:
-                lo, hi = cells.lo[list(pair)].max(0), cells.hi[list(pair)].min(0)
-                lo[axis] = hi[axis] = plane
-                points, weights = face_rule(layout, cells.region[pair[0]], axis, lo, hi)
-                normals = np.tile(np.eye(layout.domain.dim)[axis], (len(points), 1))
-                found.append((points, weights, normals, np.tile(pair, (len(points), 1))))
-    return found
-
-
-def _material_outlines(layout: Layout) -> list[Piece]:
-    found, tiling, domain, order = [], layout.tiling, layout.domain, layout.degree + 1
-    for region in range(len(domain.regions)) if len(domain.regions) > 1 else ():
-        own = np.flatnonzero(tiling.cells.region == region)
-        lo, hi = tiling.lo[tiling.cells.tile[own]], tiling.hi[tiling.cells.tile[own]]
-        for near in np.flatnonzero(domain.near_outline(region, lo, hi)):
-            outline = domain.outline(region, lo[near], hi[near], order, outer=False)
-            points, weights, normals = extrude(*outline, lo[near], hi[near], order, [])
-            beyond = points + np.pad(1e2 * domain.nudge * normals, ((0, 0), (0, layout.dim - domain.dim)))
-            other = tiling.locate(beyond)
-            # Both sides see an outline: the smaller tile speaks for it, and else the lower region.
-            mine, theirs = (hi[near] - lo[near]).prod(), (tiling.hi - tiling.lo)[tiling.cells.tile[other]].prod(1)
-            keep = np.where(np.isclose(mine, theirs, atol=0), region < tiling.cells.region[other], mine < theirs)
-            sides = np.stack([np.full(len(other), own[near]), other], 1)
-            found.append((points[keep], weights[keep], normals[keep], sides[keep]))
     return found

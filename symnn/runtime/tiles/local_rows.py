@@ -10,8 +10,6 @@ from symnn.runtime.integrals import spread
 from symnn.runtime.tiles.jacobian import Block
 from symnn.runtime.tiles.sites import Site
 
-WAVES = 4.0  # the wavenumber, on the reference box, at which an operator's size is taken
-
 
 def is_local(kernel: Kernel) -> bool:
     return all(isinstance(probe, Normal) or (isinstance(probe, Jet) and not probe.at) for probe in kernel.probes)
@@ -53,9 +51,14 @@ class LocalRows:
         return self.site.moments.rows(values * self.weight) if self.site.moments else values * self.weight
 
     def sizes(self, scales: Tensor) -> Tensor:
-        """How much each jet moves each row, when its unknown is of the given size and varies within the cell."""
-        typical = scales[self.cells][:, [jet.unknown for jet in self.jets]] * scales.new_tensor([WAVES ** sum(j.orders) for j in self.jets])
-        return self.slopes.abs() * (self.stretch * typical[..., None])
+        """How much each jet moves each group's rows, when its unknown is of the given size and varies within the cell.
+
+        It is a mean of roots, so that a coefficient that is singular at a wall does not mute its cell.
+        """
+        typical = scales[self.cells][:, [jet.unknown for jet in self.jets]] * scales.new_tensor(
+            [self.site.layout.waves ** sum(j.orders) for j in self.jets]
+        )
+        return (self.slopes.abs().sqrt() * self.roots[:, None] ** 2).sum(2).square() * self.stretch[..., 0] * typical
 
     def blocks(self) -> list[Block]:
         slopes = self.slopes * self.stretch * self.weight[:, None]

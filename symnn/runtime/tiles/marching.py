@@ -21,7 +21,7 @@ from symnn.runtime.tiles.slabs import Track
 from symnn.runtime.tiles.starts import saved_state, starts
 from symnn.runtime.tiles.system import System
 from symnn.runtime.tiles.tiling import Tiling, halve
-from symnn.runtime.tiles.verdicts import check_determined, cannot_go_on, error_grows
+from symnn.runtime.tiles.verdicts import cannot_go_on, check_determined, error_grows
 
 STRETCHES = 2.0 ** np.linspace(-2, 2, 33)
 OPENING = 1 / 8  # of the whole interval: the first slab tried
@@ -30,7 +30,8 @@ LEEWAY = 2.5  # a slab this far over its target is still cheaper to keep than to
 TIGHTEST = 1e-15
 MARCHES = 4
 ATTEMPTS = 60  # at one slab
-CRAWL = 60  # slabs that together gain under a thousandth of the time left, and are not lengthening
+LOST = 0.1  # an error past which a march learns nothing more
+CRAWL = 50  # slabs that together gain under a thousandth of the time left, and are not lengthening
 
 
 def can_march(program: Program) -> bool:
@@ -62,7 +63,10 @@ def march(run: Run, landmarks: Landmarks) -> None:
         current = March(run, landmarks, max(target, TIGHTEST), hopeful=attempt == 0)
         if (estimate := current.finish()) <= run.tolerance:
             return
-        if target <= TIGHTEST or (0.5 * previous < estimate and current.lost_at <= lost_at):
+        # If the error grew to order 1 in part of the interval, the whole would need this many times the digits.
+        digits = math.log(target / LOST) * run.domain.size[current.time] / (current.now - current.stops[0])
+        hopeless = current.now < current.stops[-1] and digits < 1.5 * math.log(TIGHTEST)
+        if hopeless or target <= TIGHTEST or (0.5 * previous < estimate and current.lost_at <= lost_at):
             break
         target *= float(np.clip(0.3 * spare**0.5 * run.tolerance / estimate, 1e-5 * spare, 0.3))
         previous, lost_at = estimate, current.lost_at + 0.02 * run.domain.size[current.time]
@@ -79,20 +83,25 @@ class March:
         self.lines = [landmarks.grid(axis) for axis in range(len(run.domain.lo))]
         self.stops = self.lines[self.time]
         first = [self.stops[:2] if axis == self.time else lines for axis, lines in enumerate(self.lines)]
-        self.tiling, self.degree = Tiling(run.domain, *grid_boxes(first)), first_degree(run.program, target / SLAB_SHARE)
+        self.tiling, self.degree = (
+            Tiling(run.domain, *grid_boxes(first)),
+            first_degree(run.program, target / SLAB_SHARE),
+        )
         self.now, self.opening = self.stops[0], OPENING * run.domain.size[self.time]
         self.length = self.opening
         self.ceiling = math.inf  # Gauss-Newton failed on a slab about this long
         self.lost_at = math.inf  # when the error first passed the tolerance
         self.times, self.heights = [self.now], [0.0]
         self.gap: Gap | None = None
+        self.patience = self.now + 1e-3 * self.opening  # the very first slabs may be wholly wrong and do no harm
+        self.last_gap = math.inf
         self.misfits = np.zeros(2)  # sums of squares, of the coarse and the rich track
         self.saved = saved_state(run)
 
     def finish(self) -> float:
         run, end = self.run, self.stops[-1]
         try:
-            while self.now < end:
+            while self.now < end and not (self.gap and self.now > self.patience and self._estimate() > LOST):
                 self._advance(*self._slab())
                 done = (self.now - self.stops[0]) / (end - self.stops[0])
                 run.session.progress(done, f"{self.name} = {self.now:.4g}, {len(self.tiling)} tiles")
@@ -100,7 +109,7 @@ class March:
         finally:
             if self.gap:
                 run.offer(self._answer())
-        return self._estimate()
+        return self._estimate() if self.now >= end else 1.0
 
     def _estimate(self) -> float:
         assert self.gap
@@ -120,11 +129,13 @@ class March:
         after = Indicators(rich, self.target, found.lasting)
         if self.gap is None:
             check_determined(fit, rich, after, math.inf)
-        # A slab's gap was mostly made in earlier slabs, so their misfits count towards its margin too.
-        self.misfits += np.square([found.misfit(), after.misfit()])
-        own = compare(fit, rich, after, max(margin(found.misfit(), after.misfit()), margin(*np.sqrt(self.misfits))))
+        own = compare(fit, rich, after)
+        # A slab's gap was mostly made earlier, so earlier misfits count towards its margin, unless it has died away.
+        size, misfits = own.difference.sum() / max(own.solution.sum(), 1e-300), (found.misfit(), after.misfit())
+        self.misfits = self.misfits * min(size / self.last_gap, 1) + np.square(misfits)
+        own, self.last_gap = own.times(max(margin(*misfits), margin(*np.sqrt(self.misfits)))), size or math.inf
         self.gap = own if self.gap is None else self.gap + own
-        run.log(rich, f"   t {self.now:.4g} dt {self.length:.2e} gap {own.estimate(run.program, run.tolerance):.1e}")
+        run.log(richer, time=self.now, estimate=self._estimate())
         self.coarse.accept(fit)
         self.rich.accept(rich)
         self.now = layout.tiling.hi[0, self.time]
@@ -156,7 +167,9 @@ class March:
         own = whole.tiling.lo[:, self.time] == self.now
         if not own.any() or not (weights := weights[whole.tensor(own[whole.tiling.cells.tile])]).isfinite().all():
             return None
-        return Layout(Tiling(whole.domain, whole.tiling.lo[own], whole.tiling.hi[own]), whole.degree, whole.device), weights
+        return Layout(
+            Tiling(whole.domain, whole.tiling.lo[own], whole.tiling.hi[own]), whole.degree, whole.device
+        ), weights
 
     def _slab(self) -> tuple[Fit, Indicators]:
         """Shortens and splits the next slab until every cell meets the target."""
@@ -177,7 +190,7 @@ class March:
                 continue
             age = (interval[1] - self.stops[self.stops <= self.now].max()) / self.opening
             found = Indicators(fit, self.target, min(age, 1.0) if self.hopeful else 1.0)
-            self.run.log(fit, f"t {self.now:.4g} dt {self.length:.2e} excess {found.excess.max():.1e} unsettled {fit.unsettled:.1e}")
+            self.run.log(layout, time=self.now, length=self.length, excess=found.excess.max())
             if fit.unsettled > max(1e-3, found.misfits.max()):
                 self.ceiling, self.length, earlier = 0.6 * self.length, self.length / 3, None
                 continue

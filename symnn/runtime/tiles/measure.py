@@ -33,7 +33,9 @@ class Measure:
         weights = weights.clone()
         for own, columns in zip(self.layout.features, self.layout.columns, strict=True):
             triangle = self._triangles[own] if transposed else self._triangles[own].mT
-            weights[..., self.cut, columns] = torch.einsum("...ci,cij->...cj", weights[..., self.cut, columns], triangle)
+            weights[..., self.cut, columns] = torch.einsum(
+                "...ci,cij->...cj", weights[..., self.cut, columns], triangle
+            )
         return weights
 
     def squares(self, weights: Tensor) -> Tensor:

@@ -47,6 +47,10 @@ class Moments:
             return values + (values @ self.basis * self.extra) @ self.basis.T
         return self.columns(values[..., None].clone())[..., 0]
 
+    def remainder(self, values: Tensor) -> Tensor:
+        """What is left of groups by rows without the low moments."""
+        return Moments(self.basis, -torch.ones_like(self.extra)).rows(values)
+
     def columns(self, values: Tensor) -> Tensor:
         """Maps, in place, each column of groups by rows by columns."""
         basis = self.basis.expand(len(values), -1, -1)

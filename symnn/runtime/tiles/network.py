@@ -35,12 +35,13 @@ class Layout:
         self.domain, self.program = tiling.domain, tiling.domain.program
         self.dim, self.line = len(self.domain.lo), line(degree, device)
         self.order = equation_order(self.program)
+        self.waves = 2.0 * max(self.order, 2)  # the wavenumber, on the reference box, at which operators are sized
         self.features = [features(unknown.axes, self.dim, degree, device) for unknown in self.program.unknowns]
         edges = [0, *accumulate(own.size for own in self.features)]
         self.columns, self.width = [slice(*pair) for pair in pairwise(edges)], edges[-1]
         self.lo, self.half = self.tensor(tiling.cells.lo), self.tensor(tiling.half)
 
-    def tensor(self, array: Array) -> Tensor:
+    def tensor(self, array: Array | list[int]) -> Tensor:
         return torch.as_tensor(array, device=self.device)
 
     def zeros(self) -> Tensor:
@@ -83,7 +84,9 @@ class TiledNetwork(torch.nn.Module):
         outside = ((column - layout.lo - layout.half).abs() - layout.half) / layout.tensor(layout.domain.size)
         distances = outside.amax(2)
         if len(layout.domain.regions) > 1:
-            inside = torch.stack([holds_points(region, points[:, : layout.domain.dim]) for region in layout.domain.regions], 1)
+            inside = torch.stack(
+                [holds_points(region, points[:, : layout.domain.dim]) for region in layout.domain.regions], 1
+            )
             distances = distances + (~inside[:, layout.tensor(layout.tiling.cells.region)])
         cells = distances.argmin(1)
         table, weights = layout.table(cells, column), self.weights[cells]
@@ -99,7 +102,9 @@ class TiledNetwork(torch.nn.Module):
         width = int(np.clip(len(points) // len(layout.tiling) // 2, 1, 256))
         owners, index, real = map(layout.tensor, group(located, width))
         per_row = max(width, layout.degree + 1) * (layout.degree + 1) ** max(layout.dim - 1, 1)
-        for cells, rows, keep in zip(*(t.split(1 + VALUES_AT_ONCE // per_row) for t in (owners, index, real)), strict=True):
+        for cells, rows, keep in zip(
+            *(t.split(1 + VALUES_AT_ONCE // per_row) for t in (owners, index, real)), strict=True
+        ):
             table, stretch = layout.table(cells, points[rows]), layout.stretch(cells, [orders for _, orders in wanted])
             full = {u: layout.features[u].unpack(self.weights[cells, layout.columns[u]]) for u, _ in wanted}
             values = torch.stack([layout.features[u].evaluate(full[u], table, orders) for u, orders in wanted])
@@ -135,7 +140,9 @@ def holds_points(shape: Any, points: Tensor, formula: Any = None) -> Tensor:
     if isinstance(formula, int):
         surface = shape.surfaces[formula]
         offsets = points - points.new_tensor(surface.origin)
-        slopes = points.new_tensor(surface.linear) + (offsets @ points.new_tensor(surface.square) if surface.square else 0)
+        slopes = points.new_tensor(surface.linear) + (
+            offsets @ points.new_tensor(surface.square) if surface.square else 0
+        )
         return (slopes * offsets).sum(1) + surface.constant < 0
     parts = [holds_points(shape, points, part) for part in formula[1:]]
     return ~parts[0] if formula[0] == "not" else reduce(getattr(torch, f"logical_{formula[0]}"), parts)

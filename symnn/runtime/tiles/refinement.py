@@ -29,7 +29,7 @@ class Landmarks:
     """What is known beforehand about where a solution may be hard: grid lines, and the corners of a shape."""
 
     def __init__(self, domain: Domain) -> None:
-        self.domain = domain
+        self.domain, self.timed = domain, bool(domain.program.axes("time"))
         lines = [{c.lo, c.hi, *c.breaks, *c.jumps} for c in domain.program.coordinates]
         self.corners = np.zeros((0, domain.dim))
         for region in domain.regions:
@@ -43,7 +43,10 @@ class Landmarks:
         coordinate = self.domain.program.coordinates[axis]
         kept = [coordinate.lo, coordinate.hi]
         for value in [*coordinate.jumps, *sorted(values)]:
-            if coordinate.lo < value < coordinate.hi and np.abs(np.array(kept) - value).min() > 1e-11 * self.domain.size[axis]:
+            if (
+                coordinate.lo < value < coordinate.hi
+                and np.abs(np.array(kept) - value).min() > 1e-11 * self.domain.size[axis]
+            ):
                 kept.append(value)
         return np.sort(kept)
 
@@ -56,7 +59,9 @@ class Landmarks:
         longest = domain.size[axis] / (1 if domain.program.data else 2)  # fewer weights leave less for data to fix
         if axis < domain.dim and domain.regions:
             longest = np.clip(domain.size[: domain.dim].min() / 2, domain.size[axis] / 16, longest)
-        parts = [np.linspace(a, b, max(math.ceil((b - a) / longest - 0.25), 1), endpoint=False) for a, b in pairwise(lines)]
+        parts = [
+            np.linspace(a, b, max(math.ceil((b - a) / longest - 0.25), 1), endpoint=False) for a, b in pairwise(lines)
+        ]
         return np.concatenate([*parts, lines[-1:]])
 
     def first_tiling(self) -> Tiling:
@@ -75,7 +80,7 @@ class Landmarks:
             if len(ends) != 1:
                 return None
             point[axis] = ends[0]
-        return point if axes.sum() >= min(2, len(lo)) else None
+        return point if axes.sum() >= min(2, len(lo) - (self.timed and not axes[dim])) else None
 
 
 def axes_to_split(tiling: Tiling, found: Indicators) -> Array:
@@ -91,8 +96,10 @@ def axes_to_split(tiling: Tiling, found: Indicators) -> Array:
     return (shares >= 0.4 * shares.max(1, keepdims=True)) & wide
 
 
-def refine(tiling: Tiling, found: Indicators, axes: Array, landmarks: Landmarks, further: int | None = None) -> Tiling | None:
-    """Splits each cell along its marked axes, and goes on towards a corner where it is rough. None if nothing is marked."""
+def refine(
+    tiling: Tiling, found: Indicators, axes: Array, landmarks: Landmarks, further: int | None = None
+) -> Tiling | None:
+    """Splits cells along their marked axes, and rough ones further towards a corner. None if nothing is marked."""
     marked = np.flatnonzero(axes.any(1))
     if not len(marked):
         return None
@@ -102,7 +109,15 @@ def refine(tiling: Tiling, found: Indicators, axes: Array, landmarks: Landmarks,
     for cell in marked[(found.rough & standing_out)[marked]]:
         tile = tiling.cells.tile[cell]
         if (point := landmarks.focus(tiling.lo[tile], tiling.hi[tile], by_tile[tile])) is not None:
-            foci.append((point, tiling.lo[tile], tiling.hi[tile], by_tile[tile], further or min(int(math.log2(max(found.excess[cell], 1)) / 2), 4)))
+            foci.append(
+                (
+                    point,
+                    tiling.lo[tile],
+                    tiling.hi[tile],
+                    by_tile[tile],
+                    further or min(int(math.log2(max(found.excess[cell], 1)) / 2), 4),
+                )
+            )
     lo, hi = halve(tiling.lo, tiling.hi, by_tile)
     for level in range(max((levels for *_, levels in foci), default=0)):
         again = np.zeros(lo.shape, dtype=bool)

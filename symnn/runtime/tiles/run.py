@@ -2,22 +2,23 @@
 
 from __future__ import annotations
 
+import logging
 import math
-import os
-import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from torch import Tensor
 
-from symnn.program import Program
-from symnn.runtime.quadrature import Domain
+from symnn.program import Program, Where
+from symnn.runtime.evaluate import evaluate, values
+from symnn.runtime.quadrature import Domain, rule_on
 from symnn.runtime.result import DEFAULT_TOLERANCE, Result, Session
 from symnn.runtime.tiles.failure import Failure
 from symnn.runtime.tiles.network import Layout, TiledNetwork
 from symnn.runtime.tiles.rewrites import prepared
 
 State = tuple[Layout, Tensor]
+LOG = logging.getLogger("symnn.tiles")
 HISTORY_ROWS = 2000
 
 
@@ -50,13 +51,25 @@ class Run:
     def record(self, loss: float, tiles: int) -> None:
         self.history.append({"step": len(self.history) + 1, "loss": loss, "tiles": tiles})
 
-    def log(self, fit, text):  # type: ignore[no-untyped-def]
-        if os.environ.get("LOG"):
-            print(f"{time.process_time():6.2f} steps {len(self.history):3} cells {len(fit.layout.tiling):4} p {fit.layout.degree} {text}")
+    def record_error(self, state: State) -> None:
+        """Adds the largest true error, at a few points of each tile, to the history's last row."""
+        known = [(index, unknown.exact) for index, unknown in enumerate(self.program.unknowns) if unknown.exact]
+        if known:
+            network, tiling = TiledNetwork(*state), state[0].tiling
+            points = rule_on(self.domain, Where(), tiling.lo, tiling.hi, 6, self.session.device).points
+            found = values(self.program, network, points)
+            gaps = [found[index] - evaluate(self.program, network, exact, points) for index, exact in known]
+            self.history[-1]["error"] = max(float(gap.abs().max()) for gap in gaps)
+
+    def log(self, layout: Layout, **figures: float) -> None:
+        if LOG.isEnabledFor(logging.DEBUG):
+            shown = ", ".join(f"{name} {value:.3g}" for name, value in figures.items())
+            LOG.debug("step %d: %d tiles of degree %d, %s", len(self.history), len(layout.tiling), layout.degree, shown)
 
     def offer(self, answer: Answer) -> None:
         """Keeps the best checked answer, or else the latest."""
         self.best = self._better(answer)
+        self.record_error(answer.states[0])
         self.offer_later(lambda: answer)
 
     def offer_later(self, build: Callable[[], Answer]) -> None:

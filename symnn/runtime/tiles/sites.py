@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from functools import cache, cached_property, lru_cache
 
 import numpy as np
@@ -45,7 +46,9 @@ class Site:
         values = own.matrix(self.table, wanted[0]).mul_(slopes[:, 0, :, None])
         for index, orders in enumerate(wanted[1:], 1):
             values.addcmul_(own.matrix(self.table, orders), slopes[:, index, :, None])
-        return Block(rows, self.cells, self.layout.columns[unknown], self.moments.columns(values) if self.moments else values)
+        return Block(
+            rows, self.cells, self.layout.columns[unknown], self.moments.columns(values) if self.moments else values
+        )
 
 
 class PatternSite(Site):
@@ -55,7 +58,9 @@ class PatternSite(Site):
         index, (local, roots) = layout.tensor(cells), _local_points(pattern, layout.dim, layout.device)
         points = torch.addcmul(layout.lo[index, None], layout.half[index, None], local + 1)
         for axis, side in pattern[1]:  # exactly on the wall, where data may be singular just outside
-            points[..., axis] = layout.tensor((layout.tiling.cells.hi if side > 0 else layout.tiling.cells.lo)[cells, axis, None])
+            points[..., axis] = layout.tensor(
+                (layout.tiling.cells.hi if side > 0 else layout.tiling.cells.lo)[cells, axis, None]
+            )
         normals = None if normal is None else layout.tensor(normal).expand(*points.shape[:2], -1)
         super().__init__(layout, index, Place(points, normals=normals), roots.expand(len(cells), -1))
         self.pattern = pattern
@@ -95,7 +100,10 @@ def _pattern_moments(pattern: Pattern, dim: int, line: Line, order: int) -> Mome
 @lru_cache(maxsize=64)
 def _pattern_jets(own: Features, pattern: Pattern, wanted: tuple[Orders, ...]) -> Tensor:
     order, pinned = pattern[0], dict(pattern[1])
-    nodes = [own.line.ends.new_tensor([pinned[axis]] if axis in pinned else gauss(order)[0][:, 0]) for axis in range(len(own.shape))]
+    nodes = [
+        own.line.ends.new_tensor([pinned[axis]] if axis in pinned else gauss(order)[0][:, 0])
+        for axis in range(len(own.shape))
+    ]
     units = [own.line(along) for along in nodes]
     product = units[0].new_ones(len(wanted), 1, own.size)
     for axis, along in enumerate(units):
@@ -114,11 +122,18 @@ def sites(layout: Layout, where: Where) -> list[Site]:
     tiling, cells, order = layout.tiling, layout.tiling.cells, training_order(layout)
     ends = {axis: (tiling.lo[:, axis].min(), tiling.hi[:, axis].max()) for axis, _ in where.fixed}
     on_walls = all(value in ends[axis] for axis, value in where.fixed)
-    if where.boundary or where.test or not on_walls or (tiling.domain.regions and any(a < tiling.domain.dim for a in ends)):
+    if (
+        where.boundary
+        or where.test
+        or not on_walls
+        or (tiling.domain.regions and any(a < tiling.domain.dim for a in ends))
+    ):
         rule = rule_on(layout.domain, where, tiling.lo, tiling.hi, order, layout.device)
         owners = tiling.cell_table[rule.boxes.cpu().numpy(), rule.regions.cpu().numpy()]
         keep = layout.tensor(owners >= 0)
-        return scattered(layout, owners[owners >= 0], Place(rule.points, normals=rule.normals).take(keep), rule.weights[keep])
+        return scattered(
+            layout, owners[owners >= 0], Place(rule.points, normals=rule.normals).take(keep), rule.weights[keep]
+        )
     touching, lo, hi = np.ones(len(cells), dtype=bool), cells.lo.copy(), cells.hi.copy()
     for axis, value in where.fixed:
         touching &= (lo[:, axis] == value) | (hi[:, axis] == value)
@@ -138,14 +153,16 @@ def sites(layout: Layout, where: Where) -> list[Site]:
 
 
 def scattered(layout: Layout, cells: Array, place: Place, weights: Tensor) -> list[Site]:
-    if not len(cells):
-        return []
-    owner = layout.tensor(cells)
-    roots = (weights / weights.new_zeros(len(layout.tiling)).index_add_(0, owner, weights)[owner]).sqrt()
-    counts, found = np.bincount(cells)[cells], []
-    classes = np.ceil(np.log(np.maximum(counts, 64)) / np.log(1.5))  # cells alike in their count share a site
+    found = groups(layout, cells, weights)
+    return [Site(layout, layout.tensor(cells)[rows[:, 0]], place.take(rows), roots) for rows, roots in found]
+
+
+def groups(layout: Layout, owners: Array, weights: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
+    """For each set of owners with like counts of points: a row of points for each owner, and the points' roots."""
+    counts = np.bincount(owners)[owners]
+    classes = np.ceil(np.log(np.maximum(counts, 32)) / np.log(1.5))
     for members in (np.flatnonzero(classes == each) for each in np.unique(classes)):
-        owners, index, real = group(cells[members], counts[members].max())
+        _, index, real = group(owners[members], counts[members].max())
         rows = layout.tensor(members[index])
-        found.append(Site(layout, layout.tensor(owners), place.take(rows), roots[rows] * layout.tensor(real)))
-    return found
+        shares = weights[rows] * layout.tensor(real)
+        yield rows, (shares / shares.sum(1, keepdim=True)).sqrt()

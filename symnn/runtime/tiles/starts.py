@@ -37,7 +37,9 @@ def with_guesses(layout: Layout, weights: Tensor) -> Tensor:
 
     def guesses(points: Tensor) -> Tensor:
         kernels = [unknown.guess for unknown in program.unknowns]
-        return torch.stack([evaluate(program, network, kernel, points) if kernel else 0 * points[:, 0] for kernel in kernels])
+        return torch.stack(
+            [evaluate(program, network, kernel, points) if kernel else 0 * points[:, 0] for kernel in kernels]
+        )
 
     return torch.where(layout.owners @ weights.new_tensor(guessed) > 0, project(layout, guesses), weights)
 
@@ -74,11 +76,14 @@ def starts(run: Run, layout: Layout, resume: bool = True) -> Iterator[State]:
     program, saved = run.program, run.session.start
     if resume and isinstance(saved, TiledNetwork):
         yield _resumed(run, layout, saved)
-    if all(part.kernel.linear for part in (*program.terms, *program.data)):
+    if all(term.kernel.linear for term in program.terms) and all(column.kernel.linear for column in program.data):
         yield layout, layout.zeros()
         return
     # A number that no condition sets starts at 1, where it switches no term off.
-    lifted, numbers = lift(layout, program.terms), constant(layout, layout.lo.new_tensor([not u.axes for u in program.unknowns]))
+    lifted, numbers = (
+        lift(layout, program.terms),
+        constant(layout, layout.lo.new_tensor([not u.axes for u in program.unknowns])),
+    )
     yield layout, with_guesses(layout, lifted + numbers * (lifted == 0))
     if all(unknown.guess for unknown in program.unknowns):
         return

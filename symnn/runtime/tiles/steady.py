@@ -71,7 +71,9 @@ def _raise_load(run: Run, landmarks: Landmarks, layout: Layout) -> State:
                 raise
             if (step := (trial - load) / 2) >= SHORTEST_LOAD_STEP:
                 continue
-            reached = f" A solution could be followed up to {load:.0%} of the sources and boundary data." if load else ""
+            reached = (
+                f" A solution could be followed up to {load:.0%} of the sources and boundary data." if load else ""
+            )
             raise Failure(failure.status, failure.message + reached) from None
         layout, weights, load, step = fit.layout, fit.weights, trial, 1.5 * step
     return layout, weights

@@ -15,16 +15,16 @@ from symnn.runtime.tiles.coupling_rows import CouplingRows, Reading
 from symnn.runtime.tiles.dissection import Plan, plan
 from symnn.runtime.tiles.factor import DenseFactor, Factor, SparseFactor
 from symnn.runtime.tiles.failure import Failure, require_memory
+from symnn.runtime.tiles.interfaces import interface_rows
 from symnn.runtime.tiles.jacobian import Jacobian
-from symnn.runtime.tiles.joins import Joins, interface_rows, joins
+from symnn.runtime.tiles.joins import joins
 from symnn.runtime.tiles.local_rows import LocalRows, is_local
 from symnn.runtime.tiles.measure import Measure
 from symnn.runtime.tiles.network import Layout
 from symnn.runtime.tiles.rewrites import reads_space
 from symnn.runtime.tiles.sites import Site, sites
-from symnn.runtime.tiles.weighting import weigh
+from symnn.runtime.tiles.weighting import Rows, weigh
 
-Rows = LocalRows | CouplingRows | Joins
 QR_WORK = 4e9
 DENSE_WEIGHTS = 200  # up to here, one dense factor beats planning a sparse one
 
@@ -40,6 +40,7 @@ class Incoming:
 class System:
     def __init__(self, layout: Layout, terms: tuple[Term, ...], incoming: Incoming | None = None) -> None:
         self.layout, self.incoming, self.height = layout, incoming, 0
+        require_memory(len(layout.tiling) * (len(layout.tiling) + 6 * layout.width**2), layout.device)
         self.linear = True
         self.parts: list[tuple[Term | None, Rows]] = []
         self.fixed_factors: dict[str, float] = {}  # by kind of term, for rows whose weights are not derived
@@ -85,14 +86,16 @@ class System:
                 for axis, value in home.fixed:
                     place.points[:, axis] = value
                 reading = Reading(layout, term.kernel, place, cells if where is home else None)
-                self.add(term, CouplingRows([reading], cells[None], site.roots[real], self.height))
+                self.add(term, CouplingRows(reading, cells, site.roots[real], self.height))
 
     def _far_sides(self, term: Term) -> list[Where]:
         """The other walls that a condition reads, which may be tiled more finely than its own."""
         fixed = dict(term.where.fixed)
         if self.layout.dim - bool(self.layout.program.axes("time")) < 2 or len(fixed) != 1:
             return []
-        places = {probe.at for probe in term.kernel.probes if isinstance(probe, Jet) and set(dict(probe.at)) == set(fixed)}
+        places = {
+            probe.at for probe in term.kernel.probes if isinstance(probe, Jet) and set(dict(probe.at)) == set(fixed)
+        }
         return [Where(((axis, value),)) for ((axis, value),) in sorted(places, key=str) if not isinstance(value, str)]
 
     def _home(self, term: Term) -> Where:
@@ -103,7 +106,9 @@ class System:
             return term.where
         domain, tiling = self.layout.domain, self.layout.tiling
         inside = rule_on(domain, Where(), tiling.lo[:1], tiling.hi[:1], 3, self.layout.device).points[0].tolist()
-        return replace(term.where, fixed=tuple((dict(enumerate(inside[: domain.dim])) | dict(term.where.fixed)).items()))
+        return replace(
+            term.where, fixed=tuple((dict(enumerate(inside[: domain.dim])) | dict(term.where.fixed)).items())
+        )
 
     def _add_incoming(self, incoming: Incoming) -> None:
         layout, time = self.layout, self.layout.domain.dim
@@ -152,9 +157,18 @@ class System:
             return DenseFactor(jacobian, delicate)
         if self._plan is None:
             frames = self.layout.tiling.cells
-            self._plan = plan(*jacobian.coupling_entries(), frames.lo + frames.hi)
+            rows, cells = jacobian.coupling_entries()
+            self._plan = plan(rows, cells, frames.lo + frames.hi)
         require_memory(self._plan.entries(width) + count * width**2, self.layout.device)
         return SparseFactor(jacobian, self._plan)
+
+    def ripples(self, residuals: Tensor) -> Tensor:
+        """The part of each cell's misfit that is too fine to have spread from elsewhere: sources it cannot follow."""
+        total = torch.zeros_like(self.emphasis)
+        for term, rows in self.parts:
+            if term and term.kind in ("equation", "condition") and isinstance(rows, LocalRows) and rows.site.moments:
+                total.index_add_(0, rows.cells, rows.site.moments.remainder(residuals[rows.rows]).square().sum(1))
+        return total.sqrt() / self.emphasis
 
     def misfits(self, residuals: Tensor) -> Tensor:
         """Each cell's residual, relative to the unknowns' scales. Cells share that of a row between them."""

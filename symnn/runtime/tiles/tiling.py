@@ -101,7 +101,11 @@ def halve(lo: Array, hi: Array, axes: Array) -> tuple[Array, Array]:
         middle = (lo[marked, axis] + hi[marked, axis]) / 2
         upper_lo, upper_hi, hi = lo[marked], hi[marked], hi.copy()
         upper_lo[:, axis] = hi[marked, axis] = middle
-        lo, hi, axes = np.concatenate([lo, upper_lo]), np.concatenate([hi, upper_hi]), np.concatenate([axes, axes[marked]])
+        lo, hi, axes = (
+            np.concatenate([lo, upper_lo]),
+            np.concatenate([hi, upper_hi]),
+            np.concatenate([axes, axes[marked]]),
+        )
     return lo, hi
 
 

@@ -2,19 +2,25 @@
 
 from __future__ import annotations
 
+import torch
+from torch import Tensor
+
 from symnn.runtime.tiles.descent import Fit
 from symnn.runtime.tiles.estimate import weakest_mode
+from symnn.runtime.tiles.factor import least_squares
 from symnn.runtime.tiles.failure import Failure
 from symnn.runtime.tiles.indicators import Indicators
 from symnn.runtime.tiles.moments import greatest_boost
 
-SINGULAR = 3e-13
+FAINT = 1e-7  # a resistance below this may be hidden by the factor's shift
+SINGULAR = 1e-13
 
 
 def check_determined(coarse: Fit, rich: Fit, found: Indicators, tolerance: float) -> float:
     """Fails if the equations have no solution or many. Otherwise returns an error that both fits could share."""
-    resistance, mode = weakest_mode(rich)
-    if resistance < SINGULAR:
+    (resistance, mode), before = weakest_mode(rich), weakest_mode(coarse)[0]
+    lost, doubt = _pursue(rich, mode) if SINGULAR < resistance < FAINT else (0.0, 0.0)
+    if resistance <= SINGULAR or (lost > 0.1 and resistance < 1e3 * SINGULAR):
         if found.smooth_misfit():
             raise no_solution(rich)
         sizes = rich.system.measure.norms(mode) / rich.row_scales
@@ -25,15 +31,28 @@ def check_determined(coarse: Fit, rich: Fit, found: Indicators, tolerance: float
             f"condition that fixes it, such as its value at a point or `integral({name}) = 0`, or move a parameter "
             "off its resonance.",
         )
-    if found.smooth_misfit() and found.misfit() > tolerance * resistance * greatest_boost(rich.layout.degree, rich.layout.order):
+    if found.smooth_misfit() and found.misfit() > tolerance * resistance * greatest_boost(
+        rich.layout.degree, rich.layout.order
+    ):
         raise no_solution(rich)
-    # A resistance that falls as features are added may be on its way to zero.
-    return 1.0 if resistance < 1e-4 and resistance < 0.1 * weakest_mode(coarse)[0] else 0.0
+    # A resistance that changes as features are added is the truncation's, and may hide a zero.
+    return 1.0 if min(resistance, before) < min(1e-4, 0.05 * max(resistance, before)) else doubt
+
+
+def _pursue(fit: Fit, mode: Tensor) -> tuple[float, float]:
+    """With a patient solve: how much of the weakest mode the equations cannot see, and how far the fit still moves."""
+    residuals = fit.system.residuals(fit.weights)
+    targets = torch.cat([fit.jacobian.apply(mode[None]), -residuals[None]])
+    seen, step = least_squares(fit.jacobian, fit.factor, targets, lambda *_: False, 12)[0]
+    sizes = fit.system.measure.norms(torch.stack([mode - seen, step])) / torch.stack([fit.row_scales, fit.scales])
+    return float(sizes[0].max()), float(sizes[1].max())
 
 
 def no_solution(fit: Fit) -> Failure:
     if fit.system.linear:
-        cause = "Check that the sources balance the fluxes, that no parameter is at a resonance, and the conditions' signs."
+        cause = (
+            "Check that the sources balance the fluxes, that no parameter is at a resonance, and the conditions' signs."
+        )
         return Failure("no_solution", f"The equations and conditions cannot all hold. {cause}")
     return Failure(
         "no_solution",
@@ -44,7 +63,9 @@ def no_solution(fit: Fit) -> Failure:
 
 def stalled(estimate: float, tolerance: float) -> Failure:
     if estimate < 1e-9:
-        return Failure("round_off", f"Round-off holds the error at about {estimate:.0e}. Ask for a tolerance above that.")
+        return Failure(
+            "round_off", f"Round-off holds the error at about {estimate:.0e}. Ask for a tolerance above that."
+        )
     return Failure(
         "stalled",
         f"Refinement stopped helping at an error of about {estimate:.0e}, above the tolerance of {tolerance:g}. "

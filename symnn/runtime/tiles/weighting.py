@@ -8,17 +8,20 @@ that, a very small cell would act as a hinge between its neighbours.
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import cache
 
 import torch
 from torch import Tensor
 
-from symnn.program import Term
+from symnn.program import Jet, Term
 from symnn.runtime.tiles.coupling_rows import CouplingRows
+from symnn.runtime.tiles.interfaces import InterfaceRows
 from symnn.runtime.tiles.joins import Joins
-from symnn.runtime.tiles.local_rows import WAVES, LocalRows
+from symnn.runtime.tiles.local_rows import LocalRows
 from symnn.runtime.tiles.network import Layout
 
-Parts = Sequence[tuple[Term | None, LocalRows | CouplingRows | Joins]]
+Rows = LocalRows | CouplingRows | InterfaceRows | Joins
+Parts = Sequence[tuple[Term | None, Rows]]
 LIGHTEST_WALL = 0.003
 LIGHTEST_JOIN = 1e-3
 
@@ -26,50 +29,41 @@ LIGHTEST_JOIN = 1e-3
 def weigh(layout: Layout, parts: Parts, scales: Tensor, fixed: dict[str, float]) -> Tensor:
     """Sets every part's `weight`, and returns each cell's factor. `scales` are cells by unknowns."""
     count, unknowns = len(layout.tiling), layout.program.unknowns
-    depth = max(1, *(max(unknown.orders) for unknown in unknowns))
+    shape = len(unknowns), layout.dim, max(1, *(max(unknown.orders) for unknown in unknowns))
     # How much of some equation's size comes from derivatives above each order, by cell, unknown and axis.
-    shares = scales.new_zeros(count, len(unknowns) * layout.dim * depth)
+    shares = scales.new_zeros(count, *shape).flatten(1)
     stiffness: dict[int, Tensor] = {}
     for term, rows in parts:
-        if term and term.kind in fixed:
+        if isinstance(rows, Joins) or (term and term.kind in fixed):
             continue
-        if isinstance(rows, LocalRows) and term:
-            # A mean of roots, so that a coefficient that is singular at a wall does not mute its cell.
-            by_jet = (rows.sizes(scales).sqrt() * rows.roots[:, None] ** 2).sum(2).square()
-            size = by_jet.sum(1)
-            rows.weight = rows.roots * _inverse(size)[:, None]
-            if term.kind == "equation":
-                above = [
-                    [jet.unknown == u and jet.orders[axis] > k for u in range(len(unknowns)) for axis in range(layout.dim) for k in range(depth)]
-                    for jet in rows.jets
-                ]
-                own = (by_jet * _inverse(size)[:, None]) @ size.new_tensor(above)
-                shares.scatter_reduce_(0, rows.cells[:, None].expand_as(own), own, "amax")
-                stiffness.setdefault(id(term), size.new_zeros(count)).scatter_reduce_(0, rows.cells, size, "amax")
+        if isinstance(rows, InterfaceRows):
+            size = rows.behind.sizes(scales).sum(1) + rows.before.sizes(scales).sum(1)
         elif isinstance(rows, CouplingRows):
             size = rows.sizes(scales)
-            rows.weight = rows.roots * _inverse(size)
+        else:
+            size = (by_jet := rows.sizes(scales)).sum(1)
             if term and term.kind == "equation":
-                stiffness.setdefault(id(term), size.new_zeros(count)).scatter_reduce_(0, rows.cells[0], size, "amax")
-    shares = torch.where(shares > 0, shares, 1.0).sqrt().view(count, len(unknowns), layout.dim, depth)
+                own = (by_jet * _inverse(size)[:, None]) @ _above(tuple(rows.jets), shape, layout.device)
+                shares.scatter_reduce_(0, rows.cells[:, None].expand_as(own), own, "amax")
+        rows.weight = (rows.roots.t() * _inverse(size)).t()
+        if term and term.kind == "equation":
+            stiffness.setdefault(id(term), size.new_zeros(count)).scatter_reduce_(0, rows.cells, size, "amax")
+    shares = torch.where(shares > 0, shares, 1.0).view(count, *shape)
 
-    emphasis = scales.new_ones(count)
-    if stiffness:
-        sizes = torch.stack(list(stiffness.values()))
-        relative = (sizes / sizes.median(1, keepdim=True).values).nan_to_num(1, 1, 1).clamp(min=1e-30)
-        emphasis = (relative.amax(0) * (layout.half / layout.half.amax(0)).prod(1)).sqrt()
-        emphasis = emphasis / emphasis.median()
+    emphasis = _emphasis(layout, list(stiffness.values()))
     for term, rows in parts:
         if isinstance(rows, Joins):
-            share = shares[rows.cells, rows.unknown, rows.axis].amax(0)[:, rows.order].clamp(min=LIGHTEST_JOIN)
-            rows.weight = share * rows.boost * (emphasis[rows.finer] / scales[rows.cells, rows.unknown].amax(0))[:, None]
+            share = shares[rows.cells, rows.unknown, rows.axis].amax(0)[:, rows.order].sqrt().clamp(min=LIGHTEST_JOIN)
+            rows.weight = (
+                share * rows.boost * (emphasis[rows.finer] / scales[rows.cells, rows.unknown].amax(0))[:, None]
+            )
         elif term and term.kind in fixed:
             rows.weight = rows.roots * fixed[term.kind]
-        elif isinstance(rows, CouplingRows):
-            rows.weight = rows.weight * emphasis[rows.cells].amax(0)
-        elif term:
-            factor = emphasis[rows.cells] * (_wall(layout, term, rows, shares) if term.kind == "condition" else 1)
-            rows.weight = rows.weight * factor[:, None]
+        else:
+            factor = torch.atleast_2d(emphasis[rows.cells]).amax(0)
+            if isinstance(rows, LocalRows) and term and term.kind == "condition":
+                factor = factor * _wall(layout, term, rows, shares)
+            rows.weight = (rows.weight.t() * factor).t()
     return emphasis
 
 
@@ -77,15 +71,36 @@ def _inverse(size: Tensor) -> Tensor:
     return torch.where(size > 0, 1 / size, 1.0)
 
 
+@cache
+def _above(jets: tuple[Jet, ...], shape: tuple[int, int, int], device: torch.device) -> Tensor:
+    """For each jet: 1 at its unknown, each axis, and each order below its own."""
+    table = torch.zeros(len(jets), *shape, dtype=torch.float64)
+    for row, jet in zip(table, jets, strict=True):
+        for axis, order in enumerate(jet.orders):
+            row[jet.unknown, axis, :order] = 1
+    return table.flatten(1).to(device)
+
+
+def _emphasis(layout: Layout, stiffness: list[Tensor]) -> Tensor:
+    if not stiffness or len(layout.tiling) == 1:
+        return layout.lo.new_ones(len(layout.tiling))
+    sizes = torch.stack(stiffness)
+    relative = (sizes / sizes.median(1, keepdim=True).values).nan_to_num(1, 1, 1).clamp(min=1e-30)
+    emphasis = (relative.amax(0) * (layout.half / layout.half.amax(0)).prod(1)).sqrt()
+    return emphasis / emphasis.median()
+
+
 def _wall(layout: Layout, term: Term, rows: LocalRows, shares: Tensor) -> Tensor | float:
     """A wall is light where the highest derivative across it is weak.
 
     The misfit of a boundary layer that is not yet resolved then stays at the wall instead of spreading evenly.
     """
-    axes = range(layout.domain.dim) if term.where.boundary else [a for a, _ in term.where.fixed if a < layout.domain.dim]
+    axes = (
+        range(layout.domain.dim) if term.where.boundary else [a for a, _ in term.where.fixed if a < layout.domain.dim]
+    )
     orders = [(u, axis, layout.program.unknowns[u].orders[axis]) for u in rows.spans for axis in axes]
     tops = [shares[rows.cells, u, axis, order - 1] for u, axis, order in orders if order]
-    return torch.stack(tops).amax(0).square().mul(2).clamp(LIGHTEST_WALL, 1) if tops else 1.0
+    return torch.stack(tops).amax(0).mul(2).clamp(LIGHTEST_WALL, 1) if tops else 1.0
 
 
 def balances(layout: Layout, parts: Parts, norms: Tensor) -> Tensor:
@@ -94,7 +109,7 @@ def balances(layout: Layout, parts: Parts, norms: Tensor) -> Tensor:
     least = torch.full_like(norms, torch.inf)
     for term, rows in parts:
         if isinstance(rows, LocalRows) and term and term.kind == "equation" and len(rows.spans) > 1:
-            waves = ((WAVES / extent) ** extent.new_tensor([jet.orders for jet in rows.jets])).prod(1)
+            waves = ((layout.waves / extent) ** extent.new_tensor([jet.orders for jet in rows.jets])).prod(1)
             typical = rows.slopes.abs().mean(2).median(0).values * waves
             effects = torch.zeros_like(norms).index_add_(0, layout.tensor([jet.unknown for jet in rows.jets]), typical)
             others = (effects * norms * (1 - torch.eye(len(norms), device=norms.device))).sum(1)

@@ -1,0 +1,104 @@
+"""Rows that keep the unknowns and the fluxes continuous, point by point, where materials meet."""
+
+from __future__ import annotations
+
+import itertools
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from symnn.program import Jet, Kernel, Term
+from symnn.runtime.integrals import Place, jet_kernel
+from symnn.runtime.quadrature import Array, extrude
+from symnn.runtime.tiles.jacobian import Block
+from symnn.runtime.tiles.joins import face_rule
+from symnn.runtime.tiles.local_rows import LocalRows
+from symnn.runtime.tiles.network import Layout
+from symnn.runtime.tiles.sites import Site, groups
+
+Piece = tuple[Array, Array, Array, Array]  # points, weights, normals, and the cells behind and before each point
+
+
+class InterfaceRows:
+    """A kernel behind an interface, less the same kernel before it."""
+
+    def __init__(self, kernel: Kernel, sites: list[Site], first_row: int) -> None:
+        self.behind, self.before = (LocalRows(kernel, site, first_row) for site in sites)
+        self.cells = torch.stack([site.cells for site in sites])
+        self.rows, self.roots, self.weight = self.behind.rows, self.behind.roots, self.behind.roots
+
+    def values(self, weights: Tensor, linearise: bool = False) -> Tensor:
+        return self.behind.values(weights, linearise) - self.before.values(weights, linearise)
+
+    def weighted(self, values: Tensor) -> Tensor:
+        self.behind.weight, self.before.weight = self.weight, -self.weight
+        return self.behind.weighted(values)
+
+    def blocks(self) -> list[Block]:
+        self.behind.weight, self.before.weight = self.weight, -self.weight
+        return self.behind.blocks() + self.before.blocks()
+
+
+def interface_rows(layout: Layout, terms: tuple[Term, ...], first_row: int) -> list[InterfaceRows]:
+    pieces = [*_jump_planes(layout), *_material_outlines(layout)]
+    if not pieces:
+        return []
+    *floats, sides = (np.concatenate(column) for column in zip(*pieces, strict=True))
+    points, weights, normals = map(layout.tensor, floats)
+    nudge = torch.nn.functional.pad(normals * layout.tensor(layout.domain.nudge), (0, layout.dim - layout.domain.dim))
+    found = []
+    for rows, roots in groups(layout, np.unique(sides, axis=0, return_inverse=True)[1].ravel(), weights):
+        sites = []
+        for cells, sign in zip(layout.tensor(sides)[rows[:, 0]].T, (-1, 1), strict=True):
+            # Coefficients are read just beside the interface, and jets on it.
+            sites.append(Site(layout, cells, Place((points + sign * nudge)[rows], normals=normals[rows]), roots))
+            sites[-1].table = layout.table(cells, points[rows])
+        sites[1].moments = sites[0].moments
+        for kernel in _continuous(layout, terms):
+            found.append(InterfaceRows(kernel, sites, first_row))
+            first_row += rows.numel()
+    return found
+
+
+def _continuous(layout: Layout, terms: tuple[Term, ...]) -> list[Kernel]:
+    program, dim = layout.program, layout.domain.dim
+    kernels = [term.kernel for term in terms if term.kind == "flux"]
+    fluxes = any(term.kind == "flux" for term in program.terms)
+    for index, unknown in enumerate(program.unknowns):
+        count = unknown.continuous if fluxes else max(unknown.orders[:dim])
+        for orders in itertools.product(range(count if set(range(dim)) <= set(unknown.axes) else 1), repeat=dim):
+            if sum(orders) < max(count, 1):
+                kernels.append(jet_kernel(Jet(index, orders + (0,) * (layout.dim - dim))))
+    return kernels
+
+
+def _jump_planes(layout: Layout) -> list[Piece]:
+    found, cells = [], layout.tiling.cells
+    for axis, coordinate in enumerate(layout.program.coordinates[: layout.domain.dim]):
+        for pair in zip(*layout.tiling.neighbours(axis), strict=True) if coordinate.jumps else ():
+            if (plane := cells.hi[pair[0], axis]) in coordinate.jumps:
+                lo, hi = cells.lo[list(pair)].max(0), cells.hi[list(pair)].min(0)
+                lo[axis] = hi[axis] = plane
+                points, weights = face_rule(layout, cells.region[pair[0]], axis, lo, hi)
+                normals = np.tile(np.eye(layout.domain.dim)[axis], (len(points), 1))
+                found.append((points, weights, normals, np.tile(pair, (len(points), 1))))
+    return found
+
+
+def _material_outlines(layout: Layout) -> list[Piece]:
+    found, tiling, domain, order = [], layout.tiling, layout.domain, layout.degree + 1
+    for region in range(len(domain.regions)) if len(domain.regions) > 1 else ():
+        own = np.flatnonzero(tiling.cells.region == region)
+        lo, hi = tiling.lo[tiling.cells.tile[own]], tiling.hi[tiling.cells.tile[own]]
+        for near in np.flatnonzero(domain.near_outline(region, lo, hi)):
+            outline = domain.outline(region, lo[near], hi[near], order, outer=False)
+            points, weights, normals = extrude(*outline, lo[near], hi[near], order, [])
+            beyond = points + np.pad(1e2 * domain.nudge * normals, ((0, 0), (0, layout.dim - domain.dim)))
+            other = tiling.locate(beyond)
+            # Both sides see an outline: the smaller tile speaks for it, and else the lower region.
+            mine, theirs = (hi[near] - lo[near]).prod(), (tiling.hi - tiling.lo)[tiling.cells.tile[other]].prod(1)
+            keep = np.where(np.isclose(mine, theirs, atol=0), region < tiling.cells.region[other], mine < theirs)
+            sides = np.stack([np.full(len(other), own[near]), other], 1)
+            found.append((points[keep], weights[keep], normals[keep], sides[keep]))
+    return found
