@@ -72,10 +72,10 @@ def load(folder: PathOrText) -> Any:
 def _press(problem: PathOrText, set: Options | None, train: Options | None) -> Press:
     from symnn.output.saved import plain
 
-    options = plain(dict(set or {})), plain(dict(train or {}))
+    set, train = ({name: str(plain(value)) for name, value in (given or {}).items()} for given in (set, train))
     if isinstance(problem, str) and "\n" in problem:
-        return Press(Request("problem.pde", *options, text=problem))
-    return Press(Request(os.fspath(problem), *options))
+        return Press(Request("problem.pde", set, train, text=problem))
+    return Press(Request(os.fspath(problem), set, train))
 
 
 def _vouched_for(solution: Solution) -> Solution:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
+import os
 import re
 import sys
 from collections.abc import Mapping
@@ -36,6 +37,10 @@ def sweep(job: Job, vary: Mapping[str, str], processes: int | None, as_json: boo
     if (count := math.prod(map(len, values.values()))) > MOST_RUNS:
         raise refusal(f"these values make {count:,} runs, and a sweep takes at most {MOST_RUNS:,}")
     choices = [dict(zip(values, choice, strict=True)) for choice in itertools.product(*values.values())]
+    if job.device != "cpu":  # runs would only queue for the one GPU, and could exhaust its memory together
+        processes = processes or 1
+    if job.device == "cuda" and size > 1:
+        job = replace(job, device=f"cuda:{os.environ.get('LOCAL_RANK', 0)}")
     jobs = _jobs(job, choices)
     folder.claim(job.out, saved.SWEEP_FILES)
     with progress_bar(Path(job.request.path).name, rank == 0) as progress:

@@ -23,7 +23,7 @@ _MENDED = {
 
 def derivation(compiled: Any) -> str:
     parts = []
-    for title, items in explain(compiled):
+    for title, items in explain(compiled, unused=False):
         parts += [f"<h3>{escape(title)}</h3>", *(_sentence(i) if isinstance(i, str) else _formula(i) for i in items)]
     return "\n".join(parts)
 

@@ -22,12 +22,12 @@ def trainer(program: Program) -> str:
 def train(program: Program, session: Session, ranks: Any = None) -> Result:
     """Only a named network can share its points among `ranks`."""
     shared = () if ranks is None or trainer(program) == "tiles" else (ranks,)
-    return checked_for_minimum(program, _package(program).train(program, session, *shared))
+    return checked_for_minimum(program, package(program).train(program, session, *shared))
 
 
 def restore(program: Program, arrays: Mapping[str, Tensor]) -> Network:
-    return _package(program).restore(program, dict(arrays))
+    return package(program).restore(program, dict(arrays))
 
 
-def _package(program: Program) -> Any:
+def package(program: Program) -> Any:
     return import_module(f"symnn.runtime.{trainer(program)}")  # a solve pays for importing only the one it uses

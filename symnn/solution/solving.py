@@ -75,6 +75,9 @@ def run(
     ranks: Any = None,
 ) -> Solution:
     """Trains until done or told to stop. With `out`, a long run leaves checkpoints there."""
+    kind = kind_of(program)
+    if isinstance(program, Program):
+        trainers.package(program)  # importing is no part of the solve's time
     session = Session(seconds=program.settings.seconds, device=device)
     if start is not None:
         session.start = _starting_network(program, start, device)
@@ -82,7 +85,7 @@ def run(
         session.progress = progress
     with _stopping(session):
         if not isinstance(program, Program):
-            return kind_of(program).train(problem, program, session)
+            return kind.train(problem, program, session)
         keeper = _Keeper(problem, program, session, out)
         session.checkpoint = keeper.offer
         try:
