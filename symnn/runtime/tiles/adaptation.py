@@ -82,8 +82,11 @@ def adapt(
             run.offer(answer)
             if answer.estimate <= tolerance:
                 return fit
-            if waited > PATIENCE or level < 1e-16:
+            if waited > PATIENCE or (level < 1e-16 and answer.estimate < 1):
                 raise stalled(run.best.estimate, tolerance)
+            if level < 1e-16:  # the doubt is about a mode that the solution lacks, which more features will settle
+                layout, weights, waited = richer, rich.weights, waited + 1
+                continue
             wary, least = True, least if wary else math.inf
             level = float(np.linalg.norm(Indicators(fit, target, wary=True).errors))
             target = level * float(np.clip(0.5 * tolerance / answer.estimate, 1e-4, 0.5))

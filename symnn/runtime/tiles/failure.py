@@ -6,6 +6,9 @@ import psutil
 import torch
 
 
+UNCHECKED_BYTES = 2**28
+
+
 class Failure(Exception):
     def __init__(self, status: str, message: str) -> None:
         super().__init__(message)
@@ -28,7 +31,7 @@ class Failure(Exception):
 
 def require_memory(numbers: int, device: torch.device) -> None:
     """Fails before an allocation of this many numbers would exhaust the memory."""
-    if (needed := 8 * numbers) < 2**28:
+    if (needed := 8 * numbers) < UNCHECKED_BYTES:
         return
     free = torch.cuda.mem_get_info(device)[0] if device.type == "cuda" else psutil.virtual_memory().available
     if needed > 0.7 * free:

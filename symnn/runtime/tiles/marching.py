@@ -101,8 +101,12 @@ class March:
     def finish(self) -> float:
         run, end = self.run, self.stops[-1]
         try:
-            while self.now < end and not (self.gap and self.now > self.patience and self._estimate() > LOST):
+            while self.now < end:
                 self._advance(*self._slab())
+                if self.now > self.patience and self._estimate() > LOST:
+                    if self.length < 1e-4 * (self.now - self.stops[0]):  # errors grow near any singularity
+                        raise self._stuck()
+                    break
                 done = (self.now - self.stops[0]) / (end - self.stops[0])
                 run.session.progress(done, f"{self.name} = {self.now:.4g}, {len(self.tiling)} tiles")
                 run.offer_later(self._answer)
@@ -209,8 +213,10 @@ class March:
         if weights is None and system.incoming:
             weights = system.incoming.derivatives[0]
         if weights is None:
-            tried = [start for _, start in starts(self.run, system.layout, resume=False)]
-            weights = next((start for start in tried if system.residuals(start).isfinite().all()), tried[0])
+            tried = (start for _, start in starts(self.run, system.layout, resume=False))
+            weights = next(
+                (start for start in tried if system.residuals(start).isfinite().all()), system.layout.zeros()
+            )
         return self.coarse.solve(system, weights, 0.1 * self.target)
 
     def _retry(self, layout: Layout, found: Indicators) -> None:

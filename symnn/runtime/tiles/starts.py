@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 
 import numpy as np
 import torch
@@ -13,6 +15,7 @@ from symnn.runtime.evaluate import evaluate
 from symnn.runtime.integrals import jet_kernel
 from symnn.runtime.tiles.data_rows import add_data, data_size
 from symnn.runtime.tiles.factor import least_squares
+from symnn.runtime.tiles.failure import Failure
 from symnn.runtime.tiles.moments import greatest_boost
 from symnn.runtime.tiles.network import Layout, TiledNetwork, transfer
 from symnn.runtime.tiles.run import Run, State
@@ -87,10 +90,21 @@ def starts(run: Run, layout: Layout, resume: bool = True) -> Iterator[State]:
     yield layout, with_guesses(layout, lifted + numbers * (lifted == 0))
     if all(unknown.guess for unknown in program.unknowns):
         return
-    sizes = lifted[:, [columns.start for columns in layout.columns]].abs().amax(0)
     if lifted.any():
         yield layout, with_guesses(layout, numbers)
-    yield layout, with_guesses(layout, constant(layout, torch.where(sizes > 0, sizes, 1.0)))
+    yield layout, _best_constant(layout, lifted[:, [columns.start for columns in layout.columns]].abs().amax(0))
+
+
+def _best_constant(layout: Layout, sizes: Tensor) -> Tensor:
+    """Constants: each unknown's size in the conditions, or else the magnitude that balances the equations best."""
+    system, best, least = System(layout, layout.program.terms), layout.zeros(), math.inf
+    for power in sorted(np.arange(-12, 12.1, 0.5), key=abs)[: 1 if sizes.all() else None]:
+        values = torch.where(sizes > 0, sizes, 10.0**power)
+        weights = with_guesses(layout, constant(layout, values))
+        with suppress(Failure):
+            if (misfit := float(system.linearise(weights, values)[0].norm())) < 0.7 * least:
+                best, least = weights, misfit
+    return best
 
 
 def saved_state(run: Run) -> State | None:

@@ -74,11 +74,11 @@ def _inverse(size: Tensor) -> Tensor:
 @cache
 def _above(jets: tuple[Jet, ...], shape: tuple[int, int, int], device: torch.device) -> Tensor:
     """For each jet: 1 at its unknown, each axis, and each order below its own."""
-    table = torch.zeros(len(jets), *shape, dtype=torch.float64)
+    table = torch.zeros(len(jets), *shape, dtype=torch.float64, device=device)
     for row, jet in zip(table, jets, strict=True):
         for axis, order in enumerate(jet.orders):
             row[jet.unknown, axis, :order] = 1
-    return table.flatten(1).to(device)
+    return table.flatten(1)
 
 
 def _emphasis(layout: Layout, stiffness: list[Tensor]) -> Tensor:
