@@ -98,7 +98,7 @@ def test_the_laplacian_is_found_in_a_kernel():
 @pytest.mark.parametrize(("method", "slack"), [("gauss", 1e-8), ("sobol", 0.02), ("grid", 0.06), ("random", 0.06)])
 def test_every_sampling_integrates_on_a_shape(method, slack):
     text = "domain x, y in disk((0, 0), 1)\nunknown u(x, y)\nlaplace(u) = 1\nu = 0 on boundary\nnetwork tanh(2)"
-    sampler = Sampler.of(build(text)[0].network)
+    sampler = Sampler(build(text)[0].network)
     inside, edge = (sampler.draw(Where(boundary=on), 3000, method, np.random.default_rng(0)) for on in (False, True))
     assert float(inside.weights @ inside.points[:, 0] ** 2) == pytest.approx(math.pi / 4, rel=slack)
     assert float(edge.weights.sum()) == pytest.approx(2 * math.pi)

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from scipy.optimize import curve_fit
+from scipy.optimize import brentq, curve_fit
 
 import symnn
 from symnn.loader import load_program
@@ -61,7 +61,8 @@ def test_the_first_example(train, goal):
         (LINE + "periodic x\nu - u'' = sin(2*pi*x)\nexact u = sin(2*pi*x)/(1 + 4*pi^2)", 1e-6),
         (LINE + "unknown v(x)\nu' = 1e9*v\nv' = -u/1e9\nu(0) = 0\nv(0) = 1e-9\nexact u = sin(x)", 1e-9),
         (
-            "domain x in [1e3, 3e3]\nunknown T(x)\n2e5*T'' = T\nT = 1e8*exp(x/sqrt(2e5)) on boundary\nexact T = 1e8*exp(x/sqrt(2e5))",
+            "domain x in [1e3, 3e3]\nunknown T(x)\n2e5*T'' = T\n"
+            "let g = 1e8*exp(x/sqrt(2e5))\nT = g on boundary\nexact T = g",
             1e-8,
         ),
     ],
@@ -109,6 +110,17 @@ def test_a_missed_layer_is_not_hidden_by_a_small_loss():
     assert solution.error_estimate > 0.5
 
 
+def test_no_step_hides_between_the_points():
+    text = "domain x in [0, 3]\nunknown u(x)\nu'' = 2\nu(0) = 0\nu'(3) + u(3) = 15\nexact u = x^2\nnetwork tanh(6)"
+    check(symnn.solve(text), 1e-12)
+
+
+def test_the_guess_chooses_the_branch():
+    text = LINE + "u'' + exp(u) = 0\nu = 0 on boundary\nguess u = 4*sin(pi*x)\nnetwork tanh(12)\ntrain steps = 80"
+    theta = brentq(lambda theta: theta - math.sqrt(2) * math.cosh(theta / 4), 5, 20)
+    assert symnn.solve(text)(x=0.5) == pytest.approx(2 * math.log(math.cosh(theta / 4)))
+
+
 def test_a_named_optimizer_takes_its_steps_and_repeats():
     runs = [symnn.solve(SINE, train={"optimizer": "adam", "steps": 300, "seed": seed}) for seed in (1, 1, 2)]
     assert runs[0].summary["steps"] == runs[0].history[-1]["step"] == 300
@@ -141,9 +153,9 @@ def test_goes_on_from_a_saved_solution(tmp_path):
 
 
 def test_a_deep_network_moves_its_points():
-    text = "domain x in [0, 1]\ntime t in [0, 1]\nunknown u(x, t)\nu_t + u*u_x = u_xx/10\nlet g = 1/(1 + exp(5*x - 2.5*t))\n"
-    text += "u = g on boundary\nu = g on t = 0\nexact u = g\nnetwork tanh(12, 10)\ntrain boundary = penalty, steps = 60"
-    check(symnn.solve(text), 1e-4)
+    text = "domain x in [0, 1]\ntime t in [0, 1]\nunknown u(x, t)\nu_t + u*u_x = u_xx/10\n"
+    text += "let g = 1/(1 + exp(5*x - 2.5*t))\nu = g on boundary\nu = g on t = 0\nexact u = g"
+    check(symnn.solve(text, train={"network": "tanh(12, 10)", "boundary": "penalty", "steps": 40}), 1e-4)
 
 
 @pytest.mark.parametrize(
@@ -160,6 +172,16 @@ def test_five_dimensions(exact, tolerance, network):
     assert solution.status == "converged"
     assert solution.summary["network"].startswith(network)
     check(solution, tolerance)
+
+
+@pytest.mark.parametrize(
+    ("dim", "region", "total"), [(12, "[0, 1]", 4), (5, "ball((0, 0, 0, 0, 0), 1)", 8 * math.pi**2 / 21)]
+)
+def test_an_integral_in_many_dimensions_knows_its_error(dim, region, total):
+    names = [f"x{axis}" for axis in range(dim)]
+    text = f"domain {', '.join(names)} in {region}\nunknown u({', '.join(names)})\nreport m = integral(u)\n"
+    summary = symnn.solve(text + "u = " + " + ".join(f"{name}^2" for name in names)).summary
+    assert abs(summary["reports"]["m"] - total) < 10 * summary["uncertainty"]["m"] < 0.1
 
 
 def test_a_solution_that_is_not_unique_is_not_converged():

@@ -15,6 +15,7 @@ from torch import Tensor
 from symnn.program import Program, Where
 
 Array = np.ndarray
+MOST_NODES = 1 << 20  # of a rule above four dimensions of space
 NUDGE = 1e-12  # of the domain's size: past round-off, and below any error that is asked for
 
 
@@ -104,7 +105,14 @@ def rule(program: Program, where: Where, lo: Tensor, hi: Tensor, order: int) -> 
 
 def rule_on(domain: Domain, where: Where, lo: Array, hi: Array, order: int, device: torch.device) -> Rule:
     boxes, lo, hi = pin(domain, where.fixed, lo, hi)
-    if domain.regions:
+    # Neighbouring orders always give different rules, so that the gap between two integrals shows their error.
+    affordable = int(MOST_NODES ** (1 / max(1, len(domain.lo) - len(where.fixed)))) - order % 2
+    if domain.dim > 4 and (domain.regions or affordable < 4):
+        from symnn.runtime.scatter import scatter
+
+        points, weights, normals = scatter(domain, where, MOST_NODES // 16, "sobol", np.random.default_rng(order))
+        normals, owners = normals + wall_normal(domain, where), np.zeros((len(weights), 2), dtype=int)
+    elif domain.regions:
         pieces = [
             (*piece, np.full((len(piece[1]), 2), (boxes[box], region)))
             for region in range(len(domain.regions))
@@ -113,6 +121,7 @@ def rule_on(domain: Domain, where: Where, lo: Array, hi: Array, order: int, devi
         empty = np.zeros((0, len(domain.lo))), np.zeros(0), np.zeros((0, domain.dim)), np.zeros((0, 2), dtype=int)
         points, weights, normals, owners = (np.concatenate(column) for column in zip(empty, *pieces, strict=True))
     else:
+        order = min(order, affordable) if domain.dim > 4 else order
         grid, volume = box_rule(lo, hi, order, [axis for axis, _ in where.fixed])
         points, weights = grid.reshape(-1, len(domain.lo)), volume.ravel()
         owners = np.stack([boxes, 0 * boxes], 1).repeat(volume.shape[1], 0)

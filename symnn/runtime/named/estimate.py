@@ -55,7 +55,7 @@ class Corrected:
     def boxes(self) -> tuple[Tensor, Tensor, int]:
         """Of another order, so that comparing integrals shows the error of the rule too."""
         lo, hi, order = self.network.boxes()
-        return lo, hi, order + 1 if order < 3 else order - 1
+        return lo, hi, order - 1
 
     def jets(self, points: Tensor, wanted: Sequence[tuple[int, Orders]]) -> Tensor:
         network, size = self.network, len(self.step)
@@ -94,10 +94,10 @@ def estimate(network: NamedNetwork, session: Session | None) -> Estimate:
     program, random = network.program, np.random.default_rng(network.program.settings.seed + 1)
     strong = replace(program, terms=tuple(term for term in program.terms if term.kind not in ("energy", "weak")))
     tiled = len(program.coordinates) <= MOST_TILED_COORDINATES
-    ruler = Ruler(network, Sampler.of(network).draw(Where(), MEASURING_POINTS, "sobol", random))
+    ruler = Ruler(network, Sampler(network).draw(Where(), MEASURING_POINTS, "sobol", random))
     if not ruler.own.isfinite().all():
         return Estimate(math.inf)
-    if _is_fit(strong):
+    if tiled and _is_fit(strong):
         return _pointwise(network, strong, ruler)
     found, trusted = Estimate(1.0), False
     if _is_smooth_enough(network, strong):

@@ -18,6 +18,7 @@ from symnn.runtime.quadrature import grid_boxes
 Design = Sequence[tuple[str, tuple[int, ...]]]
 NUMBER: Design = (("legendre", (1,)),)
 CHUNK = 1 << 19  # numbers in one intermediate table: small enough to stay in cache
+ORDER = 12
 PANELS = {1: 32, 2: 6, 3: 2}  # boxes along each axis for integrals, by number of coordinates
 
 
@@ -112,7 +113,7 @@ class NamedNetwork(torch.nn.Module):
         dim = len(self.centre)
         lines = [np.union1d(line, np.linspace(line[0], line[-1], PANELS.get(dim, 1) + 1)) for line in self.lines()]
         lo, hi = (self.centre.new_tensor(corners) for corners in grid_boxes(lines))
-        return lo, hi, max(1, min(12, int(1e6 ** (1 / dim))))
+        return lo, hi, ORDER
 
     def arrays(self) -> dict[str, Tensor]:
         design = torch.tensor(list(json.dumps(self.design).encode()), dtype=torch.uint8)

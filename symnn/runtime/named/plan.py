@@ -60,7 +60,7 @@ class Plan:
     def __init__(self, network: NamedNetwork, settings: Settings, kind: str, team: Team) -> None:
         program = network.program
         self.program, self.settings, self.kind, self.team = program, settings, kind, team
-        self.sampler, self.mine = Sampler.of(network), slice(team.rank, None, team.size)
+        self.sampler, self.mine = Sampler(network), slice(team.rank, None, team.size)
         self.terms = [
             term
             for term in (*program.terms, *periodic_conditions(program))

@@ -4,32 +4,26 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from symnn import geometry
 from symnn.program import Caputo, Jet, Kernel, LineIntegral, Normal, Program, SpaceIntegral, Term, Where
 from symnn.runtime.named.network import NamedNetwork
 from symnn.runtime.quadrature import (
-    Array,
     Domain,
-    Rule,
-    box_rule,
     grid_boxes,
-    pin,
     radial_measure,
     rule_on,
     selects,
     wall_normal,
 )
+from symnn.runtime.scatter import scatter
 
 HIGHEST_ORDER = 128  # of one Gauss panel
 MOST_RULE_AXES = 4  # beyond these, a product rule or a grid has too few points on each axis
 TRIES = 8
-RULE_POINTS = 1 << 19
 
 
 @dataclass(frozen=True)
@@ -90,18 +84,10 @@ def dimension(program: Program, where: Where) -> int:
 class Sampler:
     """Draws points on the parts of one program's domain."""
 
-    def __init__(self, program: Program, lines: list[list[float]], device: torch.device) -> None:
-        self.program, self.lines, self.device = program, lines, device
+    def __init__(self, network: NamedNetwork) -> None:
+        self.program, self.lines, self.device = network.program, network.lines(), network.centre.device
         self.domain = Domain(self.program)
         self.box = Domain(replace(self.program, shape=None, materials=()))
-
-    @classmethod
-    def of(cls, network: NamedNetwork) -> Sampler:
-        return cls(network.program, network.lines(), network.centre.device)
-
-    @cached_property
-    def volume(self) -> float:
-        return geometry.volume(self.domain.shape)
 
     def draw(self, where: Where, count: int, method: str, random: np.random.Generator) -> Sample:
         """About `count` points; exactly so many if they are random, or on an interval with no breaks."""
@@ -115,7 +101,7 @@ class Sampler:
             if method == "gauss" or dim == 0:
                 sample = self._gauss(domain, where, asked)
             else:
-                sample = self.scatter(domain, where, asked, method, random)
+                sample = self._scatter(domain, where, asked, method, random)
             fractions.append(len(sample) / count)
             if dim == 0 or not (domain.regions or where.test):
                 break
@@ -141,56 +127,8 @@ class Sampler:
         rule = rule_on(domain, where, lo, hi, max(2, math.ceil(side / panels - 1e-9)), self.device)
         return Sample(rule.points, rule.weights, rule.normals)
 
-    def scatter(self, domain: Domain, where: Where, count: int, method: str, random: np.random.Generator) -> Sample:
-        """Monte Carlo weights: the measure over the number of points."""
-        pinned, dim = dict(where.fixed), domain.dim
-        cut = any(axis < dim for axis in pinned) or (method != "random" and dim <= 3)
-        by_shape = where.boundary or (self.program.shape is not None and bool(domain.regions) and not cut)
-        axes = [axis for axis in range(dim if by_shape else 0, len(domain.lo)) if axis not in pinned]
-        unit = _unit_points(len(axes), count, "sobol" if by_shape and method == "grid" else method, random)
-        points = np.tile([pinned.get(axis, 0.0) for axis in range(len(domain.lo))], (len(unit), 1))
-        points[:, axes] = domain.lo[axes] + unit * domain.size[axes]
-        weights = np.full(len(unit), domain.size[axes].prod() / len(unit))
-        normals = np.tile(wall_normal(domain, where), (len(unit), 1))
-        keep = np.ones(len(unit), dtype=bool)
-        if where.boundary:
-            points[:, :dim], shares, normals = geometry.sample_outline(domain.shape, count, random)
-            weights = weights * count * shares
-        elif by_shape:
-            points[:, :dim] = geometry.sample_inside(domain.shape, count, random)
-            weights = weights * self.volume
-        elif domain.regions:
-            keep = domain.shape.contains(points[:, :dim], 1e3 * domain.nudge.max())
-        sample = Sample(*(torch.as_tensor(array[keep], device=self.device) for array in (points, weights, normals)))
+    def _scatter(self, domain: Domain, where: Where, count: int, method: str, random: np.random.Generator) -> Sample:
+        points, weights, normals = scatter(domain, where, count, method, random)
+        arrays = points, weights, normals + wall_normal(domain, where)
+        sample = Sample(*(torch.as_tensor(array, device=self.device) for array in arrays))
         return sample[selects(where, sample.points)]
-
-
-def rule_in_many_dimensions(program: Program, where: Where, order: int, device: torch.device) -> Rule:
-    """Above four dimensions of space: a product rule on a box while that is affordable, and else scattered points.
-
-    Each order gives other points, so that the gap between two integrals shows their error.
-    """
-    sampler = Sampler(program, [[each.lo, each.hi] for each in program.coordinates], device)
-    side = int(RULE_POINTS ** (1 / max(1, dimension(program, where)))) - order % 2
-    if side >= 4 and not sampler.domain.regions:
-        nodes, weights = box_rule(
-            *pin(sampler.domain, where.fixed, *grid_boxes(sampler.lines))[1:], min(side, order), list(dict(where.fixed))
-        )
-        normals = np.tile(wall_normal(sampler.domain, where), (weights.size, 1))
-        sample = Sample(*(torch.as_tensor(array, device=device) for array in (nodes[0], weights[0], normals)))
-        sample = sample[selects(where, sample.points)]
-    else:
-        sample = sampler.scatter(sampler.domain, where, RULE_POINTS // 8, "sobol", np.random.default_rng(order))
-    first = torch.zeros_like(sample.weights, dtype=torch.long)
-    return Rule(sample.points, sample.weights, sample.normals, first, first)
-
-
-def _unit_points(dim: int, count: int, method: str, random: np.random.Generator) -> Array:
-    if method == "random" or dim == 0:
-        return random.random((count, dim))
-    if method == "sobol":
-        with torch.device("cpu"):
-            engine = torch.quasirandom.SobolEngine(dim, scramble=True, seed=int(random.integers(2**31)))
-            return engine.draw(count, dtype=torch.float64).numpy()
-    side = max(2, round(count ** (1 / dim)))
-    return np.indices((side,) * dim).reshape(dim, -1).T / (side - 1)

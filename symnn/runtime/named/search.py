@@ -37,21 +37,19 @@ class Run:
     """One start. It is judged on points that it is not trained on."""
 
     def __init__(self, search: Search, weights: Tensor) -> None:
-        self.search, self.latest = search, weights
-        self.iterates = self._iterates(weights)
+        self.search, self.latest = search, search.blunted(weights)
+        self.iterates = self._iterates()
         self.score, self.alive, self.worse = math.inf, True, 0
         self.losses: list[float] = []
 
-    def _iterates(self, weights: Tensor) -> Iterates:
+    def _iterates(self) -> Iterates:
         """Undamped outer steps can overshoot on a nonlinear problem, so plain steps come before and after them."""
         loss, blunted = self.search.loss, self.search.blunted
-        latest = blunted(weights)
         loss.bends = True
         opening = 0 if loss.linear or self.search.energy else PLAIN_STEPS
-        for latest, value in itertools.islice(gauss_newton(loss, latest, blunted, damping=Damping(1e-4)), opening):
-            yield latest, value
-        objective = Projected(loss, latest)
-        yield from gauss_newton(objective, objective.project(latest, 20), lambda w: objective.follow(blunted(w)))
+        yield from itertools.islice(gauss_newton(loss, self.latest, blunted, damping=Damping(1e-4)), opening)
+        objective = Projected(loss, self.latest)
+        yield from gauss_newton(objective, objective.project(self.latest, 20), lambda w: objective.follow(blunted(w)))
         if opening:
             yield from gauss_newton(loss, self.latest, blunted)
 

@@ -29,7 +29,7 @@ from symnn.runtime.result import DEFAULT_TOLERANCE, Result, Session
 
 MOST_FOR_GAUSS_NEWTON = {"equation": 40_000, "energy": 4_000, "weak": math.inf}  # weights
 MOST_FOR_RESTARTS = 1500
-WORSE_FIT = 1.5
+SETTLED_FIT, HOPELESS_FIT = 1.3, 20.0
 
 MESSAGES = {
     "diverged": "the loss is not finite: lower the rate, or give a guess at which the equations can be evaluated",
@@ -109,14 +109,17 @@ def _favour_equations(monitor: Monitor, starts: Starts, random: np.random.Genera
         loss = ResidualLoss(monitor.network, plan.team, list(plan.measurements(monitor.network, plan.mine)))
         return float(loss.loss(monitor.weights)) / plan.data_weight
 
-    while plan.data_weight > 2 * EXACT_DATA_WEIGHT and not monitor.over:
-        before, earlier = misfit(), (monitor.network, monitor.weights, monitor.loss)
+    # The misfit rises a little as the network stops fitting noise, settles, and rises again if it is too small.
+    first = last = misfit()
+    settled = monitor.network, monitor.weights, monitor.loss
+    while plan.data_weight > 2 * EXACT_DATA_WEIGHT and last <= HOPELESS_FIT * first and not monitor.over:
         plan.data_weight /= 100
         monitor.keep(monitor.network, monitor.weights, math.inf)
         _by_default(monitor, starts, monitor.weights, random)
-        if not (misfit() < WORSE_FIT * before and math.isfinite(monitor.loss)):
-            monitor.keep(*earlier)
-            return
+        before, last = last, misfit()
+        if last < min(SETTLED_FIT * before, HOPELESS_FIT * first) and math.isfinite(monitor.loss):
+            settled = monitor.network, monitor.weights, monitor.loss
+    monitor.keep(*settled)
 
 
 def _result(monitor: Monitor, stop: str | None, found: Estimate) -> Result:
