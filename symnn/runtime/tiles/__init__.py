@@ -23,7 +23,7 @@ from symnn.runtime.tiles.steady import solve_steady
 NO_ANSWER = ("no_solution", "not_unique", "not_determined", "not_finite")
 
 
-@torch.no_grad()
+@torch.inference_mode()
 def train(program: Program, session: Session) -> Result:
     run = Run(program, session)
     try:

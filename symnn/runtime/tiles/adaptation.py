@@ -16,7 +16,7 @@ from symnn.runtime.tiles.network import Layout, transfer
 from symnn.runtime.tiles.refinement import Landmarks, axes_to_split, better_degree, refine
 from symnn.runtime.tiles.run import Answer, Run
 from symnn.runtime.tiles.system import System
-from symnn.runtime.tiles.verdicts import check_determined, no_solution, stalled
+from symnn.runtime.tiles.verdicts import IN_DOUBT, check_determined, no_solution, stalled
 
 PATIENCE = 8  # refinements without progress; the first ones at a corner or a hidden layer make things worse
 STEPS = 16  # on one layout; where they do not suffice, a finer one usually helps more
@@ -82,9 +82,9 @@ def adapt(
             run.offer(answer)
             if answer.estimate <= tolerance:
                 return fit
-            if waited > PATIENCE or (level < 1e-16 and answer.estimate < 1):
+            if waited > PATIENCE or (level < 1e-16 and answer.estimate != IN_DOUBT):
                 raise stalled(run.best.estimate, tolerance)
-            if level < 1e-16:  # the doubt is about a mode that the solution lacks, which more features will settle
+            if answer.estimate == IN_DOUBT:  # about a mode that the solution may lack, which more features settle
                 layout, weights, waited = richer, rich.weights, waited + 1
                 continue
             wary, least = True, least if wary else math.inf
@@ -99,13 +99,12 @@ def adapt(
 def _marked(found: Indicators) -> Array:
     """The cells above their share of the target, unless they are far below the worst, whose error they may echo."""
     worst = found.excess.max()
-    echo = (0.03 if found.by_tails else 0.25) * worst * ~found.unresolved
-    return found.excess > np.maximum(echo, min(0.5 * len(found.excess) ** -0.5, 0.5 * worst))
+    return found.excess > np.maximum(found.echo * worst, min(0.5 * len(found.excess) ** -0.5, 0.5 * worst))
 
 
 def _richer(layout: Layout, found: Indicators, landmarks: Landmarks) -> Layout:
     """More features everywhere, and finer tiles at a singularity, where features alone gain too little to tell."""
-    singular = found.rough & (found.excess > 0.1 * found.excess.max())
+    singular = found.rough & (found.excess > max(0.1 * found.excess.max(), 1e-3))
     tiling = refine(layout.tiling, found, axes_to_split(layout.tiling, found) & singular[:, None], landmarks, 1)
     return Layout(tiling or layout.tiling, richer_degree(layout.degree, layout.dim), layout.device)
 

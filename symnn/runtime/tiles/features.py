@@ -37,7 +37,8 @@ class Line:
     def derivative(self, order: int) -> Tensor:
         """The matrix that takes a function's weights to its derivative's."""
         if order not in self._derivatives:
-            self._derivatives[order] = torch.linalg.matrix_power(self._slope, order)
+            with torch.inference_mode(False):
+                self._derivatives[order] = torch.linalg.matrix_power(self._slope, order)
         return self._derivatives[order]
 
     def restriction(self, lo: Tensor, hi: Tensor) -> Tensor:
@@ -47,6 +48,7 @@ class Line:
 
 
 @cache
+@torch.inference_mode(False)  # what is kept may later be differentiated through
 def line(degree: int, device: torch.device) -> Line:
     return Line(degree, device)
 
@@ -111,5 +113,6 @@ class Features:
 
 
 @cache
+@torch.inference_mode(False)
 def features(axes: tuple[int, ...], dim: int, degree: int, device: torch.device) -> Features:
     return Features(axes, dim, degree, device)

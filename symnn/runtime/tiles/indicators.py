@@ -13,7 +13,7 @@ NOISE = 2e-15
 ROUGH = 0.25  # a decay, over two degrees, that is no longer geometric
 LEAST_MARGIN = 0.25  # of the gap between two solves, as the estimate for the richer one
 SPARED_RADIUS = 1 / 50  # of the domain, around a point at which an unknown is unbounded
-OWN_DIGITS = 1e-3  # least squares can fade a solution that it cannot resolve, so faint cells need digits of their own
+OWN_DIGITS = 1e-3  # a cell whose tail is more than this share of its own size is unresolved
 
 
 class Indicators:
@@ -33,7 +33,9 @@ class Indicators:
             np.sqrt(squares @ (owners * part[:, None])) for part in (degrees >= 0, top, next_down)
         )
         ratios = np.clip(self.tails / np.maximum(before, 1e-300), 0.01, 0.8)
-        yardsticks = np.maximum(self.amplitudes / PEAK, np.clip(self.amplitudes * OWN_DIGITS / target, 0.01, 1))
+        # Along one axis least squares can fade out a long wave train, so faint cells need digits of their own.
+        faintest = 0.01 if layout.dim == 1 else 1.0
+        yardsticks = np.maximum(self.amplitudes / PEAK, np.clip(self.amplitudes * OWN_DIGITS / target, faintest, 1))
         beyond = np.maximum(self.tails - NOISE * self.amplitudes, 0) * ratios / (1 - ratios) / yardsticks
         self.spared = _spared(fit, self.amplitudes, self.tails)
         beyond *= ~self.spared * (1.0 if lasting is not None else np.clip(4 * ratios, LEAST_MARGIN, 1))
@@ -50,12 +52,14 @@ class Indicators:
         by_misfit = self.reach * np.maximum(self.misfits / magnified - NOISE, 0)
         by_tail = self.reach * np.maximum(beyond[worst], 0.1 * self.ripples / magnified - NOISE)
         # Least squares spreads a misfit over cells that are not to blame, so it counts only where tails fall short.
-        self.by_tails = np.linalg.norm(by_misfit) <= 30 * np.linalg.norm(by_tail)
-        self.errors = by_tail if self.by_tails else by_misfit
+        by_tails = np.linalg.norm(by_misfit) <= 30 * np.linalg.norm(by_tail)
+        self.errors = by_tail if by_tails else by_misfit
         if wary:  # the error carries further than was hoped, as from a re-entrant corner, and follows the misfit
             alike = np.linalg.norm(self.errors) / (np.linalg.norm(by_misfit) + 1e-300)
             self.errors = np.maximum(self.errors, min(float(alike), magnified) * by_misfit) / np.sqrt(self.reach)
-        self.unresolved = self.tails[worst] > OWN_DIGITS * self.amplitudes[worst]
+        unresolved = self.tails[worst] > OWN_DIGITS * self.amplitudes[worst]
+        # Below this share of the worst cell's error, a cell's own may be a mere echo of it.
+        self.echo = np.where(unresolved, 0.003 * (layout.dim > 1), 0.03 if by_tails else 0.25)
         self.excess = self.errors / target
 
         self.modes = layout.modes[top]

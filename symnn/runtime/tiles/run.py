@@ -7,6 +7,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+import torch
 from torch import Tensor
 
 from symnn.program import Program, Where
@@ -99,8 +100,9 @@ class Run:
             details={"tiles": len(best.states[0][0].tiling), "degree": best.states[0][0].degree} if best.states else {},
         )
 
+    @torch.inference_mode(False)
     def _network(self, state: State) -> TiledNetwork:
         """A state as a network of the stated problem, without the unknowns that rewriting added."""
         layout, weights = state
         stated = Layout(layout.tiling.of(self._stated), layout.degree, layout.device)
-        return TiledNetwork(stated, weights[:, : stated.width].contiguous())
+        return TiledNetwork(stated, weights[:, : stated.width].clone())

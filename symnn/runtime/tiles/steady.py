@@ -45,10 +45,9 @@ def _promising(run: Run, first: Layout) -> Iterator[State]:
     """The starts in turn, except that those from which Gauss-Newton wanders come last, the best fitted first."""
     wandering = []
     for layout, weights in starts(run, first):
-        system = System(layout, run.program.terms)
-        if not system.linear:
+        if not all(term.kernel.linear for term in run.program.terms):
             with suppress(Failure):  # it comes again in the solve proper, which knows what to do with it
-                fit = descend(run, system, weights, 1e-3, QUICK_STEPS)
+                fit = descend(run, System(layout, run.program.terms), weights, 1e-3, QUICK_STEPS)
                 weights = fit.weights
                 if fit.unsettled > 1e-3:
                     wandering.append((float(fit.misfits.norm()), layout, weights))

@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-import torch
-from torch import Tensor
-
 from symnn.runtime.tiles.descent import Fit
 from symnn.runtime.tiles.estimate import weakest_mode
 from symnn.runtime.tiles.factor import least_squares
@@ -13,14 +10,14 @@ from symnn.runtime.tiles.indicators import Indicators
 from symnn.runtime.tiles.moments import greatest_boost
 
 FAINT = 1e-7  # a resistance below this may be hidden by the factor's shift
-SINGULAR = 1e-13
+SINGULAR = 1e-11
+IN_DOUBT = 1.0
 
 
 def check_determined(coarse: Fit, rich: Fit, found: Indicators, tolerance: float) -> float:
     """Fails if the equations have no solution or many. Otherwise returns an error that both fits could share."""
-    (resistance, mode), before = weakest_mode(rich), weakest_mode(coarse)[0]
-    lost, doubt = _pursue(rich, mode) if SINGULAR < resistance < FAINT else (0.0, 0.0)
-    if resistance <= SINGULAR or (lost > 0.1 and resistance < 1e3 * SINGULAR):
+    resistance, mode = weakest_mode(rich)
+    if resistance < SINGULAR:
         if found.smooth_misfit():
             raise no_solution(rich)
         sizes = rich.system.measure.norms(mode) / rich.row_scales
@@ -36,16 +33,16 @@ def check_determined(coarse: Fit, rich: Fit, found: Indicators, tolerance: float
     ):
         raise no_solution(rich)
     # A resistance that changes as features are added is the truncation's, and may hide a zero.
-    return 1.0 if min(resistance, before) < min(1e-4, 0.05 * max(resistance, before)) else doubt
+    before = weakest_mode(coarse)[0] if resistance < 1e-3 else resistance
+    if min(resistance, before) < min(1e-4, 0.12 * max(resistance, before)):
+        return IN_DOUBT
+    return _left_to_move(rich) if resistance < FAINT else 0.0
 
 
-def _pursue(fit: Fit, mode: Tensor) -> tuple[float, float]:
-    """With a patient solve: how much of the weakest mode the equations cannot see, and how far the fit still moves."""
-    residuals = fit.system.residuals(fit.weights)
-    targets = torch.cat([fit.jacobian.apply(mode[None]), -residuals[None]])
-    seen, step = least_squares(fit.jacobian, fit.factor, targets, lambda *_: False, 12)[0]
-    sizes = fit.system.measure.norms(torch.stack([mode - seen, step])) / torch.stack([fit.row_scales, fit.scales])
-    return float(sizes[0].max()), float(sizes[1].max())
+def _left_to_move(fit: Fit) -> float:
+    """How far a patient solve still moves the fit, in directions too faint for the usual one to notice."""
+    step = least_squares(fit.jacobian, fit.factor, -fit.system.residuals(fit.weights)[None], lambda *_: False, 8)[0]
+    return float((fit.system.measure.norms(step[0]) / fit.scales).max())
 
 
 def no_solution(fit: Fit) -> Failure:
