@@ -45,7 +45,7 @@ def expression(rng, own):
 def mutated(rng):
     tokens = TOKEN.findall(rng.choice(SEEDS))
     for _ in range(rng.choice((1, 1, 2, 3))):
-        values = [index for index, token in enumerate(tokens) if token[0].isdigit() or token in VALUES.split()]
+        values = [index for index, token in enumerate(tokens) if token[:1].isdigit() or token in VALUES.split()]
         index, other, dice = rng.randrange(len(tokens)), rng.choice(TOKEN.findall(rng.choice(SEEDS))), rng.random()
         if dice < 0.75 and values:
             index = rng.choice(values[len(values) // 3 :])

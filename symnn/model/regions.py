@@ -13,7 +13,7 @@ from symnn.model.calculus import localise, resolve
 from symnn.model.context import BOUNDARY, NEAR, Context
 from symnn.model.symbols import Deferred, Region, Symbols, exact
 from symnn.model.thresholds import affine, gap, middles, sole_axis
-from symnn.model.trees import call, partial, postorder, rewrite, substitute
+from symnn.model.trees import TABLE, call, partial, postorder, rewrite, substitute
 from symnn.program import Coordinate, Normal, ShapeData
 
 
@@ -21,8 +21,10 @@ def regions(context: Context, test: Basic, span: Span) -> list[Region]:
     """Each alternative of the test must select something."""
     context.require_domain(span)
     symbols = context.symbols
-    if symbols.unknowns_in(test) or any(isinstance(each, Normal) for each in symbols.probes_in(test).values()):
+    if symbols.variables(resolve(symbols, test)) - {BOUNDARY, *context.outlines, *symbols.coordinates}:
         raise error(span, "the test after `on` can depend only on coordinates")
+    if any(node.func == TABLE for node in postorder(test)):
+        raise error(span, "the test after `on` cannot use a table")
     test = _spelled_out(context, test)
     alternatives = test.args if isinstance(test, sp.Or) else (test,)
     wide, points = [], []

@@ -31,7 +31,8 @@ MOST_ITEMS = 60
 
 
 @room_for_sympy()
-def explain(compiled: Compiled) -> list[Section]:
+def explain(compiled: Compiled, unused: bool = True) -> list[Section]:
+    """With `unused`, also the forms that could be derived but that this training does not need."""
     if not isinstance(compiled.derived, Problem):
         from symnn.output.explain_fuzzy import sections as fuzzy_sections
 
@@ -44,7 +45,7 @@ def explain(compiled: Compiled) -> list[Section]:
         Section("Scales", list(_scales(problem))),
         Section("Conditions", list(_conditions(problem))),
         Section("Joins", list(_joins(problem))),
-        *explain_variational.sections(compiled.derived, partial(readable, problem.symbols)),
+        *explain_variational.sections(compiled.derived, partial(readable, problem.symbols), unused),
     ]
     return [_shortened(section) for section in sections if section.items]
 
