@@ -127,7 +127,7 @@ def test_a_solve_goes_on_from_another_with_a_new_parameter():
 
 
 def test_a_failure_warns_and_gives_no_values_past_its_end():
-    with pytest.warns(RuntimeWarning, match="blow_up"):
+    with pytest.warns(RuntimeWarning, match="t = 0.5"):
         solution = symnn.solve(DECAY, set={"k": -2}, train={"tolerance": 1e-3})
     assert solution(t=0.25) == pytest.approx(2, rel=1e-2)
     assert math.isnan(solution(t=0.9))

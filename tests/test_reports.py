@@ -123,3 +123,12 @@ def test_leaving_a_table_is_a_failure_but_touching_its_end_is_not(tmp_path, end,
     solution = symnn.solve(tmp_path / "bar.pde")
     assert solution.status == status
     assert ("reaches 2.01 at x = 1" in solution.summary["message"]) == (status != "converged")
+
+
+def test_extremes_in_many_dimensions():
+    names = [f"x{axis}" for axis in range(12)]
+    squares = " + ".join(f"({name} - 0.3)^2" for name in names)
+    listed = ", ".join(names)
+    solution = symnn.solve(f"domain {listed} in [0, 1]\nunknown u({listed})\nu = x0", train={"network": "legendre(2)"})
+    assert solution.eval(f"maximum({squares})") == pytest.approx(12 * 0.49, abs=1e-11)
+    assert solution.eval(f"minimum({squares} + (x0 + x1 - 1)^2)") == pytest.approx(0.16 / 3, abs=1e-11)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable, Mapping
 
 import numpy as np
@@ -16,8 +17,9 @@ Function = Callable[[Tensor], Tensor]
 SURVEY_POINTS = 60_000
 STARTS = 6  # peaks of nearly equal height are told apart only by climbing each
 STENCIL_SIDES = {1: 17, 2: 7, 3: 5, 4: 5}
+AXIS_STEPS = (-1, -0.5, 0.5, 1)  # in place of a stencil, above four coordinates
 FINEST = 1e-14  # of the domain's size
-MOST_MOVES = 150
+MOST_MOVES = 1000
 NOISE = 1e-7  # of a function's size: a start this close to zero is on the level, and has not crossed it
 
 
@@ -33,24 +35,39 @@ def peak(function: Function, extent: Extent, network: Network, pinned: Mapping[i
     shrink = 2 / (STENCIL_SIDES.get(len(free), 5) - 1)
     scale = heights[heights.isfinite()].abs().max() if tops.isfinite().any() else 0.0
     active = tops.isfinite().nonzero()[:, 0] if free else boxes[:0]
+
+    def tried(trials: Tensor) -> tuple[Tensor, Tensor]:
+        trials = trials.clamp(extent.lo, extent.hi)
+        if extent.shape is not None and not extent.gridded:
+            trials = _drawn_in(extent, trials, free)
+        return trials, _heights(function, extent, trials.flatten(0, 1)).view(trials.shape[:2])
+
     for _ in range(MOST_MOVES):
         if not len(active):
             break
         centre, width = centres[active, None], widths[active, None]
-        trials = (centre + stencil * width).clamp(extent.lo, extent.hi)
-        if extent.shape is not None and not extent.gridded:
-            trials = _drawn_in(extent, trials, free)
-        elif extent.shape is not None:
-            trials = torch.cat([trials, _on_outline(extent, centre[:, 0], width[:, 0], trials)], 1)
-        found = _heights(function, extent, trials.flatten(0, 1)).view(trials.shape[:2])
+        trials, found = tried(centre + stencil * width)
+        if len(free) not in STENCIL_SIDES:  # one axis a move would take too long, so every axis makes its best at once
+            gains, best_steps = (found - tops[active, None]).view(len(active), -1, len(free)).max(1)
+            step = torch.zeros_like(centre)
+            step[:, 0, free] = extent.tensor(AXIS_STEPS)[best_steps] * (gains > 0)
+            together = tried(centre + step * width * extent.tensor([1, 0.5, 0.25, 0.125])[:, None])
+            trials, found = torch.cat([trials, together[0]], 1), torch.cat([found, together[1]], 1)
+        elif extent.shape is not None and extent.gridded:
+            outline = tried(_on_outline(extent, centre[:, 0], width[:, 0], trials))
+            trials, found = torch.cat([trials, outline[0]], 1), torch.cat([found, outline[1]], 1)
         top, index = found.max(1)
         winner, better = trials[torch.arange(len(active)), index], top > tops[active] + 1e-15 * scale
         still_rising = better & ((winner - centre[:, 0]).abs() > 0.8 * width[:, 0]).any(1)
         centres[active[better]], tops[active[better]] = winner[better], top[better]
-        widths[active] *= torch.where(still_rising, 1.5, shrink).to(widths)[:, None]
+        settled = ~still_rising if len(free) in STENCIL_SIDES else ~better  # only a full stencil brackets its winner
+        factor = torch.where(settled, shrink, torch.where(still_rising, 1.5, 1.0))
+        widths[active] = (width[:, 0] * factor[:, None]).minimum(extent.size)
         relief = top - torch.where(found.isfinite(), found, top[:, None]).amin(1)
-        hopeful = still_rising | (tops[active] + 4 * relief >= tops.max())
+        hopeful = ~settled | (tops[active] + 4 * relief >= tops.max())
         active = active[hopeful & (relief > 1e-15 * scale) & (widths[active] > FINEST * extent.size).any(1)]
+    if len(active):
+        warnings.warn("a maximum or minimum was still improving when its search ended", RuntimeWarning, 2)
     return (float(tops.max()) if tops.max() > -torch.inf else torch.nan), centres[tops.argmax()]
 
 
@@ -119,7 +136,7 @@ def _stencil(extent: Extent, free: list[int]) -> Tensor:
     if len(free) in STENCIL_SIDES:
         return _lattice(extent, free, STENCIL_SIDES[len(free)])
     steps = extent.tensor(np.eye(len(extent.lo))[free])
-    return torch.cat([steps * factor for factor in (-1, -0.5, 0.5, 1)])
+    return torch.cat([steps * factor for factor in AXIS_STEPS])
 
 
 def _drawn_in(extent: Extent, points: Tensor, free: list[int]) -> Tensor:
