@@ -132,3 +132,10 @@ def test_extremes_in_many_dimensions():
     solution = symnn.solve(f"domain {listed} in [0, 1]\nunknown u({listed})\nu = x0", train={"network": "legendre(2)"})
     assert solution.eval(f"maximum({squares})") == pytest.approx(12 * 0.49, abs=1e-11)
     assert solution.eval(f"minimum({squares} + (x0 + x1 - 1)^2)") == pytest.approx(0.16 / 3, abs=1e-11)
+
+
+def test_the_misfit_is_the_root_mean_square_in_the_units_of_the_data(tmp_path):
+    (tmp_path / "y.csv").write_text("t,y\n0.5,2\n1,8\n")
+    (tmp_path / "level.pde").write_text('time t in [0, 1]\nunknown y(t), c\ny\' = 0\ny(0) = c\ndata "y.csv"')
+    solution = symnn.solve(tmp_path / "level.pde")
+    assert (solution.unknowns, solution.summary["misfit"]) == (pytest.approx({"c": 5}), pytest.approx({"y": 3}))

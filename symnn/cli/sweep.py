@@ -114,7 +114,7 @@ def _jobs(job: Job, choices: list[dict[str, str]]) -> list[Job]:
 
 def _row(run: str, choice: dict[str, str], summary: Row) -> Row:
     found: Row = {key: summary.get(key) for key in ("status", "error_estimate")}
-    for group in ("errors", "unknowns", "reports", "scores"):
+    for group in ("errors", "unknowns", "reports", "misfit", "scores"):
         found |= {f"{group}.{name}": value for name, value in summary.get(group, {}).items()}
     found |= {f"eigenvalues.{mode}": value for mode, value in enumerate(summary.get("eigenvalues", ()), 1)}
     found |= {"winner": summary["ranking"][0]} if summary.get("ranking") else {}

@@ -58,6 +58,10 @@ def colour_range(values: np.ndarray) -> tuple[float, float]:
     finite = values[np.isfinite(values)]
     if not finite.size:
         return 0.0, 1.0
-    least, low, high, most = np.percentile(finite, [0, 0.5, 99.5, 100]).tolist()
-    bulk = high - low
-    return (low, high) if 1e-3 * (most - least) < bulk < 0.2 * (most - least) else (least, most)
+    low, high = float(finite.min()), float(finite.max())
+    for share in (0.5, 2.5):
+        lower, upper = np.percentile(finite, [share, 100 - share]).tolist()
+        if not 1e-6 * (high - low) < upper - lower < 0.25 * (high - low):  # a peak on a flat ground is the picture
+            break
+        low, high = lower, upper
+    return low, high

@@ -134,7 +134,8 @@ def _map(axes: Axes, bar: Axes, panel: Map) -> None:
             axes.plot(*line.T, color="black", linewidth=1, clip_on=False)
         axes.spines[:].set_visible(False)
     axes.set(xlim=(left, right), ylim=(bottom, top))
-    axes.figure.colorbar(image, cax=bar, ticks=MaxNLocator(7, steps=[1, 2, 5, 10]))
+    beyond = ("neither", "min", "max", "both")[int((values < low).any()) + 2 * int((values > high).any())]
+    axes.figure.colorbar(image, cax=bar, extend=beyond, ticks=MaxNLocator(7, steps=[1, 2, 5, 10]))
     bar.yaxis.set_offset_position("left")
     bar.xaxis.set_major_locator(NullLocator())
 

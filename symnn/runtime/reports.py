@@ -131,6 +131,8 @@ def summarise(extent: Extent, result: Result, seconds: float) -> dict[str, Any]:
         _add_numbers(summary, extent, result)
         if found := errors(extent, result.networks[0]):
             summary["errors"] = {**found, "best_max": min(found["max"], math.inf if best_max is None else best_max)}
+        if extent.program.data:
+            summary["misfit"] = _misfits(extent, result.networks[0])
         left = list(_tables_left(extent, result))
         if left and result.status in ("converged", "finished"):
             summary.update(status="outside_table", message=left.pop(0))
@@ -148,19 +150,34 @@ def _add_numbers(summary: dict[str, Any], extent: Extent, result: Result) -> Non
         return {"reports": reports, "unknowns": {k: v for k, v in reader.numbers().items() if k != eigenvalue}}
 
     rough = read(result.comparison) if result.comparison is not None and not several else None
+    deviated = [read(network) for network in result.deviations]
     for mode, network in enumerate(result.networks):
         for group, numbers in read(network).items():
             for name, value in numbers.items():
                 change = CHANGE_MARGIN * abs(value - rough[group][name]) if rough else 0.0
                 numerical = max(result.error_estimate * abs(value), change)  # keeps the first if the second is NaN
+                error = math.hypot(numerical, *(other[group][name] - value for other in deviated))
                 label = mode_name(name, "", mode if several else None)
                 summary[group][label] = value
-                summary["uncertainty"][label] = result.uncertainty.get(name, numerical)
+                summary["uncertainty"][label] = result.uncertainty.get(name, error)
     summary["uncertainty"] = {**result.uncertainty, **summary["uncertainty"]}
+    if program.data and summary["reports"] and not deviated:
+        summary["notes"].append(
+            "The uncertainty of the reports is numerical only: it leaves out the noise in the data."
+        )
     for report in program.reports:
         if math.isnan(summary["reports"].get(report.name, 0.0)):
             why = "the level is never crossed" if report.crossing is not None else "it is undefined there"
             summary["notes"].append(f"The report {report.name} (line {report.line}) has no value: {why}.")
+
+
+def _misfits(extent: Extent, network: Network) -> dict[str, float]:
+    """The root mean square of model less measurement, for each measured name."""
+    gaps: dict[str, list[Tensor]] = {}
+    for data in extent.program.data:
+        fitted = evaluate(extent.program, network, data.kernel, extent.tensor(data.points))
+        gaps.setdefault(data.name, []).append(fitted - extent.tensor(data.values))
+    return {name: float(torch.cat(parts).square().mean().sqrt()) for name, parts in gaps.items()}
 
 
 def _tables_left(extent: Extent, result: Result) -> Iterator[str]:

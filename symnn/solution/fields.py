@@ -205,6 +205,8 @@ class FieldSolution(Solution):
             if key in summary.get("errors", {})
         ]
         found += [Section("Eigenvalues", ("mode", "value"), modes), Section("True error", ("measure", "value"), errors)]
+        misfits = [(name, number(value, 3)) for name, value in summary.get("misfit", {}).items()]
+        found.append(Section("Misfit to the data", ("name", "root mean square"), misfits))
         return [section for section in found if section.rows]
 
     def picture(self) -> Picture | None:
