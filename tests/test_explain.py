@@ -35,3 +35,7 @@ def test_a_huge_expression_is_left_to_the_code():
 def test_check_says_what_kind_of_problem_it_is():
     assert compiled(BURGERS).description.startswith("A nonlinear PDE of second order, in time")
     assert compiled(LINE + "u = sin(x)").description.startswith("A function to fit")
+
+
+def test_an_unknown_inside_a_branch_does_not_stall_the_search_for_an_energy():
+    assert "min(" in as_text(explain(compiled(LINE + "u'' = 1 if x < 0.5 else min(2, u, 0.3)" + ENDS)))

@@ -78,6 +78,7 @@ REFUSED = [
     (SQUARE + "laplace(u) = 1; u = 0 on boundary; u = 1 on x = 0.5", 5, "selects no part"),
     (SQUARE + "laplace(u) = 1; u = 0 on boundary and x > 3", 4, "selects no part"),
     (PLATE + "laplace(u) = 1; u = 0 on boundary; u = 1 on disk((0, 0), 0.1)", 6, "selects no part"),
+    (HEAT + "u_t = u_xx; u = 0 on t = 0 and x > 2", 5, "selects no part"),
     (SQUARE + "laplace(u) = 1; dn(u) = 0", 4, "on boundary"),
     # Operators
     (FLOW + "dot(U, grad(U)) + grad(p) = laplace(U); div(U) = 0", 4, "dot(grad(U), V)"),

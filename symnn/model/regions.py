@@ -158,9 +158,19 @@ def _holds_on_outline(context: Context, test: Basic) -> bool:
 
 
 def _holds_somewhere(context: Context, test: Basic, axis: int, end: Expr) -> bool:
-    if axis not in context.symbols.space:
-        return True
-    return _holds_on_outline(context, sp.And(on_plane(context.symbols, context.coordinates[axis], axis, end), test))
+    symbols = context.symbols
+    if axis not in symbols.space:
+        axes = [each for each, symbol in enumerate(symbols.coordinates) if symbol in symbols.variables(test)]
+        if len(axes) > 3 or any(
+            isinstance(node, sp.Rel) and sole_axis(symbols, node) is None for node in postorder(test)
+        ):
+            return True
+        cells = product(*(middles(symbols, test, each, context.coordinates[each]) for each in axes))
+        return any(
+            symbols.value(test, {symbols.coordinates[a]: at for a, at in zip(axes, cell, strict=True)})
+            for cell in cells
+        )
+    return _holds_on_outline(context, sp.And(on_plane(symbols, context.coordinates[axis], axis, end), test))
 
 
 def _equalities(context: Context, test: Basic) -> tuple[dict[int, Expr], list[Basic]]:
@@ -187,7 +197,8 @@ def _narrow_region(context: Context, test: Basic, span: Span) -> Region | None:
         touches = any(
             end_of(symbols, axis, fixed[axis]) and not context.coordinates[axis].periodic for axis in in_space
         )
-    if not fixed or not (touches or (not in_space and BOUNDARY not in symbols.variables(test))):
+    later = not in_space and not any(end_of(symbols, *each) for each in fixed.items())
+    if not fixed or not (touches or (later and BOUNDARY not in symbols.variables(test))):
         return None
     values = {symbols.coordinates[axis]: value for axis, value in fixed.items()}
     left = _almost(settled(symbols, sp.And(*rest), {**values, BOUNDARY: S.true}))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Container, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import sympy as sp
 from sympy import Basic, Expr, S, Symbol
@@ -95,8 +95,9 @@ def rebuild(node: Basic, arguments: Sequence[Basic]) -> Basic:
         return node
     if isinstance(node, sp.Piecewise):
         return piecewise(*(pair.args for pair in arguments))
-    if isinstance(node, sp.Rel) and all(argument.is_comparable for argument in arguments):
-        return node.func(*arguments)
+    if isinstance(node, sp.Rel) and all(argument.is_number for argument in arguments):
+        with suppress(TypeError, ValueError):  # what sympy raises when a side is not a real number
+            return node.func(*arguments)
     if isinstance(node, (sp.Function, sp.Min, sp.Max, sp.Rel)):
         return call(node.func, *arguments)
     return node.func(*arguments)
