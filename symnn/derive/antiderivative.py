@@ -45,13 +45,15 @@ def _candidates(samples: Samples, product: Expr, variable: Symbol, depth: int) -
     if product == 1:
         yield variable
     factors = sp.Mul.make_args(product)
-    for factor in factors:
-        yield from _by_substitution(samples, factor, product / factor, variable)
+    # Not by dividing: sympy moves a reciprocal into the branches of a Piecewise, which then does not cancel.
+    splits = [(factor, sp.Mul(*factors[:index], *factors[index + 1 :])) for index, factor in enumerate(factors)]
+    for factor, rest in splits:
+        yield from _by_substitution(samples, factor, rest, variable)
     yield from _homogeneous(samples, product, variable)
     yield from _of_a_square(product, variable)
     yield from _rational(samples, product, variable)
-    for factor in factors:
-        if (other := _reduced(samples, factor, product / factor, variable, depth - 1)) is not None:
+    for factor, rest in splits:
+        if (other := _reduced(samples, factor, rest, variable, depth - 1)) is not None:
             yield other
 
 
