@@ -87,8 +87,9 @@ def _curves(axes: Axes, panel: Curves) -> None:
             axis.set_major_locator(MaxNLocator(7, integer=True))
             axis.set_major_formatter(FuncFormatter(lambda power, _: f"{10.0**power:.3g}"))
     if panel.ticks:
-        crowded = len(panel.ticks) * max(map(len, panel.ticks)) > 44
-        axes.set_xticks(range(len(panel.ticks)), panel.ticks, **({"rotation": 15, "fontsize": 7} if crowded else {}))
+        axes.set_xticks(range(len(panel.ticks)), panel.ticks)
+        if len(panel.ticks) * max(map(len, panel.ticks)) > 44:  # characters across a panel
+            axes.tick_params("x", labelrotation=15, labelsize=7)
         axes.set_xlim(-0.5, len(panel.ticks) - 0.5)
     axes.margins(x=0.04 if any(series.style != "-" for series in panel.series) else 0)
     axes.grid(alpha=0.25)
