@@ -94,6 +94,12 @@ def test_a_narrow_source_is_not_missed():
     assert solution(x=0.8) == pytest.approx(2e-4 * math.sqrt(math.pi) * 0.37 * 0.2, rel=1e-6)
 
 
+def test_a_body_that_is_all_but_insulated_sheds_the_heat_it_gains():
+    body = "domain x, y in rectangle((0, 0), (3, 1)) + rectangle((0, 0), (1, 3)); unknown T(x, y); laplace(T) = -1; "
+    solution = solve(body + "dn(T) = -1e-3*T on boundary; report shed = integral(1e-3*T on boundary)", tolerance=1e-5)
+    assert solution.summary["reports"]["shed"] == pytest.approx(5, rel=1e-5)
+
+
 def test_an_unknown_that_is_zero_does_not_stop_convergence():
     text = "domain x in [0, 1]; unknown u(x), v(x); u'' + v = -sin(x); v'' + u = sin(x); u = sin(x) on boundary; "
     solution = solve(text + "v = 0 on boundary")
@@ -142,6 +148,11 @@ SPECTRA = {
         "domain x in [-9, 9]; unknown u(x); eigenvalue k lowest 2; -u'' - 10100*sech(x)^2*u = k*u; u = 0 on boundary",
         [-(100**2), -(99**2)],
     ),
+    "narrow well": (
+        "domain x in [0, 20]; unknown u(x); eigenvalue k lowest 1; -u'' - 2e4*sech(100*(x - 7.3))^2*u = k*u; "
+        "u = 0 on boundary",
+        [-1e4],
+    ),
     "hydrogen": (
         "domain r in [0, 80]; spherical r; unknown u(r); eigenvalue k lowest 2; -laplace(u)/2 - u/r = k*u; u(80) = 0",
         [-1 / 2, -1 / 8],
@@ -186,11 +197,14 @@ def with_data(tmp_path, text, **columns):
 def test_fitted_numbers_and_their_standard_errors_agree_with_scipy(tmp_path):
     t = np.linspace(0.1, 3, 40)
     y = 5 * np.exp(-0.8 * t) + np.random.default_rng(0).normal(0, 0.05, 40)
-    summary = with_data(tmp_path, "time t in [0, 3]; unknown y(t), a, k; y' = -k*y; y(0) = a", t=t, y=y).summary
+    summary = with_data(
+        tmp_path, "time t in [0, 3]; unknown y(t), a, k; y' = -k*y; y(0) = a; report life = 1/k", t=t, y=y
+    ).summary
     best, covariance = optimize.curve_fit(lambda t, a, k: a * np.exp(-k * t), t, y, xtol=1e-14, ftol=1e-14)
     assert summary["status"] == "converged"
     assert [summary["unknowns"][name] for name in "ak"] == pytest.approx(best, rel=1e-6)
     assert [summary["uncertainty"][name] for name in "ak"] == pytest.approx(np.diag(covariance) ** 0.5, rel=1e-2)
+    assert summary["uncertainty"]["life"] == pytest.approx(covariance[1, 1] ** 0.5 / best[1] ** 2, rel=3e-2)
 
 
 def test_numbers_that_appear_only_as_a_product_are_not_determined(tmp_path):

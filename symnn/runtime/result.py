@@ -40,6 +40,7 @@ class Result:
     eigenvalues: list[float] = field(default_factory=list)
     uncertainty: dict[str, float] = field(default_factory=dict)  # standard errors of fitted numbers
     comparison: Network | None = None  # a less accurate solution, to estimate the error of any report
+    deviations: list[Network] = field(default_factory=list)  # of a fit: one standard error off, in independent ways
     notes: list[str] = field(default_factory=list)  # for the summary
     details: dict[str, Any] = field(default_factory=dict)  # more keys for summary.json
 

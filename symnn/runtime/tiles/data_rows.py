@@ -10,7 +10,6 @@ from symnn.program import Jet, Program, Term, Where
 from symnn.runtime.integrals import Place, jet_kernel
 from symnn.runtime.tiles.coupling_rows import CouplingRows, Reading
 from symnn.runtime.tiles.local_rows import LocalRows, is_local
-from symnn.runtime.tiles.rewrites import SMOOTHNESS
 from symnn.runtime.tiles.sites import Site
 from symnn.runtime.tiles.system import System
 from symnn.runtime.tiles.tiling import group
@@ -44,13 +43,13 @@ def add_data(system: System, linear_only: bool = False) -> None:
             system.add(term, CouplingRows(reading, layout.tensor(cells), weight + 0 * values, system.height, values))
 
 
-def add_smoothing(system: System, sizes: dict[int, float]) -> None:
-    """The mean square of a high derivative along each axis, relative to that of one wave across the domain."""
+def add_smoothing(system: System, sizes: dict[int, float], order: int) -> None:
+    """The mean square of a derivative along each axis, relative to that of one wave across the domain."""
     layout = system.layout
     for index, size in sizes.items():
         for axis in layout.program.unknowns[index].axes:
-            kernel = jet_kernel(Jet(index, tuple(SMOOTHNESS * (other == axis) for other in range(layout.dim))))
-            unit = (layout.domain.size[axis] / (2 * math.pi)) ** SMOOTHNESS / size
+            kernel = jet_kernel(Jet(index, tuple(order * (other == axis) for other in range(layout.dim))))
+            unit = (layout.domain.size[axis] / (2 * math.pi)) ** order / size
             for site in system.sites(Where()):
                 roots = site.roots * unit * system.measure.volume[site.cells, None].sqrt()
                 plain = PlainSite(layout, site.cells, site.place, roots)

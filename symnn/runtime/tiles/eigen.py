@@ -21,9 +21,11 @@ from symnn.runtime.tiles.network import Layout, TiledNetwork, transfer
 from symnn.runtime.tiles.refinement import Landmarks
 from symnn.runtime.tiles.rewrites import with_number
 from symnn.runtime.tiles.run import Answer, Run
+from symnn.runtime.tiles.starts import constant
 from symnn.runtime.tiles.system import System
 
 SPARE_MODES = 2  # carried beside those wanted, so that a repeated eigenvalue is found in full
+NOT_REAL = "complex_eigenvalue", "An eigenvalue that was asked for is not real, which is not supported."
 
 
 class Modes(Equations):
@@ -111,16 +113,31 @@ class Modes(Equations):
         lowest = float(values.real.min())
         return lowest - 0.2 * float(values.real.max() - lowest) - 1e-3 * self.unit
 
+    def _potential(self, system: System) -> float:
+        """The least ratio of A to B on a constant: for Schrödinger's equation, the bottom of the well."""
+        ones, least = constant(system.layout, 1.0), 0.0
+        for term, rows in system.parts:
+            if term and term.kind == "equation":
+                self.held = 0.0
+                plain = rows.values(ones)
+                self.held = self.unit
+                least = min(least, float((self.unit * plain / (plain - rows.values(ones))).nan_to_num(0, 0, 0).min()))
+        return least
+
     def _below_all(self, system: System, start: Tensor) -> float:
         """A shift under the lowest eigenvalue. From far below, the nearest eigenvalue is the lowest."""
-        values = nearest_modes(self._pencil(system, -self.unit), start, self.count, 1e-2)[0]
+
+        def near(shift: float, count: int, accuracy: float) -> Tensor:
+            return nearest_modes(self._pencil(system, shift), start, count, accuracy)[0].real
+
+        values, bottom = near(-self.unit, self.count, 1e-2), self._potential(system)
         for _ in range(8):
-            lowest, width = float(values.real.min()), float(values.real.max() - values.real.min()) + self.unit
-            from_afar = nearest_modes(self._pencil(system, lowest - 100 * width), start, 1, 1e-4)[0][0].real
+            lowest, width = float(values.min()), float(values.max() - values.min()) + self.unit
+            shifts = {lowest - 100 * width, min(bottom, lowest - 100 * width)}
+            from_afar = min(float(near(shift, 1, 1e-4)[0]) for shift in shifts)
             if from_afar > lowest - 0.05 * width:
                 break
-            lower, modes = nearest_modes(self._pencil(system, float(from_afar) - 0.1 * width), start, self.count, 1e-2)
-            if lower.real.min() > lowest - 0.05 * width:
+            if (lower := near(from_afar - 0.1 * width, self.count, 1e-2)).min() > lowest - 0.05 * width:
                 break
             values = lower
         return self._just_below(values)
@@ -133,7 +150,7 @@ class Modes(Equations):
         values, earlier = self.values[layout][: self.count], self.values[coarse.layout]
         size = values.abs().clamp(min=1e-3 * max(self.unit, float(values.abs().max())))
         if (values.imag.abs() > 1e3 * tolerance * size).any():
-            raise Failure("complex_eigenvalue", "An eigenvalue that was asked for is not real, which is not supported.")
+            raise Failure(*NOT_REAL)
         # A repeated eigenvalue's modes are only fixed as a set, so each is compared with all that lie close.
         known = measure.flat(transfer(coarse.layout, self.coarse_modes, layout))
         gaps = []
@@ -191,10 +208,14 @@ class Modes(Equations):
 
 
 def solve_modes(run: Run, landmarks: Landmarks, first: Layout) -> None:
+    modes = Modes(run)
     try:
-        adapt(Modes(run), landmarks, first, first.zeros()[None], run.tolerance)
+        adapt(modes, landmarks, first, first.zeros()[None], run.tolerance)
     except Failure as failure:
         if failure.status != "no_solution":
             raise
+        values = [*modes.values.values()][-1][: modes.count]
+        if (values.imag.abs() > 1e-6 * values.abs()).any():
+            raise Failure(*NOT_REAL) from None
         advice = "If they fall without bound, change the sign of one side, or ask for one `near` a value."
         raise Failure(failure.status, f"The eigenvalues asked for were not found. {advice}") from None

@@ -14,7 +14,7 @@ from symnn.runtime.evaluate import values
 from symnn.runtime.quadrature import Array, rule
 from symnn.runtime.tiles.descent import Fit
 from symnn.runtime.tiles.indicators import LEAST_MARGIN, Indicators
-from symnn.runtime.tiles.moments import greatest_boost
+from symnn.runtime.tiles.moments import greatest_boost, mean_boost
 from symnn.runtime.tiles.network import TiledNetwork, transfer
 
 ROUND_OFF = 2e-15
@@ -107,9 +107,16 @@ def weakest_mode(fit: Fit) -> tuple[float, Tensor]:
         torch.randn(1, *fit.weights.shape, generator=generator, dtype=torch.float64, device="cpu").to(layout.device)
         * scales
     )
+    boost = greatest_boost(layout.degree, layout.order) * mean_boost(layout.dim, layout.order)
+
+    def resistance(mode: Tensor) -> float:
+        sizes = (measure.squares(mode[0]) / fit.row_scales**2).sum(1).sqrt()
+        return float(fit.jacobian.apply(mode).norm() / (sizes * fit.system.emphasis).norm()) / boost
+
     for _ in range(3):
         mode = fit.factor.solve(measure.mass(mode) / scales**2)
         mode = mode / (measure.norms(mode[0]) / fit.row_scales).norm()
-    sizes = (measure.squares(mode[0]) / fit.row_scales**2).sum(1).sqrt()
-    resistance = fit.jacobian.apply(mode).norm() / (sizes * fit.system.emphasis).norm()
-    return float(resistance) / greatest_boost(layout.degree, layout.order), mode[0]
+    least = resistance(mode)
+    if least < 1e-6:  # the factor's round-off is left in the mode, and would pass for resistance
+        least = min(least, resistance(mode - fit.factor.solve(fit.jacobian.adjoint(fit.jacobian.apply(mode)))))
+    return least, mode[0]

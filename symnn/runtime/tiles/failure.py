@@ -5,7 +5,6 @@ from __future__ import annotations
 import psutil
 import torch
 
-
 UNCHECKED_BYTES = 2**28
 
 

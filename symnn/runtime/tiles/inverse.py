@@ -11,30 +11,28 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from symnn.program import Jet, Term
 from symnn.runtime.integrals import jet_kernel
 from symnn.runtime.tiles.adaptation import Equations, adapt
-from symnn.runtime.tiles.data_rows import add_data, add_smoothing, data_size
+from symnn.runtime.tiles.data_rows import add_data, add_smoothing
 from symnn.runtime.tiles.descent import Fit, descend, find_scales
 from symnn.runtime.tiles.estimate import weakest_mode
-from symnn.runtime.tiles.factor import least_squares
 from symnn.runtime.tiles.failure import Failure
 from symnn.runtime.tiles.indicators import Indicators
 from symnn.runtime.tiles.network import Layout
 from symnn.runtime.tiles.refinement import Landmarks
-from symnn.runtime.tiles.rewrites import open_fields, with_number
+from symnn.runtime.tiles.rewrites import SMOOTHNESS, open_fields, with_number
 from symnn.runtime.tiles.run import Answer, Run
 from symnn.runtime.tiles.starts import starts
+from symnn.runtime.tiles.statistics import add_statistics, sensitivity
 from symnn.runtime.tiles.system import System
 
 FIRST_WEIGHT = 0.3
 FIRST_SMOOTHING = 0.1
 SMOOTHING_POWERS = (-9, 2)
-PROBES = 64  # for the trace in cross-validation; with fewer data it is exact
-UNSEEN = 1e-7  # a number that moves the data by less than this, relatively, is not determined by them
+NOISY = 1e-5  # relative misses above this are noise, from which a high derivative's penalty would flare at the edges
 
 
 class Inverse(Equations):
@@ -43,6 +41,7 @@ class Inverse(Equations):
         self.weight, self.lightest = FIRST_WEIGHT, 0.03 * math.sqrt(run.tolerance)
         self.numbers = [index for index, unknown in enumerate(run.program.unknowns) if not unknown.axes]
         self.smoothed: dict[int, float] = {}  # each open field's size
+        self.order = SMOOTHNESS  # of the derivative that smoothing keeps small
         self.smoothing: float | None = None
         self.chosen_at = math.inf  # how well resolved the solution was when the smoothing was chosen
 
@@ -55,7 +54,7 @@ class Inverse(Equations):
     def _system(self, layout: Layout) -> System:
         system = System(layout, self.terms)
         add_data(system)
-        add_smoothing(system, self.smoothed)
+        add_smoothing(system, self.smoothed, self.order)
         return system
 
     def fit(self, layout: Layout, weights: Tensor, accuracy: float) -> Fit:
@@ -69,6 +68,10 @@ class Inverse(Equations):
             tails = float(np.linalg.norm(found.errors))
             if self.smoothed and self.weight < FIRST_WEIGHT and self.chosen_at > max(1e3 * tails, self.run.tolerance):
                 self.chosen_at, fit = tails, self._choose_smoothing(system, fit, accuracy)
+                noisy = sensitivity(fit).squares > (NOISY * self.weight) ** 2 and tails < NOISY
+                if noisy and self.order > 2 and open_fields(self.run.program):
+                    self.order, self.chosen_at, self.smoothing = 2, math.inf, 1e-2
+                    system = self._system(layout)
             elif self.weight > self.lightest and tails < (1e-2 if self.weight == FIRST_WEIGHT else 1e-4 * self.weight):
                 self.weight, before = max(self.weight / 10, self.lightest), fit.weights
                 loose = 1e-4 if self.smoothed and self.chosen_at == math.inf else 0.0
@@ -113,7 +116,7 @@ class Inverse(Equations):
             if power not in tried and SMOOTHING_POWERS[0] <= power <= SMOOTHING_POWERS[1]:
                 start = tried[near][1] if tried else fit.weights
                 trial = self._descend(system, start, max(accuracy, 1e-9), self.weight, 10**power, limit=3)
-                squares, count, freedom = self._statistics(trial)
+                squares, count, freedom, _ = sensitivity(trial)
                 # Counting each degree of freedom 1.4 times guards against the occasional gross undersmoothing.
                 score = (squares + (1e-4 * self.run.tolerance * self.weight) ** 2) / max(
                     count - 1.4 * freedom, 0.05 * count
@@ -130,62 +133,16 @@ class Inverse(Equations):
         self.smoothing = 10**best
         return self._descend(system, tried[best][1], accuracy, self.weight, self.smoothing)
 
-    def _statistics(self, fit: Fit) -> tuple[float, int, float]:
-        """The data's sum of squared misses in the rows' units, their count, and the degrees of freedom fitted."""
-        rows = torch.cat(
-            [part.rows[part.weight > 0] for term, part in fit.system.parts if term and term.kind == "data"]
-        )
-        misses = fit.system.residuals(fit.weights)[rows]
-        if len(rows) <= PROBES:
-            probes = torch.eye(len(rows), dtype=misses.dtype, device=misses.device)
-        else:
-            signs = torch.randint(2, (PROBES, len(rows)), generator=torch.Generator().manual_seed(0), device="cpu")
-            probes = (2 * signs - 1).to(misses) / math.sqrt(PROBES)
-        if not self.smoothed and len(rows) > 100 * PROBES:
-            return float(misses @ misses), len(rows), float(len(self.numbers))
-        targets = misses.new_zeros(len(probes), fit.jacobian.height).index_copy_(1, rows, probes)
-        fitted = least_squares(fit.jacobian, fit.factor, targets, lambda *_: False, 4)[0]
-        return float(misses @ misses), len(rows), float((fit.jacobian.apply(fitted)[:, rows] * probes).sum())
-
     def judge(self, coarse: Fit, rich: Fit, before: Indicators, after: Indicators, tolerance: float) -> Answer:
         answer = self.compared(coarse, rich, before, after, tolerance)
-        answer.uncertainty = self._standard_errors(rich)
+        add_statistics(answer, rich, self.numbers)
         if weakest_mode(rich)[0] < 1e-13:
             raise Failure("not_determined", "The data leave the solution open. Add measurements or conditions.")
         if answer.estimate > tolerance:
             self.lightest = max(min(self.lightest, self.weight / 4), 1e-7)
-        names = ", ".join(self.run.program.unknowns[index].name for index in self.smoothed)
-        if names:
+        if names := ", ".join(self.run.program.unknowns[index].name for index in self.smoothed):
             answer.notes.append(f"The data leave {names} open: the smoothest fit was taken, by cross-validation.")
         return answer
-
-    def _standard_errors(self, fit: Fit) -> dict[str, float]:
-        if not self.numbers:
-            return {}
-        layout, weight = fit.layout, fit.system.fixed_factors["data"]
-        pulls = fit.weights.new_zeros(len(self.numbers), *fit.weights.shape)
-        for pull, index in zip(pulls, self.numbers, strict=True):
-            pull[:, layout.columns[index]] = 1 / len(pull)
-        targets = pulls.new_zeros(len(pulls), fit.jacobian.height)
-        spreads = (
-            (least_squares(fit.jacobian, fit.factor, targets, lambda *_: False, 12, pulls)[0] * pulls)
-            .sum((1, 2))
-            .abs()
-            .sqrt()
-        )
-        names = [self.run.program.unknowns[index].name for index in self.numbers]
-        sizes = torch.maximum(fit.scales, fit.balances)[self.numbers]
-        if unseen := [name for name, seen in zip(names, sizes / (weight * spreads), strict=True) if not seen > UNSEEN]:
-            raise Failure(
-                "not_determined",
-                f"The data do not determine {' and '.join(unseen)}: other values fit them as well. Give one of them "
-                "as a `param`, combine them into one unknown, or add measurements that depend on them.",
-            )
-        squares, count, freedom = self._statistics(fit)
-        noise = math.sqrt(squares / (count - freedom)) if count > freedom + 0.5 else math.nan
-        if all(column.noise for column in self.run.program.data):
-            noise = weight / data_size(self.run.program)
-        return dict(zip(names, (noise * spreads).tolist(), strict=True))
 
 
 def solve_inverse(run: Run, landmarks: Landmarks, first: Layout) -> None:

@@ -31,7 +31,9 @@ class Joins:
         own = layout.features[unknown]
         self.unknown, self.axis, self.cells, self.finer = unknown, axis, faces.cells, faces.finer
         self.order, self.matrices = _face_rows(own, axis, count)[0], faces.matrices(own, count)
-        self.boost = boosts(_face_rows(own, axis, count)[1].sum(0) - self.order, layout.degree, layout.order)
+        self.boost = boosts(
+            _face_rows(own, axis, count)[1].sum(0) - self.order, layout.dim, layout.degree, layout.order
+        )
         self.columns = layout.columns[unknown]
         self.weight = self.matrices.new_ones(len(self.finer), len(self.order))
         self.rows = first_row + torch.arange(self.weight.numel(), device=layout.device).view(self.weight.shape)

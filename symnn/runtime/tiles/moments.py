@@ -16,9 +16,18 @@ from symnn.runtime.tiles.features import Table, features
 CUT = 0.5  # of the network's degree: the moments above it count as they are
 
 
-def boosts(degrees: Tensor, degree: int, order: int) -> Tensor:
+def boosts(degrees: Tensor, dim: int, degree: int, order: int) -> Tensor:
     """The factor on a residual's part of each degree, for a network of `degree` under an operator of `order`."""
-    return (CUT * degree / (1.0 + degrees.double())).clamp(min=1) ** order
+    factors = (CUT * degree / (1.0 + degrees.double())).clamp(min=1) ** order
+    return torch.where(degrees == 0, mean_boost(dim, order) * factors, factors)
+
+
+def mean_boost(dim: int, order: int) -> float:
+    """A further factor on the mean, so that little leaks from a body that is all but insulated.
+
+    One dimension has no corners to leak from, and higher orders have no conditioning to spare.
+    """
+    return 30.0 if dim > 1 and order <= 2 else 1.0
 
 
 def greatest_boost(degree: int, order: int) -> float:
@@ -39,7 +48,7 @@ class Moments:
         # On a curve or a sliver some moments repeat others. The ridge drops those.
         gram = values.mT @ values + 1e-6 * torch.eye(low.size, dtype=roots.dtype, device=roots.device)
         basis = torch.linalg.solve_triangular(torch.linalg.cholesky(gram).mT, values, upper=True, left=False)
-        return cls(basis, boosts(low.index.sum(0), degree, order) - 1)
+        return cls(basis, boosts(low.index.sum(0), dim, degree, order) - 1)
 
     def rows(self, values: Tensor) -> Tensor:
         """Maps the last axis of groups by rows."""

@@ -34,6 +34,7 @@ class Answer:
     notes: list[str] = field(default_factory=list)
     eigenvalues: list[float] = field(default_factory=list)
     uncertainty: dict[str, float] = field(default_factory=dict)
+    deviations: list[State] = field(default_factory=list)
 
 
 class Run:
@@ -84,6 +85,7 @@ class Run:
 
     def result(self, status: str, message: str = "", best: Answer | None = None) -> Result:
         best, steps = best or self.best, len(self.history)
+        sizes = {"tiles": len(best.states[0][0].tiling), "degree": best.states[0][0].degree} if best.states else {}
         stride = 1 + steps // HISTORY_ROWS
         return Result(
             networks=[self._network(state) for state in best.states],
@@ -96,8 +98,9 @@ class Run:
             eigenvalues=best.eigenvalues,
             uncertainty=best.uncertainty,
             comparison=best.comparison and self._network(best.comparison),
+            deviations=[self._network(state) for state in best.deviations],
             notes=best.notes,
-            details={"tiles": len(best.states[0][0].tiling), "degree": best.states[0][0].degree} if best.states else {},
+            details=sizes,
         )
 
     @torch.inference_mode(False)
