@@ -26,6 +26,7 @@ from symnn.runtime import named
 from symnn.runtime.named.ranks import joined
 from symnn.runtime.result import Session
 
+named.estimate._against_tiles = lambda program, ruler, rough, session: rough  # slow, and no rank takes part
 with joined(torch.device("cpu")) as team:
     for train in json.loads(sys.argv[2]):
         compiled = symnn.compile(sys.argv[1], train=train)
@@ -56,7 +57,8 @@ def launch():
         process.communicate()
 
 
-def test_two_ranks_match_one_process(launch):
+def test_two_ranks_match_one_process(launch, monkeypatch):
+    monkeypatch.setattr("symnn.runtime.named.estimate._against_tiles", lambda program, ruler, rough, session: rough)
     first, second = (each.communicate(timeout=120)[0] for each in launch("-c", WORKER, LAPLACE, json.dumps(TRAININGS)))
     assert first == second
     alone = [symnn.solve(LAPLACE, train=train)(x=0.3, y=0.6) for train in TRAININGS]

@@ -50,6 +50,6 @@ def _unit_points(dim: int, count: int, method: str, random: np.random.Generator)
     if method == "sobol":
         with torch.device("cpu"):
             engine = torch.quasirandom.SobolEngine(dim, scramble=True, seed=int(random.integers(2**31)))
-            return engine.draw(count, dtype=torch.float64).numpy()
+            return engine.draw(count, dtype=torch.float64).numpy() + 0.5**31  # the middles of its 2^30 cells
     side = max(2, round(count ** (1 / dim)))
     return np.indices((side,) * dim).reshape(dim, -1).T / (side - 1)

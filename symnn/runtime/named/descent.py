@@ -19,6 +19,7 @@ LEG = 5  # steps between changes of points
 KEPT = 0.7  # of the points at each change
 EVEN_SHARE = 0.3  # of a point's chance, beside its misfit over the mean misfit
 POOL = 6  # candidates for each training point
+POLISH, POLISH_DAMPING = 8, 30  # points and damping of the last step, beside those of the others
 POINTS_PER_WEIGHT, FIRST_POINTS, MOST_ENTRIES = 1.6, (600, 2000), 6e7
 OVERFIT = 4.0  # fresh loss over training loss, beyond which more points are added
 SETBACK = 2.0  # a fresh loss is noisy, so later weights are preferred unless they are this much worse
@@ -47,9 +48,8 @@ class Descent:
         self.batch = self.plan.draw(self.count, settings.sampling or "sobol", random, settings.boundary_points)
         self.damping, self.projected, self.ridge = Damping(1e-4), projected, 1e-10
         self.scores: list[float] = []
-        self.stopped = False
 
-    def leg(self) -> None:
+    def leg(self, steps: int = LEG) -> None:
         monitor, plan = self.monitor, self.plan
         loss = plan.loss(self.network, self.batch)
         loss.bends = True
@@ -59,17 +59,13 @@ class Descent:
         else:
             iterates = gauss_newton(loss, self.weights, damping=self.damping)
         trained = float(next(iterates)[1])
-        for self.weights, value in itertools.islice(iterates, LEG):
+        for self.weights, value in itertools.islice(iterates, steps):
             trained = float(value)
             if monitor.tick(monitor.steps + 1):
-                self.stopped = True
                 break
         if self.projected:
             self.ridge = objective.ridge / objective.size
-        sizes = {where: POOL * len(sample) for where, sample in self.batch.samples.items()}
-        pool = Batch(
-            {where: plan.sampler.draw(where, size, "sobol", self.random) for where, size in sizes.items()}, self.batch
-        )
+        pool = self._pool(POOL)
         pool_loss = plan.loss(self.network, pool)
         score = float(pool_loss.loss(self.weights))
         self.scores.append(score if math.isfinite(score) else math.inf)
@@ -87,6 +83,12 @@ class Descent:
                     samples[where] = kept + self._pick(pool.samples[where], new[where], added)
             self.batch = Batch(samples)
 
+    def _pool(self, factor: int) -> Batch:
+        draw, samples = self.plan.sampler.draw, self.batch.samples
+        return Batch(
+            {where: draw(where, factor * len(samples[where]), "sobol", self.random) for where in samples}, self.batch
+        )
+
     def _pick(self, sample: Sample, squares: Tensor, count: int) -> Sample:
         misfits = squares.sqrt().nan_to_num(0.0, 0.0).cpu().numpy()
         chances = misfits / (misfits.mean() or 1.0) + EVEN_SHARE
@@ -101,5 +103,24 @@ class Descent:
         return min(self.scores[:-legs]) / now if 0 < now < math.inf else 1.0
 
     def run(self) -> None:
-        while not self.stopped and self.gain(max(20, len(self.scores) // 4)) > 1.5 and not self.monitor.satisfied():
-            self.leg()
+        monitor, settings = self.monitor, self.plan.settings
+        polished = not (settings.points or settings.sampling) and POLISH * self.count * self.network.size < MOST_ENTRIES
+        last = (settings.steps or math.inf) - polished
+        while self.gain(max(20, len(self.scores) // 4)) > 1.5 and monitor.steps < last and not monitor.over:
+            self.leg(int(min(LEG, last - monitor.steps)))
+            if not monitor.over and monitor.satisfied():
+                return
+        if polished and monitor.halt != "interrupted":
+            self._polish()
+
+    def _polish(self) -> None:
+        """One step on many even points. A few random ones leave a bias in the residual, which can shift a front."""
+        monitor, samples = self.monitor, self.batch.samples
+        even = self._pool(POLISH)
+        batch = Batch({where: samples[where] + even.samples[where] for where in samples}, self.batch)
+        loss = self.plan.loss(self.network, batch)
+        loss.bends = True
+        iterates = gauss_newton(loss, monitor.weights, damping=Damping(POLISH_DAMPING * self.damping.level))
+        for weights, value in itertools.islice(iterates, 1, 2):
+            monitor.keep(self.network, weights, float(value))
+            monitor.tick(monitor.steps + 1)

@@ -22,7 +22,7 @@ from symnn.runtime.result import Result, Session
 HALTS = (None, "out_of_time", "interrupted")
 EVERY_STEP_UNTIL = 200  # after which history rows thin out, to 200 for each factor of e
 ERROR_POINTS = 1000
-ESTIMATE_SHARE, ESTIMATE_SECONDS = 0.1, 3.0  # of the time allowed, what is kept back for the error estimate
+ESTIMATE_SHARE, ESTIMATE_SECONDS = 0.1, 5.0  # of the time allowed, what is kept back for the error estimate
 
 
 class Monitor:

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 SMALL = 160  # up to this rank a singular value decomposition costs little, and keeps twice the digits
-GRAM_BLOCK = 384
+GRAM_BLOCK = 256
 PROBE_LENGTH = 0.1
 LARGEST_BEND = 0.75
 
