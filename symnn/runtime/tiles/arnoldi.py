@@ -45,9 +45,9 @@ class Pencil:
         flat = self.system.measure.flat
 
         def small(change: Tensor, total: Tensor) -> bool:
-            return bool(flat(change).norm() <= max(accuracy, 1e-14) ** 0.5 * flat(total).norm())
+            return bool(flat(change).norm() <= max(accuracy, 1e-14) ** 0.75 * flat(total).norm())
 
-        return least_squares(self.shifted, self.factor, self.b(modes), small)[0]
+        return least_squares(self.shifted, self.factor, self.b(modes), small, 8)[0]
 
 
 def nearest_modes(pencil: Pencil, start: Tensor, count: int, accuracy: float) -> tuple[Tensor, Tensor]:

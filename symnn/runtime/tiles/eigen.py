@@ -148,7 +148,7 @@ class Modes(Equations):
     def judge(self, coarse: Fit, rich: Fit, before: Indicators, after: Indicators, tolerance: float) -> Answer:
         layout, measure = rich.layout, rich.system.measure
         values, earlier = self.values[layout][: self.count], self.values[coarse.layout]
-        size = values.abs().clamp(min=1e-3 * max(self.unit, float(values.abs().max())))
+        size = values.abs().clamp(min=1e-3 * self.unit)
         if (values.imag.abs() > 1e3 * tolerance * size).any():
             raise Failure(*NOT_REAL)
         # A repeated eigenvalue's modes are only fixed as a set, so each is compared with all that lie close.

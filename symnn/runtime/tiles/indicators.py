@@ -111,4 +111,4 @@ def reach(domain: Domain, sides: Array, lasting: float | None) -> Array:
     if lasting is None:
         return np.sort(sides, 1)[:, 1] if sides.shape[1] > 1 else np.ones(len(sides))
     share = np.delete(sides, domain.dim, 1).prod(1)
-    return np.sqrt(share * np.maximum(share, lasting))
+    return np.sqrt(share * np.maximum(share**2, lasting))

@@ -59,8 +59,8 @@ def march(run: Run, landmarks: Landmarks) -> None:
     """Marches again with tighter slabs until the estimate meets the tolerance."""
     spare = 1e-3 if len(run.domain.lo) == 1 else 1.0  # digits cost an ODE far less than a second march does
     target, previous, lost_at = spare * SLAB_SHARE * run.tolerance, math.inf, -math.inf
-    for attempt in range(MARCHES):
-        current = March(run, landmarks, max(target, TIGHTEST), hopeful=attempt == 0)
+    for _ in range(MARCHES):
+        current = March(run, landmarks, max(target, TIGHTEST))
         if (estimate := current.finish()) <= run.tolerance:
             return
         # If the error grew to order 1 in part of the interval, the whole would need this many times the digits.
@@ -74,10 +74,10 @@ def march(run: Run, landmarks: Landmarks) -> None:
 
 
 class March:
-    """A `hopeful` march takes it that what a jump in the data spoils in the first instants dies out."""
+    """One attempt at the whole interval, with a target for each slab's own error."""
 
-    def __init__(self, run: Run, landmarks: Landmarks, target: float, hopeful: bool) -> None:
-        self.run, self.landmarks, self.target, self.hopeful = run, landmarks, target, hopeful
+    def __init__(self, run: Run, landmarks: Landmarks, target: float) -> None:
+        self.run, self.landmarks, self.target = run, landmarks, target
         self.time, self.name = run.domain.dim, run.program.coordinates[run.domain.dim].name
         self.coarse, self.rich = Track(run), Track(run)
         self.lines = [landmarks.grid(axis) for axis in range(len(run.domain.lo))]
@@ -144,6 +144,9 @@ class March:
         self.rich.accept(rich)
         self.now = layout.tiling.hi[0, self.time]
         self.lost_at = math.inf if self._estimate() <= run.tolerance else min(self.lost_at, self.now)
+        if self._estimate() > 10 * run.tolerance and self.now - self.lost_at > self.opening:
+            # This march is lost, and goes on only to learn how errors grow. It need not add smaller ones than it has.
+            self.target = max(self.target, min(0.003 * self._estimate(), 1e-6))
         self.times.append(self.now)
         self.heights.append(float(fit.system.measure.squares(fit.weights).max().sqrt()))
         if len(self.times) > CRAWL:
@@ -192,15 +195,17 @@ class March:
                     raise
                 failure, self.length, earlier = error, self.length / 16, None
                 continue
+            # What a jump in the data spoils in the first instants after it mostly dies out.
             age = (interval[1] - self.stops[self.stops <= self.now].max()) / self.opening
-            found = Indicators(fit, self.target, min(age, 1.0) if self.hopeful else 1.0)
+            found = Indicators(fit, self.target, min(age, 1.0))
             self.run.log(layout, time=self.now, length=self.length, excess=found.excess.max())
             if fit.unsettled > max(1e-3, found.misfits.max()):
                 self.ceiling, self.length, earlier = 0.6 * self.length, self.length / 3, None
                 continue
-            if found.excess.max() <= LEEWAY:
+            # Just after a jump in the data, the shortest slabs that floats allow must do. The estimate judges them.
+            if found.excess.max() <= LEEWAY or age * self.opening < 300 * FINEST * abs(self.now):
                 return fit, found
-            if self.hopeful and self.time and not self.coarse.slabs and fit.unsettled < 1e-3:
+            if self.time and not self.coarse.slabs and fit.unsettled < 1e-3:
                 # A field that grows from nothing is judged by where it is going, or its start would never end.
                 self.coarse.expected = self.rich.expected = (fit.scales / 3).clamp(min=self.coarse.expected)
             failure, earlier = None, (layout, fit.weights)
@@ -239,10 +244,12 @@ class March:
         """Lengthens the slab, splits cells that are close to failing, and merges those with digits to spare."""
         allowed = np.maximum(0.3, 1.5 * found.excess * (found.shares[:, self.time] < 0.4))[:, None]
         stretch = STRETCHES[(found.stretched(self.time, STRETCHES) <= allowed).all(0)].max(initial=0.5)
+        stretch = max(stretch, 1.5) if found.excess.max() > LEEWAY else stretch
         self.length, self.ceiling = min(stretch * self.length, self.ceiling), 1.3 * self.ceiling
         tiling = fit.layout.tiling
         if fit.layout.dim > 1:
-            axes = axes_to_split(tiling, found) & ((found.excess > 0.3) & ~found.rough)[:, None]
+            near_failing = 0.3 if fit.layout.dim == 2 else LEEWAY  # in more dimensions a split costs too much to risk
+            axes = axes_to_split(tiling, found) & ((found.excess > near_failing) & ~found.rough)[:, None]
             axes[:, self.time] = False
             merged = coarsen(fit, found, self.lines, tiling.by_tile(axes), self.target)
             self.tiling = Tiling(tiling.domain, *halve(*merged))

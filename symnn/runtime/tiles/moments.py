@@ -27,7 +27,7 @@ def mean_boost(dim: int, order: int) -> float:
 
     One dimension has no corners to leak from, and higher orders have no conditioning to spare.
     """
-    return 30.0 if dim > 1 and order <= 2 else 1.0
+    return 10.0 if dim > 1 and order <= 2 else 1.0
 
 
 def greatest_boost(degree: int, order: int) -> float:

@@ -24,6 +24,7 @@ Rows = LocalRows | CouplingRows | InterfaceRows | Joins
 Parts = Sequence[tuple[Term | None, Rows]]
 LIGHTEST_WALL = 0.003
 LIGHTEST_JOIN = 1e-3
+ABSENT = 1e-9
 
 
 def weigh(layout: Layout, parts: Parts, scales: Tensor, fixed: dict[str, float]) -> Tensor:
@@ -105,13 +106,17 @@ def _wall(layout: Layout, term: Term, rows: LocalRows, shares: Tensor) -> Tensor
 
 def balances(layout: Layout, parts: Parts, norms: Tensor) -> Tensor:
     """For each unknown, the least size at which it would matter in an equation beside the other unknowns."""
-    extent = layout.tensor(layout.tiling.hi.max(0) - layout.tiling.lo.min(0))
-    least = torch.full_like(norms, torch.inf)
+    extent, equations = layout.tensor(layout.tiling.hi.max(0) - layout.tiling.lo.min(0)), []
     for term, rows in parts:
         if isinstance(rows, LocalRows) and term and term.kind == "equation" and len(rows.spans) > 1:
             waves = ((layout.waves / extent) ** extent.new_tensor([jet.orders for jet in rows.jets])).prod(1)
             typical = rows.slopes.abs().mean(2).median(0).values * waves
-            effects = torch.zeros_like(norms).index_add_(0, layout.tensor([jet.unknown for jet in rows.jets]), typical)
-            others = (effects * norms * (1 - torch.eye(len(norms), device=norms.device))).sum(1)
-            least = torch.where((effects > 0) & (others > 0), torch.minimum(least, others / effects), least)
-    return least.nan_to_num(0, 0, 0)
+            unknowns = layout.tensor([jet.unknown for jet in rows.jets])
+            equations.append(torch.zeros_like(norms).index_add_(0, unknowns, typical))
+    if not equations:
+        return torch.zeros_like(norms)
+    effects, others = torch.stack(equations), 1 - torch.eye(len(norms), dtype=norms.dtype, device=norms.device)
+    # Two unknowns that are both zero must not take each other's round-off for a yardstick.
+    present = norms > ABSENT * ((effects * norms) @ others / effects).nan_to_num(0, 0, 0).amax(0)
+    sizes = ((effects * norms * present) @ others / effects).nan_to_num(0, 0, 0)
+    return torch.where(sizes > 0, sizes, torch.inf).amin(0).nan_to_num(0, 0, 0)
