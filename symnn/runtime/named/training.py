@@ -36,7 +36,7 @@ MESSAGES = {
     "interrupted": "stopped on request; go on from this solution with --from",
     "out_of_time": "the time allowed ran out: raise seconds, or go on from this solution with --from",
     "rank_lost": "another process stopped answering; go on from this solution with --from",
-    "stalled": "training stopped short of the tolerance: loosen it, name a larger network, or leave the choice to symnn",
+    "stalled": "training stopped short of the tolerance: loosen it, name a larger network, or name none",
 }
 
 
