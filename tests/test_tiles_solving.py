@@ -84,9 +84,11 @@ def test_a_relaxation_oscillator_agrees_with_scipy():
 
 
 def test_heating_from_a_jump_agrees_with_the_similarity_solution():
-    solution = solve(STRIP + "u_t = 0.005*u_xx; u(x, 0) = 0; u(0, t) = 1; u(1, t) = 0", tolerance=1e-5)
+    text = "u_t = 0.005*u_xx; u(x, 0) = 0; u(0, t) = 1 if t > 0.3 else 0; u(1, t) = 0"
+    solution = solve(STRIP + text, tolerance=1e-5)
+    assert solution.summary["status"] == "converged"
     x = np.linspace(0, 0.5, 40)
-    assert np.allclose(solution(x=x, t=0.5), special.erfc(x / 0.1), rtol=0, atol=1e-5)
+    assert np.allclose(solution(x=x, t=0.8), special.erfc(x / 0.1), rtol=0, atol=1e-5)
 
 
 def test_a_narrow_source_is_not_missed():

@@ -93,7 +93,8 @@ class March:
         self.lost_at = math.inf  # when the error first passed the tolerance
         self.times, self.heights = [self.now], [0.0]
         self.gap: Gap | None = None
-        self.patience = self.now + 1e-3 * self.opening  # the very first slabs may be wholly wrong and do no harm
+        self.age = 0.0  # of the latest slab's end, since the last jump in the data, in openings
+        self.tightest = target / 8
         self.last_gap = math.inf
         self.misfits = np.zeros(2)  # sums of squares, of the coarse and the rich track
         self.saved = saved_state(run)
@@ -103,7 +104,8 @@ class March:
         try:
             while self.now < end:
                 self._advance(*self._slab())
-                if self.now > self.patience and self._estimate() > LOST:
+                # The very first slabs after a jump may be wholly wrong and do no harm.
+                if self.age > 1e-3 and self._estimate() > LOST:
                     if self.length < 1e-4 * (self.now - self.stops[0]):  # errors grow near any singularity
                         raise self._stuck()
                     break
@@ -147,6 +149,8 @@ class March:
         if self._estimate() > 10 * run.tolerance and self.now - self.lost_at > self.opening:
             # This march is lost, and goes on only to learn how errors grow. It need not add smaller ones than it has.
             self.target = max(self.target, min(0.003 * self._estimate(), 1e-6))
+        elif self.age > 1 and run.tolerance / 5 < self._estimate() < run.tolerance:  # a narrow miss costs a whole march
+            self.target = max(0.6 * self.target, self.tightest, TIGHTEST)
         self.times.append(self.now)
         self.heights.append(float(fit.system.measure.squares(fit.weights).max().sqrt()))
         if len(self.times) > CRAWL:
@@ -196,14 +200,14 @@ class March:
                 failure, self.length, earlier = error, self.length / 16, None
                 continue
             # What a jump in the data spoils in the first instants after it mostly dies out.
-            age = (interval[1] - self.stops[self.stops <= self.now].max()) / self.opening
-            found = Indicators(fit, self.target, min(age, 1.0))
+            self.age = (interval[1] - self.stops[self.stops <= self.now].max()) / self.opening
+            found = Indicators(fit, self.target, min(self.age, 1.0))
             self.run.log(layout, time=self.now, length=self.length, excess=found.excess.max())
             if fit.unsettled > max(1e-3, found.misfits.max()):
                 self.ceiling, self.length, earlier = 0.6 * self.length, self.length / 3, None
                 continue
             # Just after a jump in the data, the shortest slabs that floats allow must do. The estimate judges them.
-            if found.excess.max() <= LEEWAY or age * self.opening < 300 * FINEST * abs(self.now):
+            if found.excess.max() <= LEEWAY or self.age * self.opening < 300 * FINEST * abs(self.now):
                 return fit, found
             if self.time and not self.coarse.slabs and fit.unsettled < 1e-3:
                 # A field that grows from nothing is judged by where it is going, or its start would never end.
