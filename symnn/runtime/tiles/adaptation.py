@@ -59,7 +59,7 @@ def adapt(
     while True:
         fit = equations.fit(layout, weights, 0.01 * target)
         found = Indicators(fit, target, wary=wary)
-        level = float(np.linalg.norm(found.errors))
+        level = found.misfit() if found.smooth_misfit() else float(np.linalg.norm(found.errors))
         run.log(layout, level=level, misfit=found.misfit(), unsettled=fit.unsettled)
         least, waited = (level, 0) if level < 0.7 * least else (least, waited + 1)
         if check:

@@ -11,6 +11,7 @@ from torch import Tensor
 from symnn.runtime.tiles.factor import Factor, least_squares
 from symnn.runtime.tiles.failure import Failure
 from symnn.runtime.tiles.jacobian import Jacobian
+from symnn.runtime.tiles.moments import greatest_boost
 from symnn.runtime.tiles.network import Layout
 from symnn.runtime.tiles.run import Run
 from symnn.runtime.tiles.system import System
@@ -73,7 +74,8 @@ def descend(run: Run, system: System, weights: Tensor, accuracy: float, limit: i
         lopsided = float(drift.max() - drift.min()) > 2
         rate = size / previous if math.isfinite(previous) else 100 * size
         unsettled, previous = 0.0 if system.linear else size * (min(rate, 1) if length == 1 else 1), size
-        enough = max(accuracy, 0.03 * min(float(misfits.square().mean().sqrt()), 1e-3))
+        truncation = float(misfits.square().mean().sqrt()) / greatest_boost(system.layout.degree, system.layout.order)
+        enough = max(accuracy, min(0.3 * truncation, 3e-5))
         if length == 0 or (unsettled <= enough and not lopsided):
             break
         # The wider the blocks, the more iterations with an old factor cost less than a new one.
