@@ -11,9 +11,10 @@ from symnn.program import Caputo, Jet, Kernel, LineIntegral, Program, SpaceInteg
 from symnn.runtime.quadrature import grid_boxes
 from symnn.runtime.tiles.coarsening import coarsen
 from symnn.runtime.tiles.descent import Fit
-from symnn.runtime.tiles.estimate import Gap, compare, margin, richer_degree
+from symnn.runtime.tiles.estimate import compare, richer_degree
 from symnn.runtime.tiles.failure import Failure
 from symnn.runtime.tiles.indicators import Indicators
+from symnn.runtime.tiles.ledger import Ledger
 from symnn.runtime.tiles.network import Layout, transfer
 from symnn.runtime.tiles.refinement import FINEST, Landmarks, axes_to_split, better_degree, first_degree, refine
 from symnn.runtime.tiles.run import Answer, Run
@@ -21,7 +22,7 @@ from symnn.runtime.tiles.slabs import Track
 from symnn.runtime.tiles.starts import saved_state, starts
 from symnn.runtime.tiles.system import System
 from symnn.runtime.tiles.tiling import Tiling, halve
-from symnn.runtime.tiles.verdicts import cannot_go_on, check_determined, error_grows
+from symnn.runtime.tiles.verdicts import check_determined, error_grows
 
 STRETCHES = 2.0 ** np.linspace(-2, 2, 33)
 OPENING = 1 / 8  # of the whole interval: the first slab tried
@@ -31,7 +32,6 @@ TIGHTEST = 1e-15
 MARCHES = 4
 ATTEMPTS = 60  # at one slab
 LOST = 0.1  # an error past which a march learns nothing more
-CRAWL = 50  # slabs that together gain under a thousandth of the time left, and are not lengthening
 
 
 def can_march(program: Program) -> bool:
@@ -66,11 +66,11 @@ def march(run: Run, landmarks: Landmarks) -> None:
         # If the error grew to order 1 in part of the interval, the whole would need this many times the digits.
         digits = math.log(target / LOST) * run.domain.size[current.time] / (current.now - current.stops[0])
         hopeless = current.now < current.stops[-1] and digits < 1.5 * math.log(TIGHTEST)
-        if hopeless or target <= TIGHTEST or (0.5 * previous < estimate and current.lost_at <= lost_at):
+        if hopeless or target <= TIGHTEST or (0.5 * previous < estimate and current.ledger.lost_at <= lost_at):
             break
         target *= float(np.clip(0.3 * spare**0.5 * run.tolerance / estimate, 1e-5 * spare, 0.3))
-        previous, lost_at = estimate, current.lost_at + 0.02 * run.domain.size[current.time]
-    raise error_grows(run.best.estimate, run.tolerance, current.name, current.lost_at)
+        previous, lost_at = estimate, current.ledger.lost_at + 0.02 * run.domain.size[current.time]
+    raise error_grows(run.best.estimate, run.tolerance, current.name, current.ledger.lost_at)
 
 
 class March:
@@ -83,86 +83,71 @@ class March:
         self.lines = [landmarks.grid(axis) for axis in range(len(run.domain.lo))]
         self.stops = self.lines[self.time]
         first = [self.stops[:2] if axis == self.time else lines for axis, lines in enumerate(self.lines)]
-        self.tiling, self.degree = (
-            Tiling(run.domain, *grid_boxes(first)),
-            first_degree(run.program, target / SLAB_SHARE),
-        )
+        self.tiling = Tiling(run.domain, *grid_boxes(first))
+        self.degree = first_degree(run.program, target / SLAB_SHARE)
         self.now, self.opening = self.stops[0], OPENING * run.domain.size[self.time]
         self.length = self.opening
         self.ceiling = math.inf  # Gauss-Newton failed on a slab about this long
-        self.lost_at = math.inf  # when the error first passed the tolerance
-        self.times, self.heights = [self.now], [0.0]
-        self.gap: Gap | None = None
         self.age = 0.0  # of the latest slab's end, since the last jump in the data, in openings
-        self.tightest = target / 8
-        self.last_gap = math.inf
-        self.misfits = np.zeros(2)  # sums of squares, of the coarse and the rich track
-        self.saved = saved_state(run)
+        self.tightest = max(target / 20, TIGHTEST)
+        self.ledger, self.saved = Ledger(run), saved_state(run)
 
     def finish(self) -> float:
-        run, end = self.run, self.stops[-1]
+        run, ledger, (start, end) = self.run, self.ledger, self.stops[[0, -1]]
         try:
             while self.now < end:
-                self._advance(*self._slab())
+                self._advance()
                 # The very first slabs after a jump may be wholly wrong and do no harm.
-                if self.age > 1e-3 and self._estimate() > LOST:
-                    if self.length < 1e-4 * (self.now - self.stops[0]):  # errors grow near any singularity
-                        raise self._stuck()
+                if self.age > 1e-3 and ledger.estimate > LOST:
+                    if self.length < 1e-4 * (self.now - start):  # errors grow near any singularity
+                        raise ledger.stuck()
                     break
-                done = (self.now - self.stops[0]) / (end - self.stops[0])
-                run.session.progress(done, f"{self.name} = {self.now:.4g}, {len(self.tiling)} tiles")
+                text = f"{self.name} = {self.now:.4g}, {len(self.tiling)} tiles"
+                run.session.progress((self.now - start) / (end - start), text)
                 run.offer_later(self._answer)
         finally:
-            if self.gap:
+            if ledger.gap:
                 run.offer(self._answer())
-        return self._estimate() if self.now >= end else 1.0
-
-    def _estimate(self) -> float:
-        assert self.gap
-        return self.gap.estimate(self.run.program, self.run.tolerance)
+        return ledger.estimate if self.now >= end else 1.0
 
     def _answer(self) -> Answer:
-        assert self.gap
-        notes, whole = self.gap.notes(self.run.program, self.run.tolerance), self.now >= self.stops[-1]
+        assert self.ledger.gap
+        notes = self.ledger.gap.notes(self.run.program, self.run.tolerance)
+        estimate, whole = self.ledger.estimate, bool(self.now >= self.stops[-1])
         if not whole:
-            notes.append(f"Solved up to {self.name} = {self.now:.8g}, with an error of about {self._estimate():.0e}.")
-        return Answer([self.rich.state()], self._estimate() if whole else math.inf, whole, self.coarse.state(), notes)
+            notes.append(f"Solved up to {self.name} = {self.now:.8g}, with an error of about {estimate:.0e}.")
+        return Answer([self.rich.state()], estimate if whole else math.inf, whole, self.coarse.state(), notes)
 
-    def _advance(self, fit: Fit, found: Indicators) -> None:
-        run, layout = self.run, fit.layout
-        richer = Layout(layout.tiling, richer_degree(layout.degree, layout.dim), layout.device)
-        rich = self.rich.solve(self.rich.system(richer), transfer(layout, fit.weights, richer), 0.1 * self.target)
-        after = Indicators(rich, self.target, found.lasting)
-        if self.gap is None:
+    def _advance(self) -> None:
+        """Adds one slab to both tracks. If its error leaps, which its own tails can fail to show, it is redone."""
+        usual = self.target
+        for attempt in range(3):
+            fit, found = self._slab()
+            layout = fit.layout
+            richer = Layout(layout.tiling, richer_degree(layout.degree, layout.dim), layout.device)
+            rich = self.rich.solve(self.rich.system(richer), transfer(layout, fit.weights, richer), 0.1 * self.target)
+            after = Indicators(rich, self.target, found.lasting)
+            gap = compare(fit, rich, after)
+            if attempt == 2 or self.age < 0.1 or not self.ledger.is_leap(gap):
+                break
+            self.target, self.length = max(self.target / 10, TIGHTEST), self.length / 2
+        if not self.coarse.slabs:
             check_determined(fit, rich, after, math.inf)
-        own = compare(fit, rich, after)
-        # A slab's gap was mostly made earlier, so earlier misfits count towards its margin, unless it has died away.
-        size, misfits = own.difference.sum() / max(own.solution.sum(), 1e-300), (found.misfit(), after.misfit())
-        self.misfits = self.misfits * min(size / self.last_gap, 1) + np.square(misfits)
-        own, self.last_gap = own.times(max(margin(*misfits), margin(*np.sqrt(self.misfits)))), size or math.inf
-        self.gap = own if self.gap is None else self.gap + own
-        run.log(richer, time=self.now, estimate=self._estimate())
         self.coarse.accept(fit)
         self.rich.accept(rich)
-        self.now = layout.tiling.hi[0, self.time]
-        self.lost_at = math.inf if self._estimate() <= run.tolerance else min(self.lost_at, self.now)
-        if self._estimate() > 10 * run.tolerance and self.now - self.lost_at > self.opening:
-            # This march is lost, and goes on only to learn how errors grow. It need not add smaller ones than it has.
-            self.target = max(self.target, min(0.003 * self._estimate(), 1e-6))
-        elif self.age > 1 and run.tolerance / 5 < self._estimate() < run.tolerance:  # a narrow miss costs a whole march
-            self.target = max(0.6 * self.target, self.tightest, TIGHTEST)
-        self.times.append(self.now)
-        self.heights.append(float(fit.system.measure.squares(fit.weights).max().sqrt()))
-        if len(self.times) > CRAWL:
-            early, middle, late = self.times[-CRAWL - 1 :: CRAWL // 2]
-            if late - early < 1e-3 * (self.stops[-1] - late) and late - middle < 2 * (middle - early):
-                raise self._stuck()
-        if self.heights[-1] > 1e140:
-            raise self._stuck()
+        self.now, height = layout.tiling.hi[0, self.time], float(fit.system.measure.squares(fit.weights).max().sqrt())
+        self.ledger.enter(gap, (found.misfit(), after.misfit()), self.now, height)
+        self.run.log(richer, time=self.now, estimate=self.ledger.estimate)
         self._plan_next(fit, found)
+        self.target = self._steered(usual)
 
-    def _stuck(self) -> Failure:
-        return cannot_go_on(self.name, self.now, self.heights[1:])
+    def _steered(self, target: float) -> float:
+        share = self.ledger.estimate / self.run.tolerance
+        if share > 10 and self.now - self.ledger.lost_at > self.opening:
+            # This march is lost, and goes on only to learn how errors grow. It need not add smaller ones than it has.
+            return max(target, min(0.003 * self.ledger.estimate, 1e-6))
+        near_miss = self.age > 1 and 0.2 < share < 1  # a narrow miss would cost a whole march
+        return max(0.6 * target, self.tightest) if near_miss else target
 
     def _interval(self) -> tuple[float, float]:
         stop = self.stops[np.searchsorted(self.stops, self.now, side="right")]
@@ -216,7 +201,7 @@ class March:
             self._retry(layout, found)
         if failure:
             raise Failure(failure.status, f"At {self.name} = {self.now:.8g}, {failure.message}")
-        raise self._stuck()
+        raise self.ledger.stuck()
 
     def _train(self, system: System, weights: Tensor | None) -> Fit:
         if weights is None and system.incoming:
