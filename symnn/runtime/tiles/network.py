@@ -16,7 +16,7 @@ from symnn.runtime.quadrature import Array, Domain
 from symnn.runtime.tiles.features import Orders, Table, features, line
 from symnn.runtime.tiles.tiling import Cells, Tiling, group
 
-VALUES_AT_ONCE = 2**20  # keeps the intermediate arrays of a large evaluation in cache
+VALUES_AT_ONCE = 2**18  # keeps the intermediate arrays of a large evaluation in cache
 
 
 def equation_order(program: Program) -> int:
@@ -94,22 +94,23 @@ class TiledNetwork(torch.nn.Module):
         return (hidden * weights) @ layout.owners
 
     def jets(self, points: Tensor, wanted: Sequence[tuple[int, Orders]]) -> Tensor:
-        layout = self.layout
-        found = points.new_zeros(len(wanted), len(points))
-        if not len(points):
-            return found
+        layout, count = self.layout, len(points)
+        found = points.new_zeros(len(wanted), count + 1)  # the last column takes the padding
+        if not count:
+            return found[:, :0]
         located = layout.tiling.locate(points.detach().cpu().numpy())
-        width = int(np.clip(len(points) // len(layout.tiling) // 2, 1, 256))
-        owners, index, real = map(layout.tensor, group(located, width))
+        width = int(np.clip(count // len(layout.tiling) // 2, 1, 256))
+        owners, index, real = group(located, width)
         per_row = max(width, layout.degree + 1) * (layout.degree + 1) ** max(layout.dim - 1, 1)
-        for cells, rows, keep in zip(
-            *(t.split(1 + VALUES_AT_ONCE // per_row) for t in (owners, index, real)), strict=True
-        ):
+        batches = (
+            layout.tensor(a).split(1 + VALUES_AT_ONCE // per_row) for a in (owners, index, np.where(real, index, count))
+        )
+        for cells, rows, places in zip(*batches, strict=True):
             table, stretch = layout.table(cells, points[rows]), layout.stretch(cells, [orders for _, orders in wanted])
             full = {u: layout.features[u].unpack(self.weights[cells, layout.columns[u]]) for u, _ in wanted}
             values = torch.stack([layout.features[u].evaluate(full[u], table, orders) for u, orders in wanted])
-            found[:, rows[keep]] = (values * stretch.T[..., None])[:, keep]
-        return found
+            found.index_copy_(1, places.ravel(), (values * stretch.T[..., None]).flatten(1))
+        return found[:, :count]
 
     def boxes(self) -> tuple[Tensor, Tensor, int]:
         layout = self.layout

@@ -157,7 +157,10 @@ def nearest_box(lo: Array, hi: Array, points: Array, size: Array) -> Array:
     pending = [(np.arange(len(lo)), np.arange(len(points)))]
     while pending:
         boxes, rows = pending.pop()
-        if len(boxes) == 1 or len(boxes) * len(rows) < 4096:
+        if len(boxes) == 1:
+            found[rows] = boxes[0]
+            continue
+        if len(boxes) * len(rows) < 4096:
             compare(boxes, rows)
             continue
         cuts = np.sort(lo[boxes], 0)[len(boxes) // 2]
@@ -168,7 +171,9 @@ def nearest_box(lo: Array, hi: Array, points: Array, size: Array) -> Array:
             continue
         low = columns[axis, rows] < cuts[axis]
         pending += [(boxes[below[:, axis]], rows[low]), (boxes[above[:, axis]], rows[~low])]
-    missed = ((points < lo[found]) | (points > hi[found])).any(1)
+    missed = np.zeros(len(points), dtype=bool)
+    for column, low, high in zip(columns, lo.T, hi.T, strict=True):
+        missed |= (column < low[found]) | (column > high[found])
     compare(np.arange(len(lo)), np.flatnonzero(missed))
     return found
 
@@ -178,8 +183,11 @@ def group(cells: Array, width: int) -> tuple[Array, Array, Array]:
 
     Returns each row's cell, its points, and which of them are real: a short row repeats its last point.
     """
-    order = np.argsort(cells, kind="stable")
-    owners, starts, counts = np.unique(cells[order], return_index=True, return_counts=True)
+    sizes = np.bincount(cells)
+    order = np.argsort(cells.astype(np.min_scalar_type(len(sizes))), kind="stable")  # short integers sort by radix
+    owners = np.flatnonzero(sizes)
+    counts = sizes[owners]
+    starts = np.cumsum(counts) - counts
     rows = -(-counts // width)
     owner = np.repeat(np.arange(len(owners)), rows)
     offsets = (np.arange(len(owner)) - (np.cumsum(rows) - rows)[owner])[:, None] * width + np.arange(width)
