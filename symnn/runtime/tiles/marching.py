@@ -30,6 +30,7 @@ SLAB_SHARE = 1 / 12  # of the tolerance, since the slabs' errors add up
 LEEWAY = 2.5  # a slab this far over its target is still cheaper to keep than to solve again
 TIGHTEST = 1e-15
 MARCHES = 4
+DEAR = 2e5  # entries in the cells' blocks, past which arithmetic outweighs the cost of setting up
 ATTEMPTS = 60  # at one slab
 LOST = 0.1  # an error past which a march learns nothing more
 
@@ -205,13 +206,24 @@ class March:
 
     def _train(self, system: System, weights: Tensor | None) -> Fit:
         if weights is None and system.incoming:
-            weights = system.incoming.derivatives[0]
+            weights = self._sketch(system)
         if weights is None:
             tried = (start for _, start in starts(self.run, system.layout, resume=False))
             weights = next(
                 (start for start in tried if system.residuals(start).isfinite().all()), system.layout.zeros()
             )
         return self.coarse.solve(system, weights, 0.1 * self.target)
+
+    def _sketch(self, system: System) -> Tensor:
+        """A start for a slab: the incoming state held still, or, if steps are dear, a solve with half the degree."""
+        layout, degree = system.layout, system.layout.degree // 2 + 2
+        assert system.incoming
+        if system.linear or len(layout.tiling) * layout.width**2 < DEAR or degree <= layout.order + 2:
+            return system.incoming.derivatives[0]
+        plain = self.coarse.system(Layout(layout.tiling, degree, layout.device))
+        assert plain.incoming
+        fit = self.coarse.solve(plain, plain.incoming.derivatives[0], 1e-3)
+        return transfer(plain.layout, fit.weights, layout) if fit.unsettled < 0.01 else system.incoming.derivatives[0]
 
     def _retry(self, layout: Layout, found: Indicators) -> None:
         failing = found.excess > max(0.3, 0.01 * found.excess.max())
