@@ -14,7 +14,6 @@ from symnn.runtime import tiles
 from symnn.runtime.result import Session
 from symnn.runtime.tiles import failure
 
-
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")  # failures also warn
 
 
