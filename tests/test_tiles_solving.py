@@ -113,6 +113,7 @@ def test_an_unknown_that_is_zero_does_not_stop_convergence():
     [
         (LINE + "u'' = 1; u'(0) = 0; u'(1) = 0", "no_solution"),
         (LINE + "u'' + 5*exp(u) = 0; u = 0 on boundary", "no_solution"),
+        (LINE + "eigenvalue k lowest 2; u'' = k*u; u = 0 on boundary", "no_solution"),
         (LINE + "u'' = x - 1/2; u'(0) = 0; u'(1) = 0", "not_unique"),
         (SQUARE + "laplace(u) + 5*pi^2*u = 0; u = 0 on boundary", "not_unique"),
         (LINE + "u'' = sqrt(u - 2 - x^2); u = 0 on boundary", "not_finite"),

@@ -212,10 +212,10 @@ def solve_modes(run: Run, landmarks: Landmarks, first: Layout) -> None:
     try:
         adapt(modes, landmarks, first, first.zeros()[None], run.tolerance)
     except Failure as failure:
-        if failure.status != "no_solution":
+        if failure.status != "no_solution" and not (failure.status == "stalled" and run.best.estimate >= 1):
             raise
         values = [*modes.values.values()][-1][: modes.count]
         if (values.imag.abs() > 1e-6 * values.abs()).any():
             raise Failure(*NOT_REAL) from None
         advice = "If they fall without bound, change the sign of one side, or ask for one `near` a value."
-        raise Failure(failure.status, f"The eigenvalues asked for were not found. {advice}") from None
+        raise Failure("no_solution", f"The eigenvalues asked for were not found. {advice}") from None
