@@ -98,16 +98,21 @@ class SparseFactor:
             self.fronts.append(_Step(own, kept, lower, reach))
 
     def solve(self, gradients: Tensor) -> Tensor:
-        weights = gradients.permute(1, 2, 0).clone(memory_format=torch.contiguous_format)
-        links = gradients.new_zeros(self.links + 1, len(gradients))
-        steps = [(step, weights) for step in self.leaves] + [(step, links) for step in self.fronts]
+        weights = gradients.transpose(0, 1).clone(memory_format=torch.contiguous_format)
+        links = gradients.new_zeros(len(gradients), self.links + 1)
         halfway = []
-        for step, source in steps:
-            halfway.append(_forward(step.lower, source[step.own]))
-            links.index_add_(0, step.kept.ravel(), (halfway[-1].mT @ step.reach).mT.flatten(0, 1), alpha=-1)
-        for (step, source), known in zip(reversed(steps), reversed(halfway), strict=True):
-            source[step.own] = _backward(step.lower, known - step.reach @ links[step.kept])
-        return weights.permute(2, 0, 1)
+        for step in self.leaves + self.fronts:
+            right = weights[step.own] if step.own.ndim == 1 else links[:, step.own].transpose(0, 1)
+            halfway.append(_forward(step.lower, right.mT).mT)
+            links.index_add_(1, step.kept.ravel(), (halfway[-1] @ step.reach).transpose(0, 1).flatten(1), alpha=-1)
+        # Vectors are rows throughout, since a batched product with a column is several times slower.
+        for step, known in zip(reversed(self.leaves + self.fronts), reversed(halfway), strict=True):
+            found = _backward(step.lower, (known - links[:, step.kept].transpose(0, 1) @ step.reach.mT).mT).mT
+            if step.own.ndim == 1:
+                weights[step.own] = found
+            else:
+                links[:, step.own] = found.transpose(0, 1)
+        return weights.transpose(0, 1)
 
 
 class DenseFactor:
