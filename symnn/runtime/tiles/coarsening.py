@@ -29,7 +29,7 @@ def coarsen(fit: Fit, found: Indicators, roots: list[Array], split: Array, targe
         merged = fit.weights.new_zeros(len(below), layout.width)
         for side, ends in ((below, (-1.0, 0.0)), (above, (0.0, 1.0))):
             bounds = np.array([[ends if other == axis else (-1.0, 1.0) for other in range(layout.dim)]])
-            matrices = layout.line.restriction(*layout.tensor(bounds).unbind(-1)).mT
+            matrices = layout.line.restriction(bounds[..., 0], bounds[..., 1]).mT
             merged = merged + transform(layout, fit.weights[layout.tensor(side)], matrices) / 2
         tails = (((merged * top).square() @ layout.owners).sqrt() / fit.scales).amax(1).cpu().numpy()
         sides = 2 * tiling.half[below]

@@ -6,9 +6,10 @@ from functools import cache
 
 import numpy as np
 import torch
+from numpy.polynomial import legendre
 from torch import Tensor
 
-from symnn.runtime.quadrature import gauss
+from symnn.runtime.quadrature import Array, gauss
 
 Orders = tuple[int, ...]
 
@@ -19,13 +20,14 @@ class Line:
     def __init__(self, degree: int, device: torch.device) -> None:
         self.degree = degree
         k = np.arange(degree + 1)
-        self._norms = torch.as_tensor(np.sqrt(2 * k + 1.0), device=device)
+        self._plain_norms = np.sqrt(2 * k + 1.0)
+        self._norms = torch.as_tensor(self._plain_norms, device=device)
         gap = k[None, :] - k[:, None]
         self._slope = torch.outer(self._norms, self._norms) * torch.as_tensor((gap > 0) & (gap % 2 == 1), device=device)
         self._derivatives: dict[int, Tensor] = {}
-        self._nodes, weights = (torch.as_tensor(array.ravel(), device=device) for array in gauss(degree + 1))
-        self._project = (self(self._nodes) * weights[:, None]).T
-        self.ends = self(self._nodes.new_tensor([1, -1]))  # the upper end first
+        self._nodes, weights = (array.ravel() for array in gauss(degree + 1))
+        self._project = (legendre.legvander(self._nodes, degree) * self._plain_norms * weights[:, None]).T
+        self.ends = self(self._norms.new_tensor([1, -1]))  # the upper end first
 
     def __call__(self, local: Tensor) -> Tensor:
         """Every unit's value, along a new last axis."""
@@ -41,10 +43,19 @@ class Line:
                 self._derivatives[order] = torch.linalg.matrix_power(self._slope, order)
         return self._derivatives[order]
 
-    def restriction(self, lo: Tensor, hi: Tensor) -> Tensor:
-        """Matrices that take weights on [-1, 1] to weights on each [lo, hi]."""
-        matrices = self._project @ self((lo + hi)[..., None] / 2 + (hi - lo)[..., None] / 2 * self._nodes)
-        return matrices.triu()  # exactly so; the round-off below the diagonal would feed high derivatives
+    def restrictions(self, lo: Array, hi: Array) -> tuple[Tensor, Tensor]:
+        """The distinct matrices that take weights on [-1, 1] to weights on some [lo, hi], and which is whose."""
+        spans, which = np.unique(lo + 1j * hi, return_inverse=True)
+        places = (spans.real + spans.imag)[:, None] / 2 + (spans.imag - spans.real)[:, None] / 2 * self._nodes
+        # Exactly triangular: the round-off below the diagonal would feed high derivatives.
+        matrices = np.triu(self._project @ legendre.legvander(places, self.degree) * self._plain_norms)
+        return torch.as_tensor(matrices, device=self.ends.device), torch.as_tensor(
+            which.reshape(lo.shape), device=self.ends.device
+        )
+
+    def restriction(self, lo: Array, hi: Array) -> Tensor:
+        matrices, which = self.restrictions(lo, hi)
+        return matrices[which]
 
 
 @cache

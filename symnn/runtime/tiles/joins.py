@@ -13,30 +13,34 @@ from symnn.runtime.tiles.features import Features
 from symnn.runtime.tiles.jacobian import Block
 from symnn.runtime.tiles.moments import boosts
 from symnn.runtime.tiles.network import Layout
+from symnn.runtime.tiles.tiling import group
+
+SHORT_JOIN = 0.65  # of the degree; below about 0.6 the joins no longer outnumber what the equation leaves free
 
 
 @cache
-def _face_rows(own: Features, axis: int, count: int) -> tuple[Tensor, Tensor]:
-    """A join's rows: each one's order of derivative, and its degree along each axis of the face."""
+def _face_modes(own: Features, axis: int, count: int, shortened: int) -> tuple[Tensor, Tensor]:
+    """A join's rows, as axes by rows: the order of derivative along `axis`, and the degree along the others.
+
+    With them come the rows that are left if high degrees along the first `shortened` axes are dropped.
+    """
     modes = np.concatenate([own.modes[own.modes[:, axis] == order] for order in range(count)])
-    index = torch.as_tensor(modes.T.copy(), device=own.index.device)
-    return index[axis], index
+    degrees, room = modes[:, :shortened].sum(1), own.line.degree - modes[:, shortened:].sum(1)
+    kept = np.flatnonzero((degrees <= np.ceil(SHORT_JOIN * room)) | (degrees == modes[:, axis]))
+    return torch.as_tensor(modes.T.copy(), device=own.index.device), torch.as_tensor(kept, device=own.index.device)
 
 
 class Joins:
-    """One unknown's jumps across the faces normal to one axis, projected on the features of each face."""
+    """One unknown's jumps across some faces normal to one axis, projected on the features of each face."""
 
     def __init__(self, faces: Faces, unknown: int, count: int, first_row: int) -> None:
-        layout, axis = faces.layout, faces.axis
-        own = layout.features[unknown]
-        self.unknown, self.axis, self.cells, self.finer = unknown, axis, faces.cells, faces.finer
-        self.order, self.matrices = _face_rows(own, axis, count)[0], faces.matrices(own, count)
-        self.boost = boosts(
-            _face_rows(own, axis, count)[1].sum(0) - self.order, layout.dim, layout.degree, layout.order
-        )
-        self.columns = layout.columns[unknown]
+        layout, self.axis = faces.layout, faces.axis
+        self.unknown, self.cells, self.finer = unknown, faces.cells, faces.finer
+        modes, self.matrices = faces.rows(layout.features[unknown], count)
+        self.order, self.columns = modes[self.axis], layout.columns[unknown]
+        self.boost = boosts(modes.sum(0) - self.order, layout.dim, layout.degree, layout.order)
         self.weight = self.matrices.new_ones(len(self.finer), len(self.order))
-        self.rows = first_row + torch.arange(self.weight.numel(), device=layout.device).view(self.weight.shape)
+        self.rows = torch.arange(first_row, first_row + self.weight.numel(), device=layout.device).view_as(self.weight)
 
     def values(self, weights: Tensor, linearise: bool = False) -> Tensor:
         sides = weights[self.cells.ravel(), None, self.columns] @ self.matrices.mT
@@ -46,65 +50,71 @@ class Joins:
         return values * self.weight
 
     def blocks(self) -> list[Block]:
-        values = self.matrices * self.weight.repeat(2, 1)[..., None]
-        return [Block(self.rows.repeat(2, 1), self.cells.ravel(), self.columns, values)]
+        values = (self.matrices.unflatten(0, (2, -1)) * self.weight[..., None]).flatten(0, 1)
+        return [Block(torch.cat([self.rows, self.rows]), self.cells.ravel(), self.columns, values)]
 
 
 class Faces:
-    """Where pairs of cells overlap along an axis."""
+    """Where pairs of cells overlap along an axis. `short` ones join only the lower degrees of elliptic unknowns."""
 
-    def __init__(self, layout: Layout, axis: int, below: Array, above: Array) -> None:
+    def __init__(self, layout: Layout, axis: int, below: Array, above: Array, short: bool) -> None:
         cells, half = layout.tiling.cells, layout.tiling.half
-        self.layout, self.axis = layout, axis
+        self.layout, self.axis, self.short = layout, axis, short
         lo, hi = np.maximum(cells.lo[below], cells.lo[above]), np.minimum(cells.hi[below], cells.hi[above])
         lo[:, axis] = hi[:, axis] = cells.hi[below, axis]
-        self.rules = {}
-        if axis < layout.domain.dim:
-            for face in np.flatnonzero(cells.cut[below] | cells.cut[above]).tolist():
-                self.rules[face] = face_rule(layout, cells.region[below[face]], axis, lo[face], hi[face])
-        keep = np.array([face not in self.rules or len(self.rules[face][1]) > 0 for face in range(len(below))])
-        self.rules = {int(keep[:face].sum()): rule for face, rule in self.rules.items() if keep[face]}
-        self.below, self.above, self.lo, self.hi = below[keep], above[keep], lo[keep], hi[keep]
-        self.cells = layout.tensor(np.stack([self.below, self.above]))
-        self.finer = layout.tensor(np.where(half[self.below, axis] <= half[self.above, axis], self.below, self.above))
-        self._matrices: dict[tuple[Features, int], Tensor] = {}
+        cut = (cells.cut[below] | cells.cut[above]) & (axis < layout.domain.dim)
+        rules = [face_rule(layout, cells.region[below[face]], axis, lo[face], hi[face]) for face in np.flatnonzero(cut)]
+        keep = ~cut
+        keep[cut] = [len(weights) > 0 for _, weights in rules]
+        self.partial, self.rules = np.flatnonzero(cut[keep]), [rule for rule in rules if len(rule[1])]
+        self.pairs, self.lo, self.hi = np.stack([below[keep], above[keep]]), lo[keep], hi[keep]
+        self.cells = layout.tensor(self.pairs)
+        finer = np.where(half[self.pairs[0], axis] <= half[self.pairs[1], axis], *self.pairs)
+        self.finer, self._step = layout.tensor(finer), half[finer, axis] / layout.waves / half[self.pairs, axis]
+        self._rows: dict[tuple[Features, int], tuple[Tensor, Tensor]] = {}
 
-    def matrices(self, own: Features, count: int) -> Tensor:
-        """The rows on the lower cells and then, negated, on the upper ones."""
-        if (own, count) not in self._matrices:
-            self._matrices[own, count] = self._build(own, count)
-        return self._matrices[own, count]
+    def rows(self, own: Features, count: int) -> tuple[Tensor, Tensor]:
+        """The rows' modes, and their matrices on the lower cells and then, negated, on the upper ones."""
+        if (own, count) not in self._rows:
+            shortened = self.layout.domain.dim if self.short and count > 1 else 0
+            modes, kept = _face_modes(own, self.axis, count, shortened)
+            matrices = self._whole(own, count, modes[:, kept], slice(None))
+            if len(self.partial):
+                whole = self._whole(own, count, modes, self.partial)
+                matrices[:, self.layout.tensor(self.partial)] = self._onto_parts(modes)[:, kept] @ whole
+            self._rows[own, count] = modes[:, kept], matrices.flatten(0, 1)
+        return self._rows[own, count]
 
-    def _build(self, own: Features, count: int) -> Tensor:
-        layout, axis, pairs, cells = self.layout, self.axis, len(self.below), self.cells.ravel()
-        line, (order, modes) = layout.line, _face_rows(own, axis, count)
-        ends = [
-            (layout.tensor(np.tile(end, (2, 1))) - layout.lo[cells]) / layout.half[cells] - 1
-            for end in (self.lo, self.hi)
-        ]
-        along = line.restriction(*ends) if layout.dim > 1 else ends[0]
-        step = (layout.half[self.finer, axis] / layout.waves).repeat(2) / layout.half[cells, axis]
-        across = torch.stack([line.ends @ line.derivative(k) for k in range(count)], 1).repeat_interleave(pairs, 0)
-        across = across * step[:, None, None] ** torch.arange(count, device=layout.device)[:, None]
-        across[pairs:] *= -1
-        matrices = across[:, :, own.index[axis]][:, order]
-        for other in range(layout.dim):
-            if other != axis:
-                matrices *= along[:, other][:, :, own.index[other]][:, modes[other]]
-        for face, (points, weights) in self.rules.items():
-            matrices[face::pairs] = self._partial(modes, order, face, points, weights) @ matrices[face::pairs]
+    def _whole(self, own: Features, count: int, modes: Tensor, faces: Array | slice) -> Tensor:
+        """Sides by faces by rows by features, for faces that no outline cuts."""
+        layout, line, pairs = self.layout, self.layout.line, self.pairs[:, faces]
+        scales = self._step[:, faces, None] ** np.arange(count) * np.array([1.0, -1.0])[:, None, None]
+        across = torch.stack([line.ends @ line.derivative(order) for order in range(count)], 1)
+        matrices = layout.tensor(scales)[:, :, modes[self.axis], None]
+        matrices = matrices * across[:, None, modes[self.axis, :, None], own.index[self.axis]]
+        for axis in range(layout.dim):
+            if axis != self.axis:
+                start, half = layout.tiling.cells.lo[pairs, axis], layout.tiling.half[pairs, axis]
+                along, which = line.restrictions(*((end[faces, axis] - start) / half - 1 for end in (self.lo, self.hi)))
+                matrices *= along[:, modes[axis, :, None], own.index[axis]][which]
         return matrices
 
-    def _partial(self, modes: Tensor, order: Tensor, face: int, points: Array, weights: Array) -> Tensor:
-        """Turns a jump's weights on a whole face into rows whose squares sum to its mean square on a part."""
-        half = np.where(self.hi[face] > self.lo[face], self.hi[face] - self.lo[face], 2) / 2
-        units = self.layout.line(self.layout.tensor((points - self.lo[face]) / half - 1))
-        values = self.layout.tensor((weights / weights.sum()) ** 0.5)[:, None].repeat(1, len(order))
-        for axis in range(self.layout.dim):
+    def _onto_parts(self, modes: Tensor) -> Tensor:
+        """For each cut face, what turns a jump's weights into rows whose squares sum to its mean square on the part."""
+        layout, (points, weights) = self.layout, map(np.concatenate, zip(*self.rules, strict=True))
+        counts = [len(rule[1]) for rule in self.rules]
+        _, index, real = group(np.arange(len(counts)).repeat(counts), max(*counts, modes.shape[1]))
+        lo, hi, shares = self.lo[self.partial, None], self.hi[self.partial, None], weights[index] * real
+        units = layout.line(layout.tensor(2 * (points[index] - lo) / np.where(hi > lo, hi - lo, 1) - 1))
+        values = layout.tensor((shares / shares.sum(1, keepdims=True)) ** 0.5)[..., None].expand(-1, -1, modes.shape[1])
+        for axis in range(layout.dim):
             if axis != self.axis:
-                values *= units[:, axis, modes[axis]]
-        values = torch.cat([values, values.new_zeros(len(order), len(order))])
-        return torch.block_diag(*(torch.linalg.qr(values[:, order == k], mode="r")[1] for k in order.unique()))
+                values = values * units[:, :, axis, modes[axis]]
+        triangles, start = values.new_zeros(len(counts), modes.shape[1], modes.shape[1]), 0
+        for size in modes[self.axis].bincount().tolist():
+            own = slice(start, start := start + size)
+            triangles[:, own, own] = torch.linalg.qr(values[..., own], mode="r")[1]
+        return triangles
 
 
 def face_rule(layout: Layout, region: int, axis: int, lo: Array, hi: Array) -> tuple[Array, Array]:
@@ -116,16 +126,18 @@ def face_rule(layout: Layout, region: int, axis: int, lo: Array, hi: Array) -> t
     return extrude(points, weights, points, lo, hi, order, [])[:2]
 
 
-def joins(layout: Layout, first_row: int) -> list[Joins]:
-    """All joins, but for those across a jump in a coefficient."""
+def joins(layout: Layout, elliptic: Array, first_row: int) -> list[Joins]:
+    """All joins, but for those across a jump in a coefficient. `elliptic` is cells by axes."""
     found, cells = [], layout.tiling.cells
     for axis, coordinate in enumerate(layout.program.coordinates):
         below, above = layout.tiling.neighbours(axis)
-        keep = ~np.isin(cells.hi[below, axis], coordinate.jumps)
-        if not keep.any() or not len((faces := Faces(layout, axis, below[keep], above[keep])).below):
-            continue
-        for index, unknown in enumerate(layout.program.unknowns):
-            if count := unknown.orders[axis] if axis in unknown.axes else 1:
-                found.append(Joins(faces, index, count, first_row))
-                first_row += found[-1].rows.numel()
+        smooth = (cells.hi[below, axis, None] != np.array(coordinate.jumps)).all(1)
+        for short in (False, True):
+            keep = smooth & ((elliptic[below, axis] & elliptic[above, axis]) == short)
+            if not keep.any() or not len((faces := Faces(layout, axis, below[keep], above[keep], short)).finer):
+                continue
+            for index, unknown in enumerate(layout.program.unknowns):
+                if count := unknown.orders[axis] if axis in unknown.axes else 1:
+                    found.append(Joins(faces, index, count, first_row))
+                    first_row += found[-1].rows.numel()
     return found

@@ -176,7 +176,7 @@ def transfer(old: Layout, weights: Tensor, new: Layout) -> Tensor:
 
     def onto_overlap(cells: Cells, index: Array) -> Tensor:
         half = (cells.hi[index] - cells.lo[index]) / 2
-        return new.line.restriction(*(new.tensor((end - cells.lo[index]) / half - 1) for end in (lo, hi)))
+        return new.line.restriction(*((end - cells.lo[index]) / half - 1 for end in (lo, hi)))
 
     share = new.tensor((hi - lo) / (after.hi[target] - after.lo[target]))[..., None, None]
     matrices = share * onto_overlap(after, target).mT @ onto_overlap(before, source)

@@ -13,6 +13,7 @@ from symnn.runtime.integrals import jet_kernel
 from symnn.runtime.quadrature import rule_on
 from symnn.runtime.tiles.coupling_rows import CouplingRows, Reading
 from symnn.runtime.tiles.dissection import Plan, plan
+from symnn.runtime.tiles.ellipticity import elliptic_axes
 from symnn.runtime.tiles.factor import DenseFactor, Factor, SparseFactor
 from symnn.runtime.tiles.failure import Failure, require_memory
 from symnn.runtime.tiles.interfaces import interface_rows
@@ -45,6 +46,7 @@ class System:
         self.parts: list[tuple[Term | None, Rows]] = []
         self.fixed_factors: dict[str, float] = {}  # by kind of term, for rows whose weights are not derived
         self._plan: Plan | None = None
+        self._joined = False
         self._integral_equation = any(term.kind == "equation" and not is_local(term.kernel) for term in terms)
         self._sites: dict[Where, list[Site]] = {}
         for term in terms:
@@ -52,8 +54,6 @@ class System:
                 self._add_term(term)
         if incoming:
             self._add_incoming(incoming)
-        for rows in joins(layout, self.height):
-            self.add(None, rows)
         for interface in interface_rows(layout, terms, self.height):
             self.add(None, interface)
         self.emphasis = layout.lo.new_ones(len(layout.tiling))  # each cell's factor on rows in the unknowns' units
@@ -121,12 +121,22 @@ class System:
                     target = site.jets(layout.features[index], weights, ((0,) * layout.dim,))[:, 0]
                     self.add(Term("condition", kernel, 0, where), LocalRows(kernel, site, self.height, target))
 
+    def _add_joins(self) -> None:
+        """They come last, since which are needed depends on the equations' slopes."""
+        equations = [r for term, r in self.parts if term and term.kind == "equation" and isinstance(r, LocalRows)]
+        for rows in joins(self.layout, elliptic_axes(self.layout, equations), self.height):
+            self.add(None, rows)
+        self._joined = True
+
     def residuals(self, weights: Tensor) -> Tensor:
         return torch.cat([rows.weighted(rows.values(weights)).ravel() for _, rows in self.parts])
 
     def linearise(self, weights: Tensor, scales: Tensor | None = None) -> tuple[Tensor, Jacobian]:
         """The residuals and their Jacobian. Given the unknowns' scales, the rows are weighed afresh."""
         values = [rows.values(weights, True) for _, rows in self.parts]
+        if not self._joined:
+            self._add_joins()
+            values += [rows.values(weights) for _, rows in self.parts[len(values) :]]
         if scales is not None:
             self.emphasis = weigh(self.layout, self.parts, scales.expand(len(weights), -1), self.fixed_factors)
         jacobian = Jacobian(self.height, (len(self.layout.tiling), self.layout.width))
