@@ -73,7 +73,7 @@ def test_jacobian_agrees_with_differences(name):
     _, jacobian = system.linearise(weights, torch.ones(len(layout.columns), dtype=torch.float64))
     change = (system.residuals(weights + 1e-6 * direction) - system.residuals(weights - 1e-6 * direction)) / 2e-6
     assert (jacobian.apply(direction[None])[0] - change).norm() < 1e-7 * change.norm()
-    dense, rows = jacobian.dense(), torch.tensor(rng.normal(size=(1, jacobian.height)))
+    dense, rows = jacobian.dense, torch.tensor(rng.normal(size=(1, jacobian.height)))
     assert torch.allclose(dense @ direction.ravel(), change, atol=1e-6 * change.norm())
     assert torch.allclose(jacobian.adjoint(rows).ravel(), rows[0] @ dense, atol=1e-10 * dense.norm())
 
@@ -92,7 +92,7 @@ def test_factors_solve_random_least_squares_problems(seed):
     jacobian = Jacobian(local.rows.numel() + height, (count, width), [[local]])
     jacobian.coupling.append(block(rows, rng.integers(0, count, size=len(rows))))
     targets = torch.tensor(rng.normal(size=(2, jacobian.height)))
-    truth = np.linalg.lstsq(jacobian.dense().numpy(), targets.numpy().T, rcond=None)[0].T
+    truth = np.linalg.lstsq(jacobian.dense.numpy(), targets.numpy().T, rcond=None)[0].T
     sparse = SparseFactor(jacobian, plan(*jacobian.coupling_entries(), rng.random((count, 2))))
     for factor in (sparse, DenseFactor(jacobian, False), DenseFactor(jacobian, True)):
         assert np.allclose(factor.solve(jacobian.adjoint(targets)).flatten(1), truth, atol=1e-9)

@@ -58,6 +58,10 @@ def jet_kernel(jet: Jet) -> Kernel:
 
 def spread(value: object, like: Tensor) -> Tensor:
     """A kernel's result, which may be a plain number, in the shape of its arguments."""
+    if isinstance(value, float | int):
+        return torch.full_like(like, value)
+    if isinstance(value, Tensor) and value.shape == like.shape and value.dtype == like.dtype:
+        return value
     return torch.as_tensor(value, dtype=like.dtype, device=like.device).expand(like.shape)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import torch
 from torch import Tensor
@@ -128,24 +129,28 @@ class CouplingRows:
     ) -> None:
         self.reading, self.cells, self.roots, self.weight, self.target = reading, cells, roots, roots, target
         self.rows = first_row + torch.arange(len(roots), device=roots.device)
-        self.gradient: Gradient | None = None
+        self._at = reading.layout.zeros()
 
-    def values(self, weights: Tensor, linearise: bool = False) -> Tensor:
-        value, gradient = self.reading(weights, linearise)
-        self.gradient = gradient or self.gradient
-        return value - self.target
+    def values(self, weights: Tensor) -> Tensor:
+        self._at = weights
+        vars(self).pop("gradient", None)
+        return self.reading(weights, False)[0] - self.target
+
+    @cached_property
+    def gradient(self) -> Gradient:
+        """At the weights last given to `values`."""
+        found = self.reading(self._at, True)[1]
+        assert found
+        return found
 
     def sizes(self, scales: Tensor) -> Tensor:
-        assert self.gradient
-        return torch.zeros_like(self.roots).index_add_(
-            0, self.gradient.rows, (self.gradient.sizes * scales[self.gradient.cells]).sum(1)
-        )
+        own = self.gradient
+        return torch.zeros_like(self.roots).index_add_(0, own.rows, (own.sizes * scales[own.cells]).sum(1))
 
     def weighted(self, values: Tensor) -> Tensor:
         return values * self.weight
 
     def blocks(self) -> list[Block]:
-        assert self.gradient
         own = self.gradient
         vectors = own.vectors * self.weight[own.rows, None]
         return [Block(self.rows[own.rows, None], own.cells, slice(None), vectors[:, None])]

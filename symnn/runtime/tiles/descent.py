@@ -51,21 +51,17 @@ def find_scales(system: System, weights: Tensor, floor: Tensor | float) -> tuple
 def descend(run: Run, system: System, weights: Tensor, accuracy: float, limit: int, floor: Tensor | float = 0.0) -> Fit:
     """Steps until what is left to gain is below `accuracy`, or far below the misfit of this layout."""
     previous, fresh, accuracy = math.inf, True, max(accuracy, ROUND_OFF)
-    if len(system.layout.columns) > 1:
-        for _, rows in system.parts:  # balances need slopes
-            rows.values(weights, True)
+    values = system.values(weights)
     scales, balance = find_scales(system, weights, floor)
     for count in range(limit):
         run.check()
         local = torch.maximum(scales, system.measure.squares(weights).sqrt() / PEAK)
-        residuals, jacobian = system.linearise(weights, local if fresh else None)
+        residuals, jacobian = system.linearised(values, local if fresh else None)
         if fresh:
             row_scales, cell_scales, factor = scales, local, system.factor(jacobian)
         stride = _Stride(system, jacobian, factor, weights, cell_scales)
         step, size, iterations = stride.find(residuals, accuracy)
-        change, before = jacobian.apply(step[None])[0], residuals
-        length, residuals = stride.search(step, size, residuals, bold=count < BOLD_STEPS)
-        bent = (residuals - before - change).norm() > 0.1 * change.norm()
+        before, (length, values, residuals) = residuals, stride.search(step, size, residuals, count < BOLD_STEPS)
         weights = weights + length * step
         run.record(float(residuals @ residuals), len(weights))
         scales, balance = find_scales(system, weights, floor)
@@ -79,7 +75,8 @@ def descend(run: Run, system: System, weights: Tensor, accuracy: float, limit: i
         if length == 0 or (unsettled <= enough and not lopsided):
             break
         # The wider the blocks, the more iterations with an old factor cost less than a new one.
-        fresh = lopsided or (size > 0.03 and bool(bent)) or iterations > min(3 + system.layout.width / 25, 12)
+        fresh = lopsided or iterations > min(3 + system.layout.width / 25, 12)
+        fresh = fresh or (size > 0.03 and stride.is_bent(step, residuals - before))
     ripples = system.ripples(residuals) / drift.mean().exp()
     return Fit(system, weights, jacobian, factor, row_scales, scales, balance, misfits, ripples, unsettled)
 
@@ -116,20 +113,25 @@ class _Stride:
             raise Failure.not_finite(0)
         return steps[0], size, iterations
 
-    def search(self, step: Tensor, size: float, residuals: Tensor, bold: bool) -> tuple[float, Tensor]:
-        """The longest part of the step that makes progress, and the residuals there.
+    def search(self, step: Tensor, size: float, residuals: Tensor, bold: bool) -> tuple[float, list[Tensor], Tensor]:
+        """The longest part of the step that makes progress, and the system's values and residuals there.
 
         In a curved valley the loss rises even on a good step. A `bold` search knows such a step by Deuflhard's
         test: the next one, with the same Jacobian, is shorter.
         """
         length, loss = 1.0, float(residuals @ residuals)
         while length > 1e-6:
-            after = self.system.residuals(self.weights + length * step)
+            after = self.system.weighted(values := self.system.values(self.weights + length * step))
             if math.isfinite(reached := float(after @ after)):
                 if reached <= loss or self.system.linear or size < 1e-9:
-                    return length, after
+                    return length, values, after
                 following = self.factor.solve(self.jacobian.adjoint(after[None])) if bold else step[None]
                 if self.sizes(following, (self.weights + step)[None])[0] < (1 - length / 3) * size:
-                    return length, after
+                    return length, values, after
             length /= 2 if length > 0.1 else 4
-        return 0.0, residuals
+        return 0.0, self.system.values(self.weights), residuals
+
+    def is_bent(self, step: Tensor, change: Tensor) -> bool:
+        """Whether the residuals' change is far from what the Jacobian foretold."""
+        foretold = self.jacobian.apply(step[None])[0]
+        return bool((change - foretold).norm() > 0.1 * foretold.norm())

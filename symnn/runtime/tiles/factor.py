@@ -120,12 +120,11 @@ class DenseFactor:
 
     def __init__(self, jacobian: Jacobian, delicate: bool) -> None:
         """A `delicate` Jacobian, whose light rows would drown in the normal equations, is factored by QR."""
-        rows = jacobian.dense()
+        rows = jacobian.dense
         if delicate:
             norms = rows.norm(dim=0)
-            self.lower = torch.linalg.qr(torch.cat([rows, torch.where(norms > 0, RIDGE * norms, 1).diag()]), mode="r")[
-                1
-            ].T
+            ridged = torch.cat([rows, torch.where(norms > 0, RIDGE * norms, 1).diag()])
+            self.lower = torch.linalg.qr(ridged, mode="r").R.T
         else:
             normal = rows.T @ rows
             self.lower = cholesky(normal[None], normal.diagonal()[None])[0]

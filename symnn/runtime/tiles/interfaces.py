@@ -28,8 +28,8 @@ class InterfaceRows:
         self.cells = torch.stack([site.cells for site in sites])
         self.rows, self.roots, self.weight = self.behind.rows, self.behind.roots, self.behind.roots
 
-    def values(self, weights: Tensor, linearise: bool = False) -> Tensor:
-        return self.behind.values(weights, linearise) - self.before.values(weights, linearise)
+    def values(self, weights: Tensor) -> Tensor:
+        return self.behind.values(weights) - self.before.values(weights)
 
     def weighted(self, values: Tensor) -> Tensor:
         self.behind.weight, self.before.weight = self.weight, -self.weight

@@ -103,7 +103,7 @@ class Inverse(Equations):
         self.smoothing = FIRST_SMOOTHING if fields else 0.0
         for _ in range(2 if fields else 0):  # the penalty is relative to each field's size, which the fit reveals
             system = System(layout, self.terms)
-            system.linearise(weights)
+            system.values(weights)
             self.smoothed = {index: float(find_scales(system, weights, 0.0)[0][index]) for index in fields}
             weights = self._descend(self._system(layout), weights, 1e-3, self.weight, self.smoothing, 8).weights
         return weights

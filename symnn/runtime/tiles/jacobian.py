@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -10,6 +11,7 @@ from torch import Tensor
 
 from symnn.runtime.tiles.moments import Moments
 
+DENSE_WEIGHTS = 200
 ENTRIES_AT_ONCE = 2**20  # of a block that is formed only to be multiplied, so that it stays in cache
 
 
@@ -76,6 +78,11 @@ class Jacobian:
     local: list[list[Block]] = field(default_factory=list)
     coupling: list[Block] = field(default_factory=list)
 
+    @property
+    def small(self) -> bool:
+        """Whether one dense matrix is quicker to multiply and to factor than the blocks are."""
+        return self.shape[0] * self.shape[1] <= DENSE_WEIGHTS
+
     def blocks(self) -> list[Block]:
         return [block for blocks in self.local for block in blocks] + self.coupling
 
@@ -86,6 +93,8 @@ class Jacobian:
 
     def apply(self, weights: Tensor) -> Tensor:
         """The product with each of a stack of weights."""
+        if self.small:
+            return weights.flatten(1) @ self.dense.T
         total = weights.new_zeros(len(weights), self.height)
         for block in self.blocks():
             part = block.apply(weights[..., block.columns].index_select(1, block.cells))
@@ -93,11 +102,14 @@ class Jacobian:
         return total
 
     def adjoint(self, residuals: Tensor) -> Tensor:
+        if self.small:
+            return (residuals @ self.dense).view(-1, *self.shape)
         total = residuals.new_zeros(len(residuals), *self.shape)
         for block in self.blocks():
             total[..., block.columns].index_add_(1, block.cells, block.adjoint(residuals[:, block.rows]))
         return total
 
+    @cached_property
     def dense(self) -> Tensor:
         count, width = self.shape
         total = self.blocks()[0].values.new_zeros(self.height * count, width)

@@ -42,7 +42,7 @@ class Joins:
         self.weight = self.matrices.new_ones(len(self.finer), len(self.order))
         self.rows = torch.arange(first_row, first_row + self.weight.numel(), device=layout.device).view_as(self.weight)
 
-    def values(self, weights: Tensor, linearise: bool = False) -> Tensor:
+    def values(self, weights: Tensor) -> Tensor:
         sides = weights[self.cells.ravel(), None, self.columns] @ self.matrices.mT
         return sides.view(2, *self.weight.shape).sum(0)
 

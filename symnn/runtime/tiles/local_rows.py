@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from functools import cached_property
+from typing import Any
+
 import torch
 from torch import Tensor
 
@@ -29,22 +32,31 @@ class LocalRows:
         self.wanted = {u: tuple(jet.orders for jet in self.jets[span]) for u, span in self.spans.items()}
         self.stretch = site.layout.stretch(site.cells, [jet.orders for jet in self.jets])[..., None]
         self.arguments = site.place.arguments()
-        self.slopes = self.stretch  # by each jet, at the last linearisation
+        self._read_unknowns = site.layout.tensor(unknowns)
+        self._waves = self.stretch[..., 0] * self.stretch.new_tensor(
+            [site.layout.waves ** sum(j.orders) for j in self.jets]
+        )
+        self._derivatives: tuple[Any, ...] = ()
 
-    def values(self, weights: Tensor, linearise: bool = False) -> Tensor:
+    @cached_property
+    def slopes(self) -> Tensor:
+        """Groups by jets by rows, at the weights last given to `values`."""
+        return torch.stack([spread(self._derivatives[index], self.roots) for index in self.slots], 1)
+
+    def values(self, weights: Tensor) -> Tensor:
         """The unweighted rows."""
         layout, normals = self.site.layout, self.site.place.normals
         own = weights[self.cells]
         jets = [self.site.jets(layout.features[u], own[:, layout.columns[u]], self.wanted[u]) for u in self.spans]
-        read = dict(zip(self.slots, (torch.cat(jets, 1) * self.stretch).unbind(1), strict=True))
+        stacked = jets[0] if len(jets) == 1 else torch.cat(jets, 1)
+        read = dict(zip(self.slots, (stacked * self.stretch).unbind(1), strict=True))
         inputs = [
             normals[..., probe.axis] if isinstance(probe, Normal) and normals is not None else read[index]
             for index, probe in enumerate(self.kernel.probes)
         ]
-        value, slopes = self.kernel.call(*self.arguments, *inputs)
-        if linearise:
-            self.slopes = torch.stack([spread(slopes[index], self.weight) for index in self.slots], 1)
-        value = spread(value, self.weight)
+        value, self._derivatives = self.kernel.call(*self.arguments, *inputs)
+        vars(self).pop("slopes", None)
+        value = spread(value, self.roots)
         return value if self.target is None else value - self.target
 
     def weighted(self, values: Tensor) -> Tensor:
@@ -55,10 +67,8 @@ class LocalRows:
 
         It is a mean of roots, so that a coefficient that is singular at a wall does not mute its cell.
         """
-        typical = scales[self.cells][:, [jet.unknown for jet in self.jets]] * scales.new_tensor(
-            [self.site.layout.waves ** sum(j.orders) for j in self.jets]
-        )
-        return (self.slopes.abs().sqrt() * self.roots[:, None] ** 2).sum(2).square() * self.stretch[..., 0] * typical
+        typical = scales[self.cells[:, None], self._read_unknowns] * self._waves
+        return (self.slopes.abs().sqrt() * self.roots.square()[:, None]).sum(2).square() * typical
 
     def blocks(self) -> list[Block]:
         slopes = self.slopes * self.stretch * self.weight[:, None]

@@ -39,7 +39,7 @@ class Moments:
     """A symmetric map of each group's rows that multiplies their low-degree parts."""
 
     basis: Tensor  # rows by moments, orthonormal, for each group or for all
-    extra: Tensor  # each moment's factor, less 1
+    extra: Tensor  # moments by rows: the basis again, times each moment's factor less 1
 
     @classmethod
     def at(cls, table: Table, roots: Tensor, axes: tuple[int, ...], dim: int, degree: int, order: int) -> Moments:
@@ -48,19 +48,19 @@ class Moments:
         # On a curve or a sliver some moments repeat others. The ridge drops those.
         gram = values.mT @ values + 1e-6 * torch.eye(low.size, dtype=roots.dtype, device=roots.device)
         basis = torch.linalg.solve_triangular(torch.linalg.cholesky(gram).mT, values, upper=True, left=False)
-        return cls(basis, boosts(low.index.sum(0), dim, degree, order) - 1)
+        return cls(basis, (basis * (boosts(low.index.sum(0), dim, degree, order) - 1)).mT.contiguous())
 
     def rows(self, values: Tensor) -> Tensor:
         """Maps the last axis of groups by rows."""
-        if self.basis.ndim == 2:
-            return values + (values @ self.basis * self.extra) @ self.basis.T
-        return self.columns(values[..., None].clone())[..., 0]
+        return values + self._through(values, self.extra)
 
     def remainder(self, values: Tensor) -> Tensor:
         """What is left of groups by rows without the low moments."""
-        return Moments(self.basis, -torch.ones_like(self.extra)).rows(values)
+        return values - self._through(values, self.basis.mT)
+
+    def _through(self, values: Tensor, back: Tensor) -> Tensor:
+        return values @ self.basis @ back if back.ndim == 2 else (values[:, None] @ self.basis @ back)[:, 0]
 
     def columns(self, values: Tensor) -> Tensor:
         """Maps, in place, each column of groups by rows by columns."""
-        basis = self.basis.expand(len(values), -1, -1)
-        return values.baddbmm_(basis, (basis.mT @ values).mul_(self.extra[:, None]))
+        return values.baddbmm_(self.basis.expand(len(values), -1, -1), self.extra @ values)

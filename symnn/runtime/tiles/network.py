@@ -161,9 +161,9 @@ def with_degree(old: Layout, weights: Tensor, new: Layout) -> Tensor:
 def transfer(old: Layout, weights: Tensor, new: Layout) -> Tensor:
     """Projects a function onto another tiling of the same box. Where cells were only split, it is unchanged."""
     weights = with_degree(old, weights, new) if old.degree != new.degree else weights
-    if new.tiling is old.tiling:
-        return weights
     before, after = old.tiling.cells, new.tiling.cells
+    if before.same_as(after):
+        return weights
     meet = after.region[:, None] == before.region
     for axis in range(new.dim):
         meet &= (after.lo[:, axis, None] < before.hi[:, axis]) & (before.lo[:, axis] < after.hi[:, axis, None])

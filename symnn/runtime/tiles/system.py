@@ -27,7 +27,6 @@ from symnn.runtime.tiles.sites import Site, sites
 from symnn.runtime.tiles.weighting import Rows, weigh
 
 QR_WORK = 4e9
-DENSE_WEIGHTS = 200  # up to here, one dense factor beats planning a sparse one
 
 
 @dataclass(frozen=True)
@@ -128,31 +127,40 @@ class System:
             self.add(None, rows)
         self._joined = True
 
-    def residuals(self, weights: Tensor) -> Tensor:
-        return torch.cat([rows.weighted(rows.values(weights)).ravel() for _, rows in self.parts])
-
-    def linearise(self, weights: Tensor, scales: Tensor | None = None) -> tuple[Tensor, Jacobian]:
-        """The residuals and their Jacobian. Given the unknowns' scales, the rows are weighed afresh."""
-        values = [rows.values(weights, True) for _, rows in self.parts]
+    def values(self, weights: Tensor) -> list[Tensor]:
+        """Each part's unweighted rows. The parts keep their slopes there, for `linearised`."""
+        values = [rows.values(weights) for _, rows in self.parts]
         if not self._joined:
             self._add_joins()
             values += [rows.values(weights) for _, rows in self.parts[len(values) :]]
+        return values
+
+    def weighted(self, values: list[Tensor]) -> Tensor:
+        return torch.cat([rows.weighted(value).ravel() for value, (_, rows) in zip(values, self.parts, strict=True)])
+
+    def residuals(self, weights: Tensor) -> Tensor:
+        return self.weighted(self.values(weights))
+
+    def linearise(self, weights: Tensor, scales: Tensor | None = None) -> tuple[Tensor, Jacobian]:
+        return self.linearised(self.values(weights), scales)
+
+    def linearised(self, values: list[Tensor], scales: Tensor | None) -> tuple[Tensor, Jacobian]:
+        """The residuals and their Jacobian at the latest `values`. Given the unknowns' scales, rows are weighed anew."""
         if scales is not None:
-            self.emphasis = weigh(self.layout, self.parts, scales.expand(len(weights), -1), self.fixed_factors)
+            self.emphasis = weigh(self.layout, self.parts, scales.expand(len(self.emphasis), -1), self.fixed_factors)
         jacobian = Jacobian(self.height, (len(self.layout.tiling), self.layout.width))
         for _, rows in self.parts:
             if isinstance(rows, LocalRows):
                 jacobian.local.append(rows.blocks())
             else:
                 jacobian.coupling += rows.blocks()
-        weighted = [rows.weighted(value).ravel() for value, (_, rows) in zip(values, self.parts, strict=True)]
-        residuals = torch.cat(weighted)
+        residuals = self.weighted(values)
         if not residuals.isfinite().all():
-            raise self._not_finite(values, weighted)
+            raise self._not_finite(values, residuals)
         return residuals, jacobian
 
-    def _not_finite(self, values: list[Tensor], weighted: list[Tensor]) -> Failure:
-        for found in (values, weighted):
+    def _not_finite(self, values: list[Tensor], residuals: Tensor) -> Failure:
+        for found in (values, [residuals[rows.rows] for _, rows in self.parts]):
             for value, (term, _) in zip(found, self.parts, strict=True):
                 if term and term.line and not value.isfinite().all():
                     return Failure.not_finite(term.line)
@@ -162,7 +170,7 @@ class System:
         count, width = jacobian.shape
         weights = count * width
         delicate = bool(self.fixed_factors.get("smoothing")) and self.height * weights**2 <= QR_WORK
-        if weights <= DENSE_WEIGHTS or delicate or self._integral_equation:
+        if jacobian.small or delicate or self._integral_equation:
             require_memory(2 * weights * (weights + self.height), self.layout.device)
             return DenseFactor(jacobian, delicate)
         if self._plan is None:
@@ -182,11 +190,18 @@ class System:
 
     def misfits(self, residuals: Tensor) -> Tensor:
         """Each cell's residual, relative to the unknowns' scales. Cells share that of a row between them."""
-        total = torch.zeros_like(self.emphasis)
-        for term, rows in self.parts:
-            if term and term.kind in self.fixed_factors:
-                continue
-            squares, cells = residuals[rows.rows].square(), torch.atleast_2d(rows.cells)
-            squares = squares if squares.ndim == 1 else squares.sum(1)
-            total.index_add_(0, cells.ravel(), squares.repeat(len(cells)), alpha=1 / len(cells))
+        rows, cells, shares = self._blame
+        total = torch.zeros_like(self.emphasis).index_add_(0, cells, residuals[rows].square() * shares)
         return total.sqrt() / self.emphasis
+
+    @cached_property
+    def _blame(self) -> tuple[Tensor, Tensor, Tensor]:
+        """Entries of a row, a cell that answers for it, and that cell's share."""
+        entries = []
+        for term, part in self.parts:
+            if not (term and term.kind in self.fixed_factors):
+                rows, sides = part.rows.view(len(part.rows), -1), torch.atleast_2d(part.cells)
+                shares = self.emphasis.new_full([rows.numel()], 1 / len(sides))
+                entries += [(rows.ravel(), cells.repeat_interleave(rows.shape[1]), shares) for cells in sides]
+        rows, cells, shares = map(torch.cat, zip(*entries, strict=True))
+        return rows, cells, shares

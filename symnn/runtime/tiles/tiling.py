@@ -26,6 +26,9 @@ class Cells:
     def __len__(self) -> int:
         return len(self.tile)
 
+    def same_as(self, other: Cells) -> bool:
+        return self is other or all(np.array_equal(vars(self)[n], vars(other)[n]) for n in ("lo", "hi", "region"))
+
 
 class Tiling:
     def __init__(self, domain: Domain, lo: Array, hi: Array, cells: Cells | None = None) -> None:
