@@ -12,9 +12,9 @@ from symnn.program import Program
 from symnn.runtime.quadrature import Domain
 from symnn.runtime.result import Result, Session
 from symnn.runtime.tiles.eigen import solve_modes
+from symnn.runtime.tiles.evolution import can_march, solve_evolution
 from symnn.runtime.tiles.failure import Failure
 from symnn.runtime.tiles.inverse import solve_inverse
-from symnn.runtime.tiles.marching import can_march, march
 from symnn.runtime.tiles.network import Layout, TiledNetwork
 from symnn.runtime.tiles.refinement import Landmarks, first_degree
 from symnn.runtime.tiles.run import Run
@@ -29,7 +29,7 @@ def train(program: Program, session: Session) -> Result:
     try:
         landmarks = Landmarks(run.domain)
         if can_march(run.program):
-            march(run, landmarks)
+            solve_evolution(run, landmarks)
         else:
             driver = solve_modes if program.spectrum else solve_inverse if program.data else solve_steady
             driver(

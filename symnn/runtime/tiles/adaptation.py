@@ -45,7 +45,10 @@ class Equations:
         return answer
 
     def compared(self, coarse: Fit, rich: Fit, before: Indicators, after: Indicators, tolerance: float) -> Answer:
-        gap, program = compare(coarse, rich, after).times(margin(before.misfit(), after.misfit())), self.run.program
+        gap, program = (
+            compare(coarse.state, rich, after).times(margin(before.misfit(), after.misfit())),
+            self.run.program,
+        )
         states, notes = [(rich.layout, rich.weights)], gap.notes(program, tolerance)
         return Answer(states, gap.estimate(program, tolerance), True, (coarse.layout, coarse.weights), notes)
 

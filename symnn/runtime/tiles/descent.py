@@ -12,7 +12,7 @@ from symnn.runtime.tiles.factor import Factor, least_squares
 from symnn.runtime.tiles.failure import Failure
 from symnn.runtime.tiles.jacobian import Jacobian
 from symnn.runtime.tiles.moments import greatest_boost
-from symnn.runtime.tiles.network import Layout
+from symnn.runtime.tiles.network import Layout, State
 from symnn.runtime.tiles.run import Run
 from symnn.runtime.tiles.system import System
 from symnn.runtime.tiles.weighting import balances
@@ -38,6 +38,10 @@ class Fit:
     @property
     def layout(self) -> Layout:
         return self.system.layout
+
+    @property
+    def state(self) -> State:
+        return self.layout, self.weights
 
 
 def find_scales(system: System, weights: Tensor, floor: Tensor | float) -> tuple[Tensor, Tensor]:

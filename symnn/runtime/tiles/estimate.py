@@ -15,7 +15,7 @@ from symnn.runtime.quadrature import Array, rule
 from symnn.runtime.tiles.descent import Fit
 from symnn.runtime.tiles.indicators import LEAST_MARGIN, Indicators
 from symnn.runtime.tiles.moments import greatest_boost, mean_boost
-from symnn.runtime.tiles.network import TiledNetwork, transfer
+from symnn.runtime.tiles.network import State, TiledNetwork, transfer
 
 ROUND_OFF = 2e-15
 
@@ -67,9 +67,9 @@ class Gap:
         ]
 
 
-def compare(coarse: Fit, rich: Fit, after: Indicators) -> Gap:
+def compare(coarse: State, rich: Fit, after: Indicators) -> Gap:
     layout, measure = rich.layout, rich.system.measure
-    difference = rich.weights - transfer(coarse.layout, coarse.weights, layout)
+    difference = rich.weights - transfer(*coarse, layout)
     judged = ~after.spared
     volume = (layout.tiling.half / layout.domain.size).prod(1) * layout.tiling.cells.fill * 2**layout.dim
     gaps, sizes = (volume @ (judged * measure.squares(weights).cpu().numpy()) for weights in (difference, rich.weights))
@@ -90,8 +90,8 @@ def margin(coarse_misfit: float, rich_misfit: float) -> float:
     return max(LEAST_MARGIN, 4 * fell / (1 - fell))
 
 
-def _through_trials(coarse: Fit, rich: Fit) -> tuple[Array, Array]:
-    networks, layout = [TiledNetwork(fit.layout, fit.weights) for fit in (coarse, rich)], rich.layout
+def _through_trials(coarse: State, rich: Fit) -> tuple[Array, Array]:
+    networks, layout = [TiledNetwork(*coarse), TiledNetwork(*rich.state)], rich.layout
     nodes = rule(layout.program, Where(), *networks[1].boxes())
     first, second = (values(layout.program, network, nodes.points) for network in networks)
     weights = nodes.weights / layout.domain.size.prod()

@@ -6,9 +6,12 @@ import math
 
 import numpy as np
 
+from symnn.runtime.tiles.descent import Fit
 from symnn.runtime.tiles.estimate import Gap, margin
 from symnn.runtime.tiles.failure import Failure
-from symnn.runtime.tiles.run import Run
+from symnn.runtime.tiles.indicators import Indicators
+from symnn.runtime.tiles.run import Answer, Run
+from symnn.runtime.tiles.slabs import Slab, Track
 from symnn.runtime.tiles.verdicts import cannot_go_on
 
 CRAWL = 50  # slabs that together gain under a thousandth of the time left, and are not lengthening
@@ -16,7 +19,8 @@ HIGHEST = 1e140  # a solution whose square would soon overflow
 
 
 class Ledger:
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: Run, coarse: Track, rich: Track) -> None:
+        self.coarse, self.rich = coarse, rich
         self.run, self.time = run, run.program.coordinates[run.domain.dim]
         self.gap: Gap | None = None
         self.lost_at = math.inf  # when the error passed the tolerance
@@ -29,6 +33,23 @@ class Ledger:
     def estimate(self) -> float:
         return self._relative(self.gap) if self.gap else 0.0
 
+    @property
+    def progress(self) -> float:
+        return (self._times[-1] - self.time.lo) / (self.time.hi - self.time.lo)
+
+    @property
+    def misfit_ratio(self) -> float:
+        """How much of the coarse track's misfit the rich one has left."""
+        return math.sqrt(self._misfits[1] / max(self._misfits[0], 1e-300))
+
+    def answer(self) -> Answer:
+        assert self.gap
+        notes, whole = self.gap.notes(self.run.program, self.run.tolerance), bool(self.progress >= 1)
+        if not whole:
+            reached = f"{self.time.name} = {self._times[-1]:.8g}"
+            notes.append(f"Solved up to {reached}, with an error of about {self.estimate:.0e}.")
+        return Answer([self.rich.state()], self.estimate if whole else math.inf, whole, self.coarse.state(), notes)
+
     def _relative(self, gap: Gap) -> float:
         return gap.estimate(self.run.program, self.run.tolerance)
 
@@ -36,8 +57,11 @@ class Ledger:
         """Whether this slab alone takes a march that was safe up to the tolerance."""
         return 8 * self._last < self.run.tolerance < 3 * self._relative(gap) and self._relative(gap) > 5 * self._last
 
-    def enter(self, gap: Gap, misfits: tuple[float, float], end: float, height: float) -> None:
-        """Adds a slab, and fails if the march has all but stopped."""
+    def enter(self, coarse: Slab, rich: Fit, found: Indicators, gap: Gap) -> None:
+        """Adds a slab to the rich track, and fails if the march has all but stopped."""
+        self.rich.accept(rich, found)
+        tiling, misfits = rich.layout.tiling, (coarse.misfit, found.misfit())
+        end, height = tiling.hi[0, self.rich.time], float(rich.system.measure.squares(rich.weights).max().sqrt())
         # A slab's gap was mostly made earlier, so earlier misfits count towards its margin, unless it has died away.
         size = self._relative(gap)
         self._misfits = self._misfits * min(size / self._last, 1) ** 2 + np.square(misfits)
@@ -46,6 +70,8 @@ class Ledger:
         self.lost_at = math.inf if self.estimate <= self.run.tolerance else min(self.lost_at, end)
         self._times.append(end)
         self._heights.append(height)
+        self.run.log(rich.layout, time=end, estimate=self.estimate)
+        self.run.session.progress(self.progress, f"{self.time.name} = {end:.4g}, {len(tiling)} tiles")
         if height > HIGHEST or self._crawling():
             raise self.stuck()
 

@@ -7,71 +7,29 @@ import math
 import numpy as np
 from torch import Tensor
 
-from symnn.program import Caputo, Jet, Kernel, LineIntegral, Program, SpaceIntegral
 from symnn.runtime.quadrature import grid_boxes
 from symnn.runtime.tiles.coarsening import coarsen
 from symnn.runtime.tiles.descent import Fit
-from symnn.runtime.tiles.estimate import compare, richer_degree
 from symnn.runtime.tiles.failure import Failure
 from symnn.runtime.tiles.indicators import Indicators
 from symnn.runtime.tiles.ledger import Ledger
 from symnn.runtime.tiles.network import Layout, transfer
 from symnn.runtime.tiles.refinement import FINEST, Landmarks, axes_to_split, better_degree, first_degree, refine
-from symnn.runtime.tiles.run import Answer, Run
-from symnn.runtime.tiles.slabs import Track
+from symnn.runtime.tiles.run import Run
+from symnn.runtime.tiles.slabs import Slab, Track
 from symnn.runtime.tiles.starts import saved_state, starts
 from symnn.runtime.tiles.system import System
 from symnn.runtime.tiles.tiling import Tiling, halve
-from symnn.runtime.tiles.verdicts import check_determined, error_grows
+from symnn.runtime.tiles.verdicts import check_determined
 
 STRETCHES = 2.0 ** np.linspace(-2, 2, 33)
 OPENING = 1 / 8  # of the whole interval: the first slab tried
-SLAB_SHARE = 1 / 12  # of the tolerance, since the slabs' errors add up
+SLAB_SHARE = 1 / 10  # of the tolerance, since the slabs' errors add up
 LEEWAY = 2.5  # a slab this far over its target is still cheaper to keep than to solve again
 TIGHTEST = 1e-15
-MARCHES = 4
 DEAR = 2e5  # entries in the cells' blocks, past which arithmetic outweighs the cost of setting up
 ATTEMPTS = 60  # at one slab
 LOST = 0.1  # an error past which a march learns nothing more
-
-
-def can_march(program: Program) -> bool:
-    """Whether each instant depends on the past through the state alone."""
-    if not program.axes("time") or program.data or program.spectrum:
-        return False
-    (time,) = program.axes("time")
-
-    def instant(kernel: Kernel) -> bool:
-        return all(
-            not isinstance(probe, Caputo)
-            and not (isinstance(probe, Jet) and time in dict(probe.at))
-            and not (isinstance(probe, LineIntegral) and not instant(probe.integrand))
-            and not (isinstance(probe, SpaceIntegral) and not all(instant(part) for part, _ in probe.parts))
-            for probe in kernel.probes
-        )
-
-    start = program.coordinates[time].lo
-    return all(time in unknown.axes for unknown in program.unknowns) and all(
-        instant(term.kernel) and dict(term.where.fixed).get(time, start) == start for term in program.terms
-    )
-
-
-def march(run: Run, landmarks: Landmarks) -> None:
-    """Marches again with tighter slabs until the estimate meets the tolerance."""
-    spare = 1e-3 if len(run.domain.lo) == 1 else 1.0  # digits cost an ODE far less than a second march does
-    target, previous, lost_at = spare * SLAB_SHARE * run.tolerance, math.inf, -math.inf
-    for _ in range(MARCHES):
-        current = March(run, landmarks, max(target, TIGHTEST))
-        if (estimate := current.finish()) <= run.tolerance:
-            return
-        # If the error grew to order 1 in part of the interval, the whole would need this many times the digits.
-        digits = math.log(target / LOST) * run.domain.size[current.time] / (current.now - current.stops[0])
-        hopeless = current.now < current.stops[-1] and digits < 1.5 * math.log(TIGHTEST)
-        if hopeless or target <= TIGHTEST or (0.5 * previous < estimate and current.ledger.lost_at <= lost_at):
-            break
-        target *= float(np.clip(0.3 * spare**0.5 * run.tolerance / estimate, 1e-5 * spare, 0.3))
-        previous, lost_at = estimate, current.ledger.lost_at + 0.02 * run.domain.size[current.time]
-    raise error_grows(run.best.estimate, run.tolerance, current.name, current.ledger.lost_at)
 
 
 class March:
@@ -90,8 +48,7 @@ class March:
         self.length = self.opening
         self.ceiling = math.inf  # Gauss-Newton failed on a slab about this long
         self.age = 0.0  # of the latest slab's end, since the last jump in the data, in openings
-        self.tightest = max(target / 20, TIGHTEST)
-        self.ledger, self.saved = Ledger(run), saved_state(run)
+        self.ledger, self.saved = Ledger(run, self.coarse, self.rich), saved_state(run)
 
     def finish(self) -> float:
         run, ledger, (start, end) = self.run, self.ledger, self.stops[[0, -1]]
@@ -103,52 +60,33 @@ class March:
                     if self.length < 1e-4 * (self.now - start):  # errors grow near any singularity
                         raise ledger.stuck()
                     break
-                text = f"{self.name} = {self.now:.4g}, {len(self.tiling)} tiles"
-                run.session.progress((self.now - start) / (end - start), text)
-                run.offer_later(self._answer)
+                run.offer_later(ledger.answer)
         finally:
             if ledger.gap:
-                run.offer(self._answer())
+                run.offer(ledger.answer())
         return ledger.estimate if self.now >= end else 1.0
-
-    def _answer(self) -> Answer:
-        assert self.ledger.gap
-        notes = self.ledger.gap.notes(self.run.program, self.run.tolerance)
-        estimate, whole = self.ledger.estimate, bool(self.now >= self.stops[-1])
-        if not whole:
-            notes.append(f"Solved up to {self.name} = {self.now:.8g}, with an error of about {estimate:.0e}.")
-        return Answer([self.rich.state()], estimate if whole else math.inf, whole, self.coarse.state(), notes)
 
     def _advance(self) -> None:
         """Adds one slab to both tracks. If its error leaps, which its own tails can fail to show, it is redone."""
         usual = self.target
         for attempt in range(3):
             fit, found = self._slab()
-            layout = fit.layout
-            richer = Layout(layout.tiling, richer_degree(layout.degree, layout.dim), layout.device)
-            rich = self.rich.solve(self.rich.system(richer), transfer(layout, fit.weights, richer), 0.1 * self.target)
-            after = Indicators(rich, self.target, found.lasting)
-            gap = compare(fit, rich, after)
+            rich, after, gap = self.rich.outdo(Slab.of(fit, found), self.target)
             if attempt == 2 or self.age < 0.1 or not self.ledger.is_leap(gap):
                 break
             self.target, self.length = max(self.target / 10, TIGHTEST), self.length / 2
         if not self.coarse.slabs:
             check_determined(fit, rich, after, math.inf)
-        self.coarse.accept(fit)
-        self.rich.accept(rich)
-        self.now, height = layout.tiling.hi[0, self.time], float(fit.system.measure.squares(fit.weights).max().sqrt())
-        self.ledger.enter(gap, (found.misfit(), after.misfit()), self.now, height)
-        self.run.log(richer, time=self.now, estimate=self.ledger.estimate)
+        self.coarse.accept(fit, found)
+        self.now = fit.layout.tiling.hi[0, self.time]
+        self.ledger.enter(self.coarse.slabs[-1], rich, after, gap)
         self._plan_next(fit, found)
         self.target = self._steered(usual)
 
     def _steered(self, target: float) -> float:
-        share = self.ledger.estimate / self.run.tolerance
-        if share > 10 and self.now - self.ledger.lost_at > self.opening:
-            # This march is lost, and goes on only to learn how errors grow. It need not add smaller ones than it has.
-            return max(target, min(0.003 * self.ledger.estimate, 1e-6))
-        near_miss = self.age > 1 and 0.2 < share < 1  # a narrow miss would cost a whole march
-        return max(0.6 * target, self.tightest) if near_miss else target
+        """A lost march goes on only to learn how errors grow. It need not add smaller ones than it has."""
+        lost = self.ledger.estimate > 10 * self.run.tolerance and self.now - self.ledger.lost_at > self.opening
+        return max(target, min(0.003 * self.ledger.estimate, 1e-6)) if lost else target
 
     def _interval(self) -> tuple[float, float]:
         stop = self.stops[np.searchsorted(self.stops, self.now, side="right")]

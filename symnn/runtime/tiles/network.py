@@ -72,6 +72,9 @@ class Layout:
         return np.concatenate([own.modes for own in self.features])
 
 
+State = tuple[Layout, Tensor]
+
+
 class TiledNetwork(torch.nn.Module):
     def __init__(self, layout: Layout, weights: Tensor) -> None:
         super().__init__()

@@ -8,17 +8,15 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import torch
-from torch import Tensor
 
 from symnn.program import Program, Where
 from symnn.runtime.evaluate import evaluate, values
 from symnn.runtime.quadrature import Domain, rule_on
 from symnn.runtime.result import DEFAULT_TOLERANCE, Result, Session
 from symnn.runtime.tiles.failure import Failure
-from symnn.runtime.tiles.network import Layout, TiledNetwork
+from symnn.runtime.tiles.network import Layout, State, TiledNetwork
 from symnn.runtime.tiles.rewrites import prepared
 
-State = tuple[Layout, Tensor]
 LOG = logging.getLogger("symnn.tiles")
 HISTORY_ROWS = 2000
 

@@ -145,7 +145,7 @@ class System:
         return self.linearised(self.values(weights), scales)
 
     def linearised(self, values: list[Tensor], scales: Tensor | None) -> tuple[Tensor, Jacobian]:
-        """The residuals and their Jacobian at the latest `values`. Given the unknowns' scales, rows are weighed anew."""
+        """The residuals and their Jacobian at the latest `values`. Given the unknowns' scales, it weighs anew."""
         if scales is not None:
             self.emphasis = weigh(self.layout, self.parts, scales.expand(len(self.emphasis), -1), self.fixed_factors)
         jacobian = Jacobian(self.height, (len(self.layout.tiling), self.layout.width))
