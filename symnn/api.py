@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from symnn.output.display import headline, remarks
 from symnn.output.press import Press
-from symnn.runtime.threads import load_torch
+from symnn.runtime.startup import load_torch
 from symnn.solution.problem import Options, Request
 
 if TYPE_CHECKING:

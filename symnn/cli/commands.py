@@ -13,7 +13,7 @@ from symnn import __version__
 from symnn.cli import settle
 from symnn.cli.terminal import say
 from symnn.output.press import Press
-from symnn.runtime.threads import load_torch
+from symnn.runtime.startup import load_torch
 from symnn.solution.problem import Request, refusal
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)

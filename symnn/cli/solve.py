@@ -15,7 +15,7 @@ from symnn.cli.terminal import progress_bar, say, show
 from symnn.cli.worker import Worker
 from symnn.output.display import headline, remarks
 from symnn.output.press import Press
-from symnn.runtime.threads import load_torch
+from symnn.runtime.startup import load_torch
 from symnn.solution.problem import Request
 
 if TYPE_CHECKING:

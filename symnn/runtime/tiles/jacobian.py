@@ -133,7 +133,9 @@ class Jacobian:
                 for index, (block, left) in enumerate(zip(blocks, dense, strict=True)):
                     for other, right in zip(blocks[index:], dense[index:], strict=True):
                         product = square(left) if other is block else left.mT @ right
-                        if len(kinds) < len(cells):
+                        if len(batch) == 1:
+                            product = product.expand(len(members), -1, -1)
+                        elif len(kinds) < len(cells):
                             product = product[kind_of[members] - start]
                         gram[:, block.columns, other.columns].index_add_(0, cells[members], product)
                         if other is not block:
