@@ -12,8 +12,8 @@ from symnn.runtime.tiles.dissection import plan
 from symnn.runtime.tiles.factor import DenseFactor, SparseFactor, least_squares
 from symnn.runtime.tiles.features import line
 from symnn.runtime.tiles.jacobian import Block, Jacobian, square
+from symnn.runtime.tiles.landmarks import Landmarks
 from symnn.runtime.tiles.network import Layout, TiledNetwork, transfer
-from symnn.runtime.tiles.refinement import Landmarks
 from symnn.runtime.tiles.system import System
 from symnn.runtime.tiles.tiling import Tiling, halve, nearest_box
 

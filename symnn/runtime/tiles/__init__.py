@@ -15,8 +15,8 @@ from symnn.runtime.tiles.eigen import solve_modes
 from symnn.runtime.tiles.evolution import can_march, solve_evolution
 from symnn.runtime.tiles.failure import Failure
 from symnn.runtime.tiles.inverse import solve_inverse
+from symnn.runtime.tiles.landmarks import Landmarks, first_degree
 from symnn.runtime.tiles.network import Layout, TiledNetwork
-from symnn.runtime.tiles.refinement import Landmarks, first_degree
 from symnn.runtime.tiles.run import Run
 from symnn.runtime.tiles.steady import solve_steady
 

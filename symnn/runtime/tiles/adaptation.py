@@ -12,8 +12,9 @@ from symnn.runtime.quadrature import Array
 from symnn.runtime.tiles.descent import Fit, descend
 from symnn.runtime.tiles.estimate import compare, margin, richer_degree
 from symnn.runtime.tiles.indicators import Indicators
+from symnn.runtime.tiles.landmarks import Landmarks
 from symnn.runtime.tiles.network import Layout, transfer
-from symnn.runtime.tiles.refinement import Landmarks, axes_to_split, better_degree, refine
+from symnn.runtime.tiles.refinement import axes_to_split, better_degree, refine
 from symnn.runtime.tiles.run import Answer, Run
 from symnn.runtime.tiles.system import System
 from symnn.runtime.tiles.verdicts import IN_DOUBT, check_determined, no_solution, stalled

@@ -17,8 +17,8 @@ from symnn.runtime.tiles.descent import Fit
 from symnn.runtime.tiles.estimate import margin
 from symnn.runtime.tiles.failure import Failure
 from symnn.runtime.tiles.indicators import Indicators
+from symnn.runtime.tiles.landmarks import Landmarks
 from symnn.runtime.tiles.network import Layout, TiledNetwork, transfer
-from symnn.runtime.tiles.refinement import Landmarks
 from symnn.runtime.tiles.rewrites import with_number
 from symnn.runtime.tiles.run import Answer, Run
 from symnn.runtime.tiles.starts import constant

@@ -7,9 +7,9 @@ import math
 import numpy as np
 
 from symnn.program import Caputo, Jet, Kernel, LineIntegral, Program, SpaceIntegral
+from symnn.runtime.tiles.landmarks import Landmarks
 from symnn.runtime.tiles.ledger import Ledger
 from symnn.runtime.tiles.marching import LOST, SLAB_SHARE, TIGHTEST, March
-from symnn.runtime.tiles.refinement import Landmarks
 from symnn.runtime.tiles.run import Run
 from symnn.runtime.tiles.slabs import Track
 from symnn.runtime.tiles.verdicts import error_grows

@@ -21,8 +21,8 @@ from symnn.runtime.tiles.descent import Fit, descend, find_scales
 from symnn.runtime.tiles.estimate import weakest_mode
 from symnn.runtime.tiles.failure import Failure
 from symnn.runtime.tiles.indicators import Indicators
+from symnn.runtime.tiles.landmarks import Landmarks
 from symnn.runtime.tiles.network import Layout
-from symnn.runtime.tiles.refinement import Landmarks
 from symnn.runtime.tiles.rewrites import SMOOTHNESS, open_fields, with_number
 from symnn.runtime.tiles.run import Answer, Run
 from symnn.runtime.tiles.starts import starts

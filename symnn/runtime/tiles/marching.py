@@ -12,9 +12,10 @@ from symnn.runtime.tiles.coarsening import coarsen
 from symnn.runtime.tiles.descent import Fit
 from symnn.runtime.tiles.failure import Failure
 from symnn.runtime.tiles.indicators import Indicators
+from symnn.runtime.tiles.landmarks import Landmarks, first_degree
 from symnn.runtime.tiles.ledger import Ledger
 from symnn.runtime.tiles.network import Layout, transfer
-from symnn.runtime.tiles.refinement import FINEST, Landmarks, axes_to_split, better_degree, first_degree, refine
+from symnn.runtime.tiles.refinement import FINEST, axes_to_split, better_degree, refine
 from symnn.runtime.tiles.run import Run
 from symnn.runtime.tiles.slabs import Slab, Track
 from symnn.runtime.tiles.starts import saved_state, starts

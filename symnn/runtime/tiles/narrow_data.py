@@ -2,57 +2,47 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 import numpy as np
-import torch
 
 from symnn.program import Term
 from symnn.runtime.quadrature import Array, Domain
+from symnn.runtime.tiles.sampling import Arguments, call, grid, varying
 
+Fence = tuple[float, float]  # shares of the way along an axis
 SAMPLES = {1: 2**15, 2: 2**9, 3: 2**6, 4: 2**4}  # along each axis that a term's data depend on
+FIRST_BOXES = {1: 64, 2: 16, 3: 6, 4: 3}  # along each axis, in the search for where an argument is small
+FADED = 40.0  # an argument past which a fading function is flat to round-off
+ZOOMS = 19
 NARROW = 0.1  # of the axis
 MOST_FEATURES = 64
 
 
-def narrow_features(domain: Domain) -> list[list[float]]:
-    """For each axis, grid lines that fence in each narrow feature."""
-    lines: list[list[float]] = [[] for _ in domain.lo]
+def narrow_features(domain: Domain) -> list[list[Fence]]:
+    """For each axis, the stretches that hold a narrow feature."""
+    dim = len(domain.lo)
+    fences: list[list[Fence]] = [[] for _ in range(dim)]
     for term in domain.program.terms:
         if term.kind not in ("equation", "condition"):
             continue
-        pinned = dict(term.where.fixed)
-        varying = [axis for axis, count in enumerate(_sample(domain, term, pinned, 2).shape) if count > 1]
-        if not varying:
+        with Arguments() as arguments:
+            axes = varying(call(domain, term, grid(range(dim), 2, dim))[0])
+        if not axes:
             continue
-        pinned = {
-            axis: domain.lo[axis] + 0.6 * domain.size[axis] for axis in range(len(lines)) if axis not in varying
-        } | pinned
-        values = _sample(domain, term, pinned, count := SAMPLES[min(len(varying), 4)])
-        for axis in varying:
-            known = np.array(domain.program.coordinates[axis].breaks)
-            for first, last in _runs(values, axis):
-                ends = domain.lo[axis] + domain.size[axis] * np.array([first, last]) / count
-                if first > 0 and last < count and not ((ends[0] <= known) & (known <= ends[1])).any():
-                    lines[axis] += ends.tolist()
-    return lines
+        values = call(domain, term, grid(axes, SAMPLES[len(axes)], dim))[0].nan_to_num(0, 0, 0).numpy()
+        for axis in axes:
+            known = (np.array(domain.program.coordinates[axis].breaks) - domain.lo[axis]) / domain.size[axis]
+            fences[axis] += [(a, b) for a, b in _rough(values, axis) if not ((a <= known) & (known <= b)).any()]
+        for index, argument in enumerate(arguments.found):
+            for axis, (start, end) in _unfaded(domain, term, index, varying(argument)):
+                if not any(a < end and start < b and b - a < 4 * (end - start) for a, b in fences[axis]):
+                    fences[axis].append((start, end))
+    return fences
 
 
-def _sample(domain: Domain, term: Term, pinned: dict[int, float], count: int) -> Array:
-    """The kernel on a grid with fixed numbers for its probes. Broadcasting leaves out the axes that it ignores."""
-    dim = len(domain.lo)
-    middles = (torch.arange(count, dtype=torch.float64, device="cpu") + 0.5) / count
-    grid = [
-        (middles[:1] * 0 + pinned[axis] if axis in pinned else domain.lo[axis] + domain.size[axis] * middles).view(
-            [-1 if other == axis else 1 for other in range(dim)]
-        )
-        for axis in range(dim)
-    ]
-    probes = [middles.new_full([1] * dim, 0.7 + 0.1 * index**0.5) for index in range(len(term.kernel.probes))]
-    value = torch.as_tensor(term.kernel.call(*grid, *probes)[0], dtype=torch.float64, device="cpu")
-    return value.reshape(value.shape or [1] * dim).nan_to_num(0, 0, 0).numpy()
-
-
-def _runs(values: Array, axis: int) -> list[tuple[int, int]]:
-    """Short stretches of an axis on which a high difference stands far above its usual size."""
+def _rough(values: Array, axis: int) -> list[Fence]:
+    """Short inner stretches of an axis on which a high difference stands far above its usual size."""
     count = values.shape[axis]
     along = np.moveaxis(values, axis, 0).reshape(count, -1)
     found: list[tuple[int, int]] = []
@@ -61,9 +51,47 @@ def _runs(values: Array, axis: int) -> list[tuple[int, int]]:
             break
         rough = np.abs(np.diff(along[::stride], 6, axis=0)).max(1)
         sharp = rough > max(1e4 * np.median(rough), 1e-12 * np.abs(along).max(), 1e-7 * rough.max())
-        edges = np.flatnonzero(
-            np.diff(np.convolve(np.pad(sharp, 4), np.ones(5), "same") > 0, prepend=False, append=False)
-        )
+        if not sharp.any():
+            continue
+        widened = np.convolve(np.pad(sharp, 4), np.ones(5), "same") > 0
+        edges = np.flatnonzero(np.diff(widened, prepend=False, append=False))
         runs = [(max(a - 1, 0) * stride, min((b - 1) * stride, count)) for a, b in edges.reshape(-1, 2).tolist()]
         found += [(a, b) for a, b in runs if b - a < NARROW * count and not any(a < d and c < b for c, d in found)]
-    return found if len(found) <= MOST_FEATURES else []
+    return [(a / count, b / count) for a, b in found if a > 0 and b < count and len(found) <= MOST_FEATURES]
+
+
+def _unfaded(domain: Domain, term: Term, index: int, axes: list[int]) -> Iterator[tuple[int, Fence]]:
+    """Where one fading function of a kernel is not flat. Its argument is smooth however narrow the pulse is."""
+    if not axes:
+        return
+    count, lattice = len(axes), np.indices((5,) * len(axes)).reshape(len(axes), -1) / 4
+    width, corners = 1 / FIRST_BOXES[count], np.indices((FIRST_BOXES[count],) * count).reshape(count, -1)
+    corners, held = corners * width, []
+    for _ in range(ZOOMS):
+        with Arguments() as arguments:
+            call(domain, term, dict(zip(axes, corners[..., None] + width * lattice[:, None], strict=True)))
+        argument = arguments.found[index].real.nan_to_num(1e300, 1e300, -1e300).numpy()
+        least, spread = np.abs(argument).min(1), np.ptp(argument, axis=1)
+        near, steep = least <= FADED + spread / 2, spread > 4 * FADED
+        held += [(corners[:, near & ~steep], width)]
+        # Many boxes lie along a ridge. Its start is enough for refinement to follow it.
+        corners = corners[:, near & steep]
+        if corners.shape[1] > MOST_FEATURES * 2**count:
+            corners, held = corners[:, np.lexsort(corners)[:MOST_FEATURES]], []
+        if not corners.size:
+            break
+        corners = (corners[..., None] + width * lattice[:, None, (lattice < 1).all(0)]).reshape(count, -1)
+        width /= 4
+    for row, axis in enumerate(axes if width < 1 / FIRST_BOXES[count] else ()):
+        stretches = sorted({(start, start + width) for corners, width in held for start in corners[row].tolist()})
+        yield from ((axis, (a, b)) for a, b in _merged(stretches)[:MOST_FEATURES] if b - a < NARROW)
+
+
+def _merged(stretches: list[Fence]) -> list[Fence]:
+    merged: list[Fence] = []
+    for start, end in stretches:
+        if merged and start <= merged[-1][1] + 0.01 * (end - start):
+            merged[-1] = merged[-1][0], max(end, merged[-1][1])
+        else:
+            merged.append((start, end))
+    return merged

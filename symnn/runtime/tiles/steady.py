@@ -8,8 +8,8 @@ from contextlib import suppress
 from symnn.runtime.tiles.adaptation import Equations, adapt
 from symnn.runtime.tiles.descent import descend
 from symnn.runtime.tiles.failure import Failure
+from symnn.runtime.tiles.landmarks import Landmarks
 from symnn.runtime.tiles.network import Layout, State
-from symnn.runtime.tiles.refinement import Landmarks
 from symnn.runtime.tiles.rewrites import with_load
 from symnn.runtime.tiles.run import Run
 from symnn.runtime.tiles.starts import starts
