@@ -62,8 +62,7 @@ class Span:
     @property
     def brief(self) -> str:
         """The text on one short line, to quote inside a message."""
-        text = " ".join(self.text.split())
-        return text if len(text) <= 60 else f"{text[:57]}..."
+        return shortened(" ".join(self.text.split()), 60)
 
     def to(self, other: Span) -> Span:
         return Span(self.source, self.start, other.end)
@@ -156,6 +155,25 @@ def listing(words: Iterable[str], last: str = "and") -> str:
     return f"{', '.join(first)} {last} {final}" if first else final
 
 
+def in_backticks(words: Iterable[object]) -> str:
+    """A listing of names, each in backticks."""
+    return listing(f"`{word}`" for word in words)
+
+
+def counted(count: int, noun: str, plural: str = "") -> str:
+    return f"{count:,} {noun if count == 1 else plural or f'{noun}s'}"
+
+
+def cited(spans: Iterable[Span]) -> str:
+    """`line 3`, or `lines 3 and 5`."""
+    lines = sorted({span.line for span in spans})
+    return f"line{'s' * (len(lines) > 1)} {listing(map(str, lines))}"
+
+
+def shortened(text: str, width: int) -> str:
+    return text if len(text) <= width else f"{text[: width - 3]}..."
+
+
 def printable(text: str) -> str:
     """The text with control characters blanked, so that it cannot drive a terminal or end a comment."""
     return "".join(character if character.isprintable() else " " for character in text)
@@ -167,7 +185,6 @@ def _quote(span: Span) -> list[str]:
         return []
     if column > QUOTE_WIDTH - 20:
         text, column = f"...{text[column - 40 :]}", 43
-    if len(text) > QUOTE_WIDTH:
-        text = f"{text[: QUOTE_WIDTH - 3]}..."
+    text = shortened(text, QUOTE_WIDTH)
     width = max(1, min(span.end - span.start, len(text) - column))
     return [f"    {text}", f"    {' ' * column}{'^' * width}"]

@@ -22,7 +22,7 @@ from symnn.program import Caputo, Jet, Normal
 class KernelWriter:
     def __init__(self, problem: Problem) -> None:
         self.symbols: Symbols = problem.symbols
-        self.trials = {index: unknown.trial for index, unknown in enumerate(problem.unknowns)}
+        self.trials = problem.trials
         self.printer = Printer(self.symbols, problem.names)
         self.printer.names.taken |= {"PROGRAM", "REPORTS"}
         self.functions: list[str] = []
@@ -57,11 +57,7 @@ class KernelWriter:
             case Caputo(unknown, axis, order):
                 return "caputo", unknown, axis, order
             case SpaceIntegral(parts):
-                notes = [f"the integrand {self.place(where) and 'at '}{self.place(where)}" for _, where in parts]
-                return "integral", [
-                    (self.kernel(name, integrand, note, dummies), self.where(where, name))
-                    for (integrand, where), note in zip(parts, notes, strict=True)
-                ]
+                return "integral", [self._integrand(name, integrand, where, dummies) for integrand, where in parts]
             case LineIntegral(integrand, dummy, lower, upper):
                 kernel = self.kernel(name, integrand, f"the integrand over {dummy}", (*dummies, dummy))
                 limits = self._function(f"{name}_limits", self.symbols.coordinates, (lower, upper))
@@ -79,11 +75,12 @@ class KernelWriter:
         return where
 
     def fixed(self, fixed: Sequence[tuple[int, Expr]]) -> tuple[tuple[int, float], ...]:
-        return tuple((axis, self.symbols.number(value)) for axis, value in fixed)
+        return tuple(self.symbols.by_axis(fixed).items())
 
-    def place(self, region: Region) -> str:
-        places = [f"{self.symbols.coordinates[axis]} = {value:g}" for axis, value in self.fixed(region.fixed)]
-        return ", ".join(["the boundary"] * region.boundary + places)
+    def _integrand(self, name: str, expr: Expr, where: Region, dummies: Sequence[Symbol]) -> tuple[Any, ...]:
+        place = self.symbols.spelled(where)
+        note = f"the integrand at {place}" if place else "the integrand"
+        return self.kernel(name, expr, note, dummies), self.where(where, name)
 
     def _function(
         self,

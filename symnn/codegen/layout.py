@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import MISSING, dataclass, fields
 from typing import Any
 
 from symnn.codegen.names import WIDTH
@@ -55,3 +55,12 @@ def literal(value: Any, used: int = 0, indent: int = 0, single: str = ",") -> st
         else:
             lines.append(f"{' ' * (indent + 4)}{text},")
     return "\n".join([opener, *lines, " " * indent + closer])
+
+
+def changed_fields(record: Any) -> dict[str, Any]:
+    """The fields of a record that differ from their defaults."""
+    return {
+        field.name: getattr(record, field.name)
+        for field in fields(record)
+        if field.default is MISSING or getattr(record, field.name) != field.default
+    }

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import MISSING, fields, replace
+from dataclasses import replace
 from typing import Any
 
 from symnn.codegen.kernels import KernelWriter
-from symnn.codegen.layout import literal
+from symnn.codegen.layout import changed_fields, literal
 from symnn.codegen.names import Names, comment
 from symnn.diagnostics import Span, listing
 from symnn.model.problem import Problem, Report, Term, Unknown
@@ -25,7 +25,7 @@ end, lists the kernels with their probes: ("jet", unknown, orders) is a derivati
 def generate(problem: Problem, name: str, overrides: Mapping[str, Any]) -> str:
     writer = KernelWriter(problem)
     program = {
-        "coordinates": [_changed(coordinate) for coordinate in problem.coordinates],
+        "coordinates": [changed_fields(coordinate) for coordinate in problem.coordinates],
         "shape": problem.shape,
         "materials": problem.materials,
         "terms": _terms(writer, problem.terms),
@@ -33,8 +33,8 @@ def generate(problem: Problem, name: str, overrides: Mapping[str, Any]) -> str:
         "reports": [_report(writer, report) for report in problem.reports],
         "data": [_named(writer, "measured", each) | _present(noise=each.noise) for each in problem.data],
         "limits": [_named(writer, "argument", each) | {"lo": each.lo, "hi": each.hi} for each in problem.limits],
-        "spectrum": problem.spectrum and _changed(problem.spectrum),
-        "settings": _changed(problem.settings),
+        "spectrum": problem.spectrum and changed_fields(problem.spectrum),
+        "settings": changed_fields(problem.settings),
     }
     origin = " ".join([f"From {name}", *(f"--set {key}={value}" for key, value in overrides.items())])
     return _module(writer, comment(origin), "PROGRAM", _present(**program))
@@ -61,7 +61,7 @@ def _terms(writer: KernelWriter, terms: Sequence[Term]) -> list[dict[str, Any]]:
     for term in terms:
         alike[replace(term, where=Region())].append(term)
     for term, group in alike.items():
-        name, places = numbers.fresh(term.kind), [writer.place(each.where) for each in group]
+        name, places = numbers.fresh(term.kind), [writer.symbols.spelled(each.where) for each in group]
         note = _quoted(term.span, listing(places) if len(places) < 5 else f"{len(places)} faces")
         kernel = writer.kernel(name, term.expr, note, hessian=term.hessian)
         for each in group:
@@ -98,12 +98,3 @@ def _report(writer: KernelWriter, report: Report) -> dict[str, Any]:
 
 def _present(**entries: Any) -> dict[str, Any]:
     return {key: value for key, value in entries.items() if value}
-
-
-def _changed(record: Any) -> dict[str, Any]:
-    """The fields of a record that differ from their defaults."""
-    return {
-        field.name: getattr(record, field.name)
-        for field in fields(record)
-        if field.default is MISSING or getattr(record, field.name) != field.default
-    }

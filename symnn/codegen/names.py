@@ -7,7 +7,8 @@ import re
 import unicodedata
 from collections.abc import Hashable, Iterable
 
-from symnn.diagnostics import printable
+from symnn.diagnostics import printable, shortened
+from symnn.model.symbols import claim_name
 
 WIDTH = 120
 
@@ -25,13 +26,7 @@ class Names:
         return self.given[thing]
 
     def fresh(self, name: str) -> str:
-        stem = identifier(name)
-        unique, count = stem, 1
-        while unique in self.taken:
-            count = count + 1 if count < 9 else len(self.taken) + count
-            unique = f"{stem}_{count}"
-        self.taken.add(unique)
-        return unique
+        return claim_name(identifier(name), self.taken)
 
 
 def identifier(name: str) -> str:
@@ -47,4 +42,4 @@ def identifier(name: str) -> str:
 def comment(text: str) -> str:
     """One comment line, whatever the text holds."""
     text = " ".join(printable(text[: 4 * WIDTH]).split())
-    return f"# {text}" if len(text) <= WIDTH - 2 else f"# {text[: WIDTH - 5]}..."
+    return shortened(f"# {text}", WIDTH)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import combinations
 
@@ -13,8 +13,9 @@ from sympy import Basic, Expr, S
 
 from symnn.model.calculus import is_switch, resolve
 from symnn.model.problem import Problem
+from symnn.model.shapes import primitives
 from symnn.model.symbols import Inside, LineIntegral, Region, SpaceIntegral, Symbols, exact, inner_expressions
-from symnn.model.thresholds import SAME, SCAN, affine, clusters, degree, gap, roots, sole_axis
+from symnn.model.thresholds import SAME, SCAN, clusters, degree, gap, linear_root, roots, sole_axis
 from symnn.model.trees import TABLE, measure, partial, postorder, substitute
 from symnn.program import Coordinate, ShapeData
 
@@ -129,13 +130,13 @@ class Locator:
                 return [*tests, *(substitute(level, {node: branch}) for branch in branches)]
             if node.is_Pow and node.exp == S.Half and not self.symbols.is_constant(node):
                 root = sp.Dummy(real=True)
-                if line := affine(self.symbols, substitute(level, {node: root}), root):
-                    return [node.base - (line[1] / line[0]) ** 2]
+                if (radius := linear_root(self.symbols, substitute(level, {node: root}), root)) is not None:
+                    return [node.base - radius**2]
         return ()
 
     def _add_surface(self, level: Expr) -> bool:
         symbols = self.symbols
-        space = [symbols.coordinates[axis] for axis in symbols.space]
+        space = symbols.space_coordinates
         if degree(symbols, level) > 2 or len(space) > 3 or not symbols.variables(level) <= set(space):
             return False
         origin = dict.fromkeys(space, 0)
@@ -161,7 +162,7 @@ class Locator:
 
     def _add_shape(self, shape: ShapeData) -> bool:
         """A shape made of boxes needs no cut: its walls are breaks."""
-        parts = list(_primitives(shape))
+        parts = primitives(shape)
         if not all(part[0] == "box" or len(self.symbols.space) == 1 for part in parts):
             self.outlines.append(shape)
             return len(self.symbols.space) <= 3
@@ -170,13 +171,6 @@ class Locator:
             for axis, places in enumerate(zip(*corners, strict=True)):
                 self.planes[axis] += _inner(places, self.problem.coordinates[axis])
         return True
-
-
-def _primitives(shape: ShapeData) -> Iterator[ShapeData]:
-    if shape[0] in ("union", "difference", "intersection"):
-        yield from (*_primitives(shape[1]), *_primitives(shape[2]))
-    else:
-        yield shape
 
 
 def _inner(places: Sequence[float], coordinate: Coordinate) -> list[float]:
@@ -193,12 +187,11 @@ def with_breaks(problem: Problem, written: Problem) -> Problem:
     while pending:
         expr, where = pending.pop()
         expr = resolve(symbols, expr, shapes=False)
-        on_wall = where.boundary or any(axis in symbols.space for axis, _ in where.fixed)
         if expr not in rough:
             rough[expr] = rough_parts(symbols, expr)
         for part in rough[expr]:
-            there = substitute(part, {symbols.coordinates[axis]: place for axis, place in where.fixed})
-            (walls if on_wall else bulk).add(there)
+            there = substitute(part, symbols.by_coordinate(where.fixed))
+            (walls if symbols.is_wall(where) else bulk).add(there)
         partial_places += [where] * (where.test is not None)
         for probe in symbols.probes_in(expr).values():
             if isinstance(probe, SpaceIntegral):

@@ -41,7 +41,7 @@ def _inputs(problem: Problem, axis: int | None = None) -> str:
 def _check_system(tally: Tally) -> None:
     problem, places = tally.problem, defaultdict(list)
     for term in tally.system.conditions:
-        fixed = tuple((axis, tally.symbols.number(place)) for axis, place in term.where.fixed)
+        fixed = tuple(tally.symbols.by_axis(term.where.fixed).items())
         places[fixed, term.where.boundary, term.where.test].append(term)
     for terms in places.values():
         tally.refuse_conflict(terms)

@@ -8,7 +8,7 @@ from functools import cached_property
 from symnn.derive.identities import Samples
 from symnn.derive.sides import Coefficients, is_local
 from symnn.derive.structure import System, best_matching, system_order
-from symnn.diagnostics import Collector, InputError, error, listing
+from symnn.diagnostics import Collector, InputError, cited, counted, error
 from symnn.model.calculus import free_axes
 from symnn.model.problem import Term
 
@@ -17,7 +17,7 @@ OR_A_NUMBER = "remove one, or declare an unknown number for it to determine"
 
 
 def many(count: int, noun: str = "condition") -> str:
-    return f"{count or 'no'} {noun}{'s' * (count > 1)}"
+    return counted(count, noun) if count else f"no {noun}"
 
 
 class Tally:
@@ -56,8 +56,7 @@ class Tally:
 
     def refuse_conflict(self, terms: Sequence[Term], place: str = "") -> None:
         """More conditions in one place than there are quantities in them."""
-        symbols = self.symbols
-        rows = [{each: 0 for each in symbols.probes_in(term.expr) if symbols.unknowns_in(each)} for term in terms]
+        rows = [dict.fromkeys(self.symbols.unknown_probes(term.expr), 0) for term in terms]
         matched = best_matching(rows)
         for index in (index for index in range(len(terms)) if index not in matched):
             earlier = next(terms[row] for row, symbol in sorted(matched.items()) if symbol in rows[index])
@@ -65,9 +64,8 @@ class Tally:
             raise error(terms[index].span, message, NEVER_OVERRIDES)
 
     def report_surplus(self, terms: Sequence[Term], allowed: int, subject: str, hint: str = NEVER_OVERRIDES) -> None:
-        last, lines = max(terms, key=lambda term: term.span.start), sorted({term.span.line for term in terms})
-        cited = f"line{'s' * (len(lines) > 1)} {listing(map(str, lines))}"
-        self.found.error(last.span, f"{subject} takes {many(allowed)}, but has {len(terms)} ({cited})", hint)
+        spans = sorted((term.span for term in terms), key=lambda span: span.start)
+        self.found.error(spans[-1], f"{subject} takes {many(allowed)}, but has {len(terms)} ({cited(spans)})", hint)
 
     def report_missing(self, subject: str, needed: int, given: int, hint: str) -> None:
         if not self.measured:

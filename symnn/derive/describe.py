@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from symnn.derive.methods_table import is_tiled
-from symnn.diagnostics import listing
-from symnn.model.calculus import is_linear
+from symnn.diagnostics import counted, listing
+from symnn.model.calculus import highest_order, is_linear
 from symnn.model.problem import Problem
 
 ORDINALS = ("zeroth", "first", "second", "third", "fourth", "fifth", "sixth")
@@ -25,7 +25,7 @@ def describe(problem: Problem) -> str:
 
 
 def _count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'s' * (number != 1)}" if number else ""
+    return counted(number, noun) if number else ""
 
 
 def _kind(problem: Problem) -> str:
@@ -33,7 +33,7 @@ def _kind(problem: Problem) -> str:
     held = frozenset([problem.spectrum.unknown] if problem.spectrum else ())
     linear = all(is_linear(symbols, term.expr, held) for term in problem.of_kind("equation", "condition"))
     probes = [probe for term in equations for probe in symbols.probes_in(term.expr).values()]
-    order = max((sum(getattr(probe, "orders", ())) for probe in probes), default=0)
+    order = max((highest_order(symbols, term.expr) for term in equations), default=0)
     kinds = {type(probe).__name__ for probe in probes}
     if "Caputo" in kinds:
         noun = "fractional differential equation"

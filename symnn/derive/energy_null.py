@@ -15,7 +15,6 @@ from sympy import Expr, S
 from symnn.derive.energy import variation
 from symnn.derive.identities import Samples
 from symnn.derive.pieces import Piece
-from symnn.derive.substitution import stepped
 from symnn.derive.weak import Form
 from symnn.derive.weak_boundary import free_work, is_natural, reach, under_conditions
 from symnn.diagnostics import Span
@@ -38,12 +37,7 @@ def plus(form: Form, other: Form) -> Form:
 
 
 def _determinants(symbols: Symbols, form: Form) -> Iterator[Expr]:
-    def jet(unknown: int, *axes: int) -> Expr:
-        orders = (0,) * len(symbols.coordinates)
-        for axis in axes:
-            orders = stepped(orders, axis)
-        return symbols.jet(unknown, orders)
-
+    jet = symbols.jet_along
     orders = [reach(symbols, form, unknown, None) for unknown in range(len(symbols.outputs))]
     for x, y in combinations(symbols.space, 2) if orders != [1] else ():
         for u, v in combinations((unknown for unknown, order in enumerate(orders) if order == 1), 2):

@@ -8,10 +8,8 @@ from sympy import Expr, S
 from symnn.derive.antiderivative import antiderivative
 from symnn.derive.identities import Samples
 from symnn.derive.polynomials import multiplied_out
-from symnn.derive.substitution import stepped
 from symnn.derive.weak import jet_of, space_order
 from symnn.model.calculus import total
-from symnn.model.symbols import Symbols
 from symnn.model.trees import call, partial
 
 MOST_COUPLED_AXES = 3
@@ -75,16 +73,18 @@ def _logarithmic_slopes(samples: Samples, residual: Expr, unknown: int) -> dict[
     order = max((space_order(symbols, symbol) for symbol in own), default=0)
     if order % 2 or not order:
         return None if order else {}
+
+    def coefficient(*axes: int) -> Expr:
+        return partial(residual, symbols.jet_along(unknown, *axes))
+
     slopes, mixed = {}, {}
     for axis in symbols.space:
-        leading = _coefficient(symbols, residual, unknown, [axis] * order)
+        leading = coefficient(*[axis] * order)
         if samples.vanishes(leading):
             continue
-        wanted = _coefficient(symbols, residual, unknown, [axis] * (order - 1)) * 2 / order - total(
-            symbols, leading, axis
-        )
+        wanted = coefficient(*[axis] * (order - 1)) * 2 / order - total(symbols, leading, axis)
         for other in symbols.space if order == 2 else ():
-            if other != axis and (cross := _coefficient(symbols, residual, unknown, [axis, other]) / 2) != 0:
+            if other != axis and (cross := coefficient(axis, other) / 2) != 0:
                 mixed[axis, other], wanted = cross / leading, wanted - total(symbols, cross, other)
         slopes[axis] = S.Zero if samples.vanishes(wanted) else wanted / leading
     if not mixed or all(slope == 0 for slope in slopes.values()):
@@ -94,13 +94,6 @@ def _logarithmic_slopes(samples: Samples, residual: Expr, unknown: int) -> dict[
     matrix = sp.Matrix([[mixed.get((row, column), int(row == column)) for column in slopes] for row in slopes])
     solution = matrix.adjugate("laplace") * sp.Matrix([*slopes.values()]) / matrix.det("laplace")
     return dict(zip(slopes, solution, strict=True))
-
-
-def _coefficient(symbols: Symbols, residual: Expr, unknown: int, axes: list[int]) -> Expr:
-    orders = (0,) * len(symbols.coordinates)
-    for axis in axes:
-        orders = stepped(orders, axis)
-    return partial(residual, symbols.jet(unknown, orders))
 
 
 def _integral(samples: Samples, expr: Expr, axis: int) -> Expr | None:

@@ -19,7 +19,7 @@ from symnn.derive.weak_boundary import free_work, is_natural, on_side, under_con
 from symnn.diagnostics import Span, error
 from symnn.model.calculus import derivative, localise, resolve
 from symnn.model.problem import Problem, Term, Unknown
-from symnn.model.symbols import Region, SpaceIntegral, Symbols, exact
+from symnn.model.symbols import Region, SpaceIntegral, Symbols
 from symnn.model.trees import partial, substitute
 
 
@@ -68,7 +68,7 @@ def _integrands(symbols: Symbols, term: Term) -> Iterator[Term]:
                 term.span, "only a sum of terms such as `integral(f)` and `integral(f on part)` can be minimised"
             )
         for integrand, where in probe.parts:
-            inner = [each for each in symbols.probes_in(integrand) if symbols.unknowns_in(each)]
+            inner = symbols.unknown_probes(integrand)
             if any(each not in symbols.jets_in(integrand) or jet_of(symbols, each).at for each in inner):
                 raise error(term.span, "under `minimize`, an integrand can take the unknown only at its own point")
             yield Term("energy", weight * integrand, term.span, where)
@@ -80,7 +80,7 @@ def _integrands(symbols: Symbols, term: Term) -> Iterator[Term]:
                     term.span, "outside an integral, a term can take the unknown only at one end of an interval"
                 )
             ((axis, place),) = at
-            end = next((end for end in symbols.bounds[axis] if symbols.number(end) == place), exact(float(place)))
+            end = symbols.exact_place(axis, place)
             yield Term("energy", localise(symbols, part, {axis: float(place)}), term.span, Region(((axis, end),)))
 
 

@@ -20,7 +20,7 @@ from symnn.diagnostics import Collector, error
 from symnn.model.calculus import free_axes, resolve, switches, total
 from symnn.model.problem import Problem, Term
 from symnn.model.symbols import Deferred, Symbols
-from symnn.model.thresholds import affine, gap
+from symnn.model.thresholds import gap, linear_root
 from symnn.model.trees import partial, substitute
 from symnn.program import Jet
 
@@ -96,16 +96,15 @@ def _locate(problem: Problem, locator: Locator, node: Basic, holder: Expr, above
 
 def _is_continuous(problem: Problem, node: Basic, holder: Expr) -> bool:
     """Whether the two branches of a test on one variable meet, as in `T if T > 0 else 0`."""
-    symbols, variables = problem.symbols, list(problem.symbols.variables(node))
-    line = affine(symbols, gap(node), variables[0]) if isinstance(node, sp.Rel) and len(variables) == 1 else None
-    if line is None:
+    symbols = problem.symbols
+    if not isinstance(node, sp.Rel) or len(symbols.variables(node)) != 1:
         return False
-    place = -line[1] / line[0]
-    sides = (
-        substitute(substitute(resolve(symbols, holder), {node: truth}), {variables[0]: place})
-        for truth in (S.true, S.false)
-    )
-    return Samples(problem).vanishes(next(sides) - next(sides))
+    (variable,) = symbols.variables(node)
+    if (place := linear_root(symbols, gap(node), variable)) is None:
+        return False
+    branches = (substitute(resolve(symbols, holder), {node: truth}) for truth in (S.true, S.false))
+    then, otherwise = (substitute(branch, {variable: place}) for branch in branches)
+    return Samples(problem).vanishes(then - otherwise)
 
 
 def _warn_of_outer_jump(problem: Problem, term: Term, found: Collector) -> None:

@@ -13,6 +13,7 @@ import sympy as sp
 from sympy import Expr
 
 from symnn.model.fuzzy import DecisionModel, Shape
+from symnn.model.symbols import exact
 from symnn.program_fuzzy import USUAL_SHAPES
 
 W, R, BAD, GOOD, TARGET = sp.symbols("w r bad good t", positive=True)
@@ -84,7 +85,7 @@ def numerator(miss: Expr) -> Expr:
 
 
 def _pieces(shape: Shape) -> tuple[Expr, tuple[Expr, Expr], Expr]:
-    distance, power = (sp.Rational(repr(number)) for number in shape)
+    distance, power = (exact(number) for number in shape)
     near, far = BAD ** (power / distance), GOOD ** (power / distance)
     return W**distance, (R**distance, (1 - R) ** distance), near / (near + far)
 

@@ -29,7 +29,7 @@ def with_limits(problem: Problem, found: Collector) -> Problem:
         for node in (node for node in postorder(expr, skip=branches) if node.func == TABLE):
             table = symbols.tables[int(node.args[0])]
             lo, hi = table.knots[0], table.knots[-1]
-            argument = move(symbols, node.args[2], {symbols.coordinates[axis]: value for axis, value in where.fixed})
+            argument = move(symbols, node.args[2], symbols.by_coordinate(where.fixed))
             if symbols.unknowns_in(argument):
                 limits.setdefault((table.name, argument), Limit(table.name, argument, span, lo, hi))
             elif not symbols.probes_in(argument) and where.test is None:

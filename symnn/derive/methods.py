@@ -51,7 +51,7 @@ def choose_method(problem: Problem, written: Sequence[Term]) -> Problem:
 
         problem, built_in, obstacle = build_in(problem, samples)
         choice = replace(choice, built_in=built_in, obstacle=obstacle)
-    trials = {index: unknown.trial for index, unknown in enumerate(problem.unknowns)}
+    trials = problem.trials
     terms = [*problem.terms, *(formulation.terms(problem.symbols, trials) if formulation else ())]
     terms = [replace(term, hessian=_needs_hessian(problem, trials, term)) for term in terms]
     problem = replace(with_boundary(problem), terms=tuple(terms), variational=choice)

@@ -8,7 +8,7 @@ import sympy as sp
 from sympy import Expr, S
 
 from symnn.derive.identities import Samples
-from symnn.derive.methods_table import derives_trial, is_tiled, kinds
+from symnn.derive.methods_table import derives_trial, is_nodal, is_tiled
 from symnn.derive.polynomials import shown
 from symnn.derive.traces import axis_across
 from symnn.derive.trial import check_whole_orders, derive_trials, on_boundary, periodic_conditions, quoted, with_network
@@ -23,7 +23,7 @@ USE_PENALTY = "use `train boundary = penalty`"
 def build_in(problem: Problem, samples: Samples) -> tuple[Problem, tuple[Term, ...], Diagnostic | None]:
     """The problem with its trial functions, the conditions that they meet, and why the default found none."""
     symbols, asked = problem.symbols, problem.settings.boundary
-    own = {index: unknown.trial for index, unknown in enumerate(problem.unknowns) if unknown.trial is not None}
+    own = problem.trials
     tiled = is_tiled(problem)
     periodic = [term for index in range(len(problem.unknowns)) for term in periodic_conditions(problem, index)]
     wanted = [term for term in problem.of_kind("condition") if on_boundary(symbols, term) and not term.natural]
@@ -76,7 +76,7 @@ def _check_own(problem: Problem, samples: Samples, own: dict[int, Expr], wanted:
         place = problem.unknowns[index].trial_span
         if index not in symbols.unknowns_in(trial):
             raise error(place, "this trial function does not hold the network, `N`")
-        if kinds(problem) == ["hat"]:
+        if is_nodal(problem):
             raise error(place, "`hat` meets its conditions at its nodes, and takes no trial function")
         if (part := samples.rough_part(trial, singular=False)) is not None:
             raise error(place, f"`{shown(part)}` jumps or kinks inside the domain, where the residual would not see it")

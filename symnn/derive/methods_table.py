@@ -45,7 +45,12 @@ def is_tiled(problem: Problem) -> bool:
     return not problem.settings.network and len(problem.coordinates) <= TILED_COORDINATES
 
 
-def kinds(problem: Problem) -> list[str]:
+def is_nodal(problem: Problem) -> bool:
+    """Whether the network is `hat`, which meets its conditions at its nodes."""
+    return _kinds(problem) == ["hat"]
+
+
+def _kinds(problem: Problem) -> list[str]:
     return [kind for kind, _ in problem.settings.network]
 
 
@@ -66,21 +71,21 @@ def with_defaults(problem: Problem) -> Problem:
 def derives_trial(problem: Problem) -> bool:
     """By default not for `muntz`, whose formula a factor would spoil, nor over many axes, where it is nearly zero."""
     settings = problem.settings
-    if settings.boundary is not None or kinds(problem) == ["hat"]:
-        return settings.boundary == "exact" and kinds(problem) != ["hat"]
+    if settings.boundary is not None or is_nodal(problem):
+        return settings.boundary == "exact" and not is_nodal(problem)
     named = bool(settings.network) and len(problem.coordinates) <= TILED_COORDINATES
-    return named and settings.penalty is None and "muntz" not in kinds(problem)
+    return named and settings.penalty is None and "muntz" not in _kinds(problem)
 
 
 def wants_trial(problem: Problem) -> bool:
-    return derives_trial(problem) or any(unknown.trial is not None for unknown in problem.unknowns)
+    return derives_trial(problem) or bool(problem.trials)
 
 
 def with_boundary(problem: Problem) -> Problem:
     """Notes how the conditions came to be held. `hat` holds them at its nodes, with no trial function."""
     settings = problem.settings
-    nodal = kinds(problem) == ["hat"] and settings.penalty is None
-    exact = nodal or any(unknown.trial is not None for unknown in problem.unknowns)
+    nodal = is_nodal(problem) and settings.penalty is None
+    exact = nodal or bool(problem.trials)
     return replace(problem, settings=replace(settings, boundary=settings.boundary or ("exact" if exact else "penalty")))
 
 
@@ -94,7 +99,7 @@ def _default_loss(problem: Problem) -> str:
         return "residual"
     if problem.of_kind("energy") and len(problem.of_kind("equation")) == len(problem.unknowns):
         return "ritz"
-    if kinds(problem) == ["hat"] and any(order > 1 for unknown in problem.unknowns for order in unknown.orders):
+    if is_nodal(problem) and any(order > 1 for unknown in problem.unknowns for order in unknown.orders):
         return "galerkin"
     return "ritz" if problem.of_kind("flux") else "residual"
 
@@ -158,7 +163,7 @@ def _network_faults(problem: Problem, kind: str, widths: tuple[int, ...]) -> Ite
 
 
 def _order_in_loss(problem: Problem) -> int:
-    symbols, trials = problem.symbols, {index: unknown.trial for index, unknown in enumerate(problem.unknowns)}
+    symbols, trials = problem.symbols, problem.trials
     kind = {"ritz": "energy", "galerkin": "weak"}.get(problem.settings.loss or "", "equation")
     exprs = [applied(symbols, trials, term.expr) for term in problem.of_kind(kind, "condition") if not term.natural]
     return max((sum(jet.orders) for expr in exprs for jet in symbols.jets_in(expr, True).values()), default=0)

@@ -15,6 +15,7 @@ from symnn.diagnostics import error
 from symnn.model.calculus import free_axes
 from symnn.model.outline import Part, outline_parts
 from symnn.model.problem import Problem, Term
+from symnn.model.regions import space_shape
 from symnn.model.symbols import Region, exact
 from symnn.program import ShapeData
 
@@ -61,10 +62,7 @@ def _face_pieces(problem: Problem, axis: int, terms: list[Term]) -> Iterator[Pie
             raise error(tested[0].span, "this holds on part of a face that another condition ties to the opposite one")
         yield Piece(f"the ends of {coordinate.name}", tuple(sides), both, axis)
         return
-    box = (
-        "box",
-        *zip(*((problem.coordinates[each].lo, problem.coordinates[each].hi) for each in symbols.space), strict=True),
-    )
+    box = space_shape(problem.coordinates, None)
     for end, side in zip(ends, sides, strict=True):
         here = [term for term in terms if places[term] == {end}]
         name = f"{coordinate.name} = {end:g}"
@@ -100,7 +98,7 @@ def _patterns(
             raise error(
                 term.span, "this holds for only part of the time", "use `train loss = residual, boundary = penalty`"
             )
-    space = [symbols.coordinates[axis] for axis in symbols.space]
+    space = symbols.space_coordinates
     groups: dict[frozenset[int], list[Part]] = {}
     for part in outline_parts(shape, space, [symbols.numeric(test) for test in tests]):
         groups.setdefault(part.selected, []).append(part)

@@ -2,23 +2,21 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable
 from dataclasses import replace
-
-from sympy import Expr, S
 
 from symnn.derive.breaks import with_breaks
 from symnn.derive.conditions import check_conditions
 from symnn.derive.fluxes import with_fluxes
 from symnn.derive.limits import with_limits
 from symnn.derive.methods import choose_method, with_equations
+from symnn.derive.structure import orders_in
 from symnn.derive.validity import check_spectrum, check_values
 from symnn.diagnostics import Collector, error
 from symnn.model.calculus import is_linear, resolve
 from symnn.model.problem import Problem, Term
-from symnn.model.trees import partial, substitute
-from symnn.program import Caputo, Jet
+from symnn.model.trees import partial, solved_for
+from symnn.program import Jet
 
 
 def derive(problem: Problem, found: Collector) -> Problem:
@@ -42,7 +40,7 @@ def refuse_moved_conditions(problem: Problem, as_written: Callable[[], Problem |
         symbols, places = problem.symbols, {}
         for term in problem.of_kind("condition"):
             jets = symbols.jets_in(resolve(symbols, term.expr)).values()
-            own = [(axis, symbols.number(value)) for axis, value in term.where.fixed]
+            own = symbols.by_axis(term.where.fixed).items()
             for axis, place in (*own, *(pair for jet in jets for pair in jet.at)):
                 if isinstance(place, float) and problem.coordinates[axis].lo < place < problem.coordinates[axis].hi:
                     places[term.span.start, axis] = term, place
@@ -70,13 +68,7 @@ def _resolved(problem: Problem, found: Collector) -> Problem:
 
 
 def _with_orders(problem: Problem) -> Problem:
-    orders = [[0] * len(problem.coordinates) for _ in problem.unknowns]
-    for term in problem.of_kind("equation"):
-        for probe in problem.symbols.probes_in(term.expr).values():
-            if isinstance(probe, Jet):
-                orders[probe.unknown] = list(map(max, orders[probe.unknown], probe.orders))
-            elif isinstance(probe, Caputo):
-                orders[probe.unknown][probe.axis] = max(orders[probe.unknown][probe.axis], math.ceil(probe.order))
+    orders = orders_in(problem, problem.of_kind("equation"))
     unknowns = (replace(unknown, orders=tuple(each)) for unknown, each in zip(problem.unknowns, orders, strict=True))
     return replace(problem, unknowns=tuple(unknowns))
 
@@ -85,12 +77,10 @@ def _with_fit(problem: Problem) -> Problem:
     """`u = f(x)` says what the exact solution is."""
     symbols, unknowns = problem.symbols, list(problem.unknowns)
     for term in problem.of_kind("equation"):
-        held = [symbol for symbol in symbols.probes_in(term.expr) if symbols.unknowns_in(symbol)]
+        held = symbols.unknown_probes(term.expr)
         jet = symbols.probes[held[0]] if len(held) == 1 else None
         if isinstance(jet, Jet) and held[0] == symbols.jet(jet.unknown) and unknowns[jet.unknown].exact is None:
-            slope: Expr = partial(term.expr, held[0])
+            slope = partial(term.expr, held[0])
             if symbols.is_constant(slope) and slope != 0 and is_linear(symbols, term.expr):
-                unknowns[jet.unknown] = replace(
-                    unknowns[jet.unknown], exact=-substitute(term.expr, {held[0]: S.Zero}) / slope
-                )
+                unknowns[jet.unknown] = replace(unknowns[jet.unknown], exact=solved_for(term.expr, held[0]))
     return replace(problem, unknowns=tuple(unknowns))

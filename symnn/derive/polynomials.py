@@ -8,6 +8,7 @@ import sympy as sp
 from sympy import Basic, Expr, S
 
 from symnn.derive.identities import Samples
+from symnn.diagnostics import shortened
 from symnn.model.symbols import Symbols
 from symnn.model.trees import rewrite
 
@@ -62,8 +63,7 @@ def tidied(symbols: Symbols, expr: Expr) -> Expr:
 
 def shown(expr: Basic) -> str:
     """An expression as a file would spell it, short enough for a message."""
-    text = sp.sstr(expr).replace("**", "^").replace("Abs(", "abs(")
-    return text if len(text) <= 80 else f"{text[:77]}..."
+    return shortened(sp.sstr(expr).replace("**", "^").replace("Abs(", "abs("), 80)
 
 
 def _gathered(pairs: list[tuple[Expr, Expr]]) -> dict[Expr, Expr]:

@@ -72,7 +72,7 @@ def _parts(samples: Samples, conditions: Sequence[Term], within: Basic) -> Itera
     from symnn.model.outline import outline_parts
 
     problem, symbols = samples.problem, samples.symbols
-    space = [symbols.coordinates[axis] for axis in symbols.space]
+    space = symbols.space_coordinates
     tests = [*(sp.true if term.where.test is None else term.where.test for term in conditions), within]
     for moment in moments(symbols, problem.coordinates, sp.Tuple(*tests)):
         now = [symbols.numeric(settled(symbols, test, moment)) for test in tests]

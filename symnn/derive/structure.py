@@ -40,21 +40,24 @@ def systems(problem: Problem) -> Iterator[System]:
         )
 
 
-def orders_in(problem: Problem, term: Term, axis: int) -> dict[int, int]:
-    """The highest derivative along an axis of each unknown in a term."""
-    orders = dict.fromkeys(sorted(problem.symbols.unknowns_in(term.expr)), 0)
-    for probe in problem.symbols.probes_in(term.expr).values():
-        if isinstance(probe, Jet):
-            orders[probe.unknown] = max(orders[probe.unknown], probe.orders[axis])
-        elif isinstance(probe, Caputo) and probe.axis == axis:
-            orders[probe.unknown] = max(orders[probe.unknown], math.ceil(probe.order))
+def orders_in(problem: Problem, terms: Sequence[Term]) -> list[list[int]]:
+    """For each unknown, its highest derivative along each axis."""
+    orders = [[0] * len(problem.coordinates) for _ in problem.unknowns]
+    for term in terms:
+        for probe in problem.symbols.probes_in(term.expr).values():
+            if isinstance(probe, Jet):
+                orders[probe.unknown] = list(map(max, orders[probe.unknown], probe.orders))
+            elif isinstance(probe, Caputo):
+                orders[probe.unknown][probe.axis] = max(orders[probe.unknown][probe.axis], math.ceil(probe.order))
     return orders
 
 
 def system_order(problem: Problem, fields: Sequence[int], equations: Sequence[Term], axis: int) -> int:
     """The degree of the system's determinant in the derivative along an axis: 4 for plane Stokes flow, not 5."""
-    rows = [orders_in(problem, term, axis) for term in equations]
-    rows = [{unknown: order for unknown, order in row.items() if unknown in fields} for row in rows]
+    rows = []
+    for term in equations:
+        orders, held = orders_in(problem, [term]), problem.symbols.unknowns_in(term.expr)
+        rows.append({unknown: orders[unknown][axis] for unknown in fields if unknown in held})
     return sum(rows[row][unknown] for row, unknown in best_matching(rows).items())
 
 

@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from functools import lru_cache
 
 import sympy as sp
 from sympy import Basic, Expr, S, Symbol
 
 from symnn.derive.polynomials import multiplied_out, tidied
 from symnn.model.calculus import move, total
-from symnn.model.symbols import Symbols, exact
+from symnn.model.symbols import Symbols
 from symnn.model.trees import substitute
 
-Trials = Mapping[int, Expr | None]
+Trials = Mapping[int, Expr]
 
 
 def definitions(symbols: Symbols, trials: Trials, expr: Basic) -> dict[Symbol, Expr]:
@@ -24,7 +23,7 @@ def definitions(symbols: Symbols, trials: Trials, expr: Basic) -> dict[Symbol, E
         if trial is not None and symbols.stems[symbol] == symbols.outputs[jet.unknown][0]:
             value = _derivative(symbols, trial, jet.orders)
             if jet.at:
-                places = {symbols.coordinates[axis]: exact_place(symbols, axis, place) for axis, place in jet.at}
+                places = {symbols.coordinates[axis]: symbols.exact_place(axis, place) for axis, place in jet.at}
                 value = by_jet(symbols, tidied(symbols, move(symbols, value, places)))
             found[symbol] = value
     return found
@@ -34,26 +33,20 @@ def applied(symbols: Symbols, trials: Trials, expr: Expr) -> Expr:
     return substitute(expr, definitions(symbols, trials, expr))
 
 
-def exact_place(symbols: Symbols, axis: int, place: float | str) -> Expr:
-    """The expression behind the place of a jet: `pi`, say, where that is the end of the range."""
-    if isinstance(place, str):
-        return Symbol(place, real=True)
-    return next((end for end in symbols.bounds[axis] if symbols.number(end) == place), exact(place))
-
-
 def by_jet(symbols: Symbols, expr: Expr) -> Expr:
     """The same sum with one term for each jet."""
     terms = multiplied_out(expr, lambda part: bool(symbols.variables(part) & symbols.probes.keys()))
     return sp.Add(terms.pop(S.One, S.Zero), *(weight * product for product, weight in terms.items()))
 
 
-@lru_cache(maxsize=512)
 def _derivative(symbols: Symbols, trial: Expr, orders: tuple[int, ...]) -> Expr:
     axis = next((axis for axis, order in enumerate(orders) if order), None)
     if axis is None:
         return trial
-    lower = _derivative(symbols, trial, stepped(orders, axis, -1))
-    return by_jet(symbols, total(symbols, lower, axis))
+    if (trial, orders) not in symbols.trial_memo:
+        lower = _derivative(symbols, trial, stepped(orders, axis, -1))
+        symbols.trial_memo[trial, orders] = by_jet(symbols, total(symbols, lower, axis))
+    return symbols.trial_memo[trial, orders]
 
 
 def stepped(orders: tuple[int, ...], axis: int, step: int = 1) -> tuple[int, ...]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from sympy import Expr, S, Symbol
+from sympy import Expr, Symbol
 
 from symnn.derive.identities import Samples
 from symnn.derive.polynomials import tidied
@@ -13,7 +13,7 @@ from symnn.derive.substitution import by_jet, differentiated, stepped
 from symnn.model.calculus import move
 from symnn.model.problem import Term
 from symnn.model.symbols import Symbols
-from symnn.model.trees import partial, substitute
+from symnn.model.trees import partial, solved_for, substitute
 from symnn.program import Jet, Normal
 
 
@@ -39,7 +39,7 @@ class Solved(NamedTuple):
 
 def pinned(symbols: Symbols, term: Term) -> Expr:
     """A condition with its place written into its jets."""
-    places = {symbols.coordinates[axis]: value for axis, value in term.where.fixed}
+    places = symbols.by_coordinate(term.where.fixed)
     return tidied(symbols, move(symbols, term.expr, places))
 
 
@@ -66,7 +66,7 @@ def given_value(samples: Samples, term: Term) -> tuple[int, Expr] | None:
     slope = partial(term.expr, symbol)
     if any(jet.orders) or jet.at or not symbols.is_constant(slope):
         return None
-    return jet.unknown, -substitute(term.expr, {symbol: S.Zero}) / slope
+    return jet.unknown, solved_for(term.expr, symbol)
 
 
 def traces_in(symbols: Symbols, expr: Expr, axis: int) -> dict[Symbol, Trace]:
@@ -95,7 +95,7 @@ def solve_traces(samples: Samples, terms: Iterable[Term], axis: int) -> tuple[di
         expr = eliminated(symbols, pinned(symbols, term), axis, solved)
         if (pivot := _pivot(samples, expr, axis)) is not None:
             symbol = pivot.symbol(symbols)
-            new = {pivot: Solved(by_jet(symbols, -substitute(expr, {symbol: S.Zero}) / partial(expr, symbol)), term)}
+            new = {pivot: Solved(by_jet(symbols, solved_for(expr, symbol)), term)}
             solved = {key: Solved(eliminated(symbols, value, axis, new), by) for key, (value, by) in solved.items()}
             solved |= new
         elif not samples.vanishes(expr):

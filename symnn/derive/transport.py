@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 
 from symnn.derive.sides import Coefficients, Side
 from symnn.diagnostics import Collector, Diagnostic
+from symnn.model.calculus import highest_order
 from symnn.model.problem import Problem, Term
 from symnn.program import Caputo
 
@@ -14,7 +15,7 @@ GRAZING = 1e-6
 
 def is_transport(problem: Problem, fields: Sequence[int], equations: Sequence[Term]) -> bool:
     probes = problem.symbols.probes_in(equations[0].expr).values()
-    first_order = max((sum(getattr(probe, "orders", ())) for probe in probes), default=0) == 1
+    first_order = highest_order(problem.symbols, equations[0].expr) == 1
     return len(fields) == 1 and first_order and not any(isinstance(probe, Caputo) for probe in probes)
 
 

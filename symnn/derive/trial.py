@@ -15,7 +15,7 @@ from symnn.derive.trial_check import meets
 from symnn.diagnostics import error
 from symnn.model.problem import Problem, Term
 from symnn.model.symbols import Symbols
-from symnn.model.trees import partial, postorder, substitute
+from symnn.model.trees import postorder, solved_for, substitute
 from symnn.program import Caputo
 
 PATCHED_AXES = 3  # a Coons patch has 3^axes terms, so beyond this the data's own formula is tried as the lift
@@ -76,11 +76,6 @@ def with_network(symbols: Symbols, trials: Mapping[int, Expr], value: Expr) -> d
     return {index: substitute(trial, dict.fromkeys(symbols.jets_in(trial), value)) for index, trial in trials.items()}
 
 
-def network_jet(symbols: Symbols, unknown: int) -> Expr:
-    names = [name for name, axes in symbols.outputs if axes]
-    return symbols.jet(unknown, stem="N" if len(names) == 1 and names != ["N"] else f"N_{symbols.outputs[unknown][0]}")
-
-
 def _built(
     problem: Problem, samples: Samples, outline: list[Term], axes: Mapping[int, dict[Trace, Solved]]
 ) -> dict[int, Expr]:
@@ -122,7 +117,7 @@ def _start(
             continue
         own = {trace: answer for trace, answer in outright.items() if trace.unknown == unknown}
         lift, product = from_shape or (_formula(symbols, unknown, own), S.One)
-        trials[unknown] = lift + product * factor(symbols, own) * network_jet(symbols, unknown)
+        trials[unknown] = lift + product * factor(symbols, own) * symbols.network_jet(unknown)
     return trials
 
 
@@ -131,7 +126,7 @@ def _formula(symbols: Symbols, unknown: int, given: Mapping[Trace, Solved]) -> E
     value, exprs = symbols.jet(unknown), [*{answer.term.expr for answer in given.values()}]
     if len(exprs) != 1 or [*symbols.probes_in(exprs[0])] != [value]:
         return S.Zero
-    formula = -substitute(exprs[0], {value: S.Zero}) / partial(exprs[0], value)
+    formula = solved_for(exprs[0], value)
     return formula if symbols.is_constant(formula) or len({trace.axis for trace in given}) > PATCHED_AXES else S.Zero
 
 

@@ -12,7 +12,7 @@ import sympy as sp
 from sympy import Expr, S
 
 from symnn.derive.identities import Samples
-from symnn.derive.substitution import applied, by_jet, exact_place
+from symnn.derive.substitution import applied, by_jet
 from symnn.derive.traces import Solved, Trace, traces_in
 from symnn.model.symbols import Symbols, exact
 from symnn.model.trees import substitute
@@ -33,7 +33,7 @@ def factor(symbols: Symbols, traces: Iterable[Trace]) -> Expr:
     zeros = []
     for trace in traces:
         lo, hi = symbols.bounds[trace.axis]
-        zeros += [1 / (hi - lo), symbols.coordinates[trace.axis] - exact_place(symbols, trace.axis, trace.place)]
+        zeros += [1 / (hi - lo), symbols.coordinates[trace.axis] - symbols.exact_place(trace.axis, trace.place)]
     return sp.Mul(*zeros)
 
 
@@ -57,7 +57,7 @@ def hermite_basis(symbols: Symbols, traces: list[Trace]) -> dict[Trace, Expr]:
     axis, s = traces[0].axis, sp.Dummy("s")
     lo, hi = symbols.bounds[axis]
     powers = [s**degree for degree in range(len(traces) * (1 + max(trace.order for trace in traces)))]
-    places = [symbols.numeric((exact_place(symbols, axis, trace.place) - lo) / (hi - lo)) for trace in traces]
+    places = [symbols.numeric((symbols.exact_place(axis, trace.place) - lo) / (hi - lo)) for trace in traces]
     places = [place if place.is_Rational else exact(symbols.number(place)) for place in places]
     pairs = zip(traces, places, strict=True)
     table = sp.Matrix([[power.diff(s, trace.order).subs(s, place) for power in powers] for trace, place in pairs])

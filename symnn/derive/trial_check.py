@@ -66,7 +66,7 @@ def _places(problem: Problem, samples: Samples, term: Term) -> Iterator[dict[Sym
     from symnn.model.outline import outline_parts  # numpy is slow to import, and a box does without it
 
     assert problem.shape is not None
-    space = [symbols.coordinates[axis] for axis in symbols.space]
+    space = symbols.space_coordinates
     names = [*space, *map(symbols.normal, symbols.space)]
     steady = test is not None and symbols.variables(test) <= set(space)
     for part in outline_parts(problem.shape, space, [symbols.numeric(test)] if steady else []):

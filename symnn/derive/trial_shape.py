@@ -11,6 +11,7 @@ from symnn.derive.pieces import Piece, pieces
 from symnn.derive.traces import given_value
 from symnn.diagnostics import error
 from symnn.geometry import sample_inside, sample_outline
+from symnn.model.calculus import highest_order
 from symnn.model.outline import surface_value
 from symnn.model.problem import Problem, Term
 from symnn.model.symbols import exact
@@ -72,13 +73,13 @@ class Outline:
         return sp.Add(*(value * weight for value, weight in weights.items())) / sp.Add(*weights.values())
 
     def _agree(self, value: Expr, other: Expr, number: int) -> bool:
-        space = [self.symbols.coordinates[axis] for axis in self.symbols.space]
+        space = self.symbols.space_coordinates
         slack = ON_SURFACE * 1e-3 * self.samples.largest(value)
         places = (dict(zip(space, point, strict=True)) for point in self._points_on(number)[:8].tolist())
         return all(abs(gap) <= slack for place in places for gap in self.samples.values(value - other, place, 2))
 
     def _gives_slope(self, term: Term) -> bool:
-        return max(sum(jet.orders) for jet in self.symbols.jets_in(term.expr).values()) == 1
+        return highest_order(self.symbols, term.expr) == 1
 
     def _on(self, number: int, points: np.ndarray) -> np.ndarray:
         return np.abs(self.shape.surfaces[number].distances(points)) < self.slack
@@ -105,7 +106,7 @@ class Outline:
     def _function(self, number: int) -> Expr:
         """The polynomial of a surface, positive in the domain and at most about 1."""
         surface = self.shape.surfaces[number]
-        space = [self.symbols.coordinates[axis] for axis in self.symbols.space]
+        space = self.symbols.space_coordinates
         unit = 1.0 if surface.square else max(map(abs, surface.linear))
         scale = exact(float(f"{unit / max(surface.values(self.closure), key=abs):.1g}"))
         value = surface_value(surface, space) / exact(unit)

@@ -9,6 +9,7 @@ import sympy as sp
 from sympy import Basic, Expr, S
 
 from symnn.derive.identities import SAMPLES, Samples
+from symnn.derive.polynomials import shown
 from symnn.diagnostics import Collector, Span
 from symnn.model.calculus import is_linear
 from symnn.model.numbers import evaluate
@@ -35,10 +36,7 @@ RISKY = (
 def check_values(problem: Problem, found: Collector) -> None:
     samples = Samples(problem)
     for term in problem.of_kind("equation", "condition"):
-        on_shape = problem.shape is not None and (
-            term.where.boundary or any(a in problem.symbols.space for a, _ in term.where.fixed)
-        )
-        if not on_shape:
+        if problem.shape is None or not problem.symbols.is_wall(term.where):
             _check(samples, term.expr, term.where, term.span, found)
     for unknown in problem.unknowns:
         if unknown.guess is not None:
@@ -64,7 +62,7 @@ def _check(samples: Samples, expr: Expr, where: Region, span: Span, found: Colle
                 place = ", ".join(f"{symbol} = {float(point[symbol]):.3g}" for symbol in used)
                 cause = "is infinite or beyond float64" if mpmath.isinf(values[culprit]) else "has no real value"
                 hint = "restrict it with `if` and `else`, or write it in a form that stays finite"
-                return found.error(span, f"{lead}`{str(culprit)[:60].replace('**', '^')}` {cause} at {place}", hint)
+                return found.error(span, f"{lead}`{shown(culprit)}` {cause} at {place}", hint)
 
 
 def _is_plain(power: sp.Pow) -> bool:
@@ -108,4 +106,4 @@ def check_spectrum(problem: Problem, found: Collector) -> None:
 
 
 def _at_place(problem: Problem, expr: Expr, where: Region) -> Expr:
-    return substitute(expr, {problem.symbols.coordinates[axis]: place for axis, place in where.fixed})
+    return substitute(expr, problem.symbols.by_coordinate(where.fixed))

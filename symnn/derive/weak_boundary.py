@@ -18,7 +18,7 @@ from symnn.diagnostics import Span, error
 from symnn.model.calculus import localise, pin
 from symnn.model.problem import Term
 from symnn.model.symbols import Symbols
-from symnn.model.trees import partial, substitute
+from symnn.model.trees import partial, solved_for, substitute
 
 
 @dataclass(frozen=True)
@@ -99,7 +99,7 @@ def by_side(symbols: Symbols, work: Work, span: Span) -> Iterator[tuple[Side, Fo
 
 
 def on_side(symbols: Symbols, expr: Expr, side: Side) -> Expr:
-    return localise(symbols, expr, {axis: symbols.number(value) for axis, value in side.where.fixed})
+    return localise(symbols, expr, symbols.by_axis(side.where.fixed))
 
 
 def _order(symbols: Symbols, symbol: Symbol, axis: int | None) -> int:
@@ -129,7 +129,7 @@ def _outline_work(samples: Samples, form: Form, piece: Piece, essential: list[Te
     """On a curved outline, only the highest essential derivative may be free: a value, or a plate's slope."""
     symbols, normal = samples.symbols, piece.sides[0].normal
     given = [(term, substitute(term.expr, _normals(symbols, piece))) for term in essential]
-    work, flat = dict(extra), (0,) * len(symbols.coordinates)
+    work = dict(extra)
     for unknown in sorted({jet_of(symbols, test).unknown for test in form}):
         order = reach(symbols, form, unknown, None)
         count = sum(symbols.unknowns_in(expr) == {unknown} for _, expr in given)
@@ -144,7 +144,7 @@ def _outline_work(samples: Samples, form: Form, piece: Piece, essential: list[Te
                 sp.Mul(*(normal[axis] ** jet_of(symbols, test).orders[axis] for axis in normal)) for test in highest
             )
             flux = sp.Add(*(form[test] * weight for test, weight in zip(highest, along, strict=True)))
-            slopes = {symbols.jet(unknown, stepped(flat, axis)): normal[axis] for axis in normal}
+            slopes = {symbols.jet_along(unknown, axis): normal[axis] for axis in normal}
             for trace, weight in (slopes if order > 1 else {symbols.jet(unknown): S.One}).items():
                 work[trace] = work.get(trace, S.Zero) + weight * flux
     for term, expr in given:
@@ -179,7 +179,7 @@ def _on_outline(samples: Samples, form: Form, flux: Expr, piece: Piece) -> Expr:
         for symbol in sorted(_beyond(symbols, form, row, None), key=lambda each: each.name):
             slope = partial(row, symbol)
             if not symbols.jets_in(slope) and not samples.vanishes(slope):
-                value = {symbol: -substitute(row, {symbol: S.Zero}) / slope}
+                value = {symbol: solved_for(row, symbol)}
                 flux, rows = substitute(flux, value), [substitute(other, value) for other in rows]
                 break
     return flux

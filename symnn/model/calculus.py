@@ -125,6 +125,11 @@ def written_order(symbols: Symbols, expr: Basic) -> int:
     return order
 
 
+def highest_order(symbols: Symbols, expr: Basic) -> int:
+    """The order of the highest jet in an expression."""
+    return max((sum(jet.orders) for jet in symbols.jets_in(expr).values()), default=0)
+
+
 def move(symbols: Symbols, expr: Basic, places: Mapping[Symbol, Expr]) -> Basic:
     """The expression with other values for some coordinates or dummy variables: its jets move there too."""
     expr = resolve(symbols, expr)
@@ -138,8 +143,7 @@ def move(symbols: Symbols, expr: Basic, places: Mapping[Symbol, Expr]) -> Basic:
                 integrand, lower, upper = (move(symbols, each, places) for each in inner_expressions(probe))
                 values[symbol] = symbols.symbol(LineIntegral(integrand, dummy, lower, upper), "integral")
             case SpaceIntegral(parts):
-                space = {symbols.coordinates[axis] for axis in symbols.space}
-                others = {name: place for name, place in places.items() if name not in space}
+                others = {name: place for name, place in places.items() if name not in symbols.space_coordinates}
                 parts = tuple((move(symbols, integrand, others), where) for integrand, where in parts)
                 values[symbol] = symbols.symbol(SpaceIntegral(parts), "integral")
             case Caputo() if moved & free_axes(symbols, symbol):

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import sympy as sp
 from sympy import Expr, S, Symbol
 
-from symnn.diagnostics import InputError, error
+from symnn.diagnostics import InputError, counted, error
 from symnn.model import forms, names, shapes
 from symnn.model.arithmetic import FUNCTIONS
 from symnn.model.calculus import free_axes, move
@@ -57,7 +57,7 @@ def apply(elaborator: Elaborator, node: nodes.Call, arguments: list[Value], scop
 
 def _count(name: str, wanted: int, arguments: Sequence[Value]) -> None:
     if len(arguments) != wanted:
-        raise error(None, f"`{name}` takes {wanted} argument{'s' * (wanted != 1)}, not {len(arguments)}")
+        raise error(None, f"`{name}` takes {counted(wanted, 'argument')}, not {len(arguments)}")
 
 
 def _own_function(
@@ -120,7 +120,7 @@ def _at_place(elaborator: Elaborator, node: nodes.Call, stem: str, arguments: li
         raise error(None, f"`{written}` is not a function", product)
     if len(arguments) != len(signature):
         usual = f"{written}({', '.join(symbols.coordinates[axis].name for axis in signature)})"
-        message = f"`{written}` takes {len(signature)} argument{'s' * (len(signature) != 1)}, not {len(arguments)}"
+        message = f"`{written}` takes {counted(len(signature), 'argument')}, not {len(arguments)}"
         raise error(None, message, f"write it as in `{usual}`" + f"; {product}" * (len(arguments) == 1))
     places: dict[Symbol, Expr] = {}
     for axis, argument, part in zip(signature, arguments, node.arguments, strict=True):

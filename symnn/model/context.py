@@ -60,10 +60,6 @@ class Context:
     def __post_init__(self) -> None:
         self.arithmetic = Arithmetic(self.symbols)
 
-    @property
-    def space(self) -> list[Symbol]:
-        return [self.symbols.coordinates[axis] for axis in self.symbols.space]
-
     def declare(self, name: nodes.Name) -> bool:
         """Whether the name is new; if not, that is reported."""
         if earlier := self.declared.get(name.name):

@@ -8,7 +8,7 @@ from typing import Any
 
 from sympy import Expr
 
-from symnn.diagnostics import Span, did_you_mean, error, listing
+from symnn.diagnostics import Span, did_you_mean, error, in_backticks
 from symnn.model.context import Context, Field
 from symnn.model.expressions import Elaborator
 from symnn.model.problem import Unknown
@@ -65,7 +65,7 @@ def measure_domain(elaborator: Elaborator, extents: Sequence[nodes.Extent], stat
 
 def coordinate_axis(context: Context, name: nodes.Name) -> int:
     if name.name not in context.axes:
-        known = f"the coordinates are {listing(f'`{each}`' for each in context.axes)}"
+        known = f"the coordinates are {in_backticks(context.axes)}"
         raise error(name.span, f"`{name.name}` is not a coordinate", did_you_mean(name.name, context.axes) or known)
     return context.axes[name.name]
 

@@ -7,7 +7,7 @@ from itertools import pairwise
 
 from sympy import Expr
 
-from symnn.diagnostics import did_you_mean, error, listing
+from symnn.diagnostics import did_you_mean, error, in_backticks
 from symnn.model.context import Context, Scope
 from symnn.model.expressions import Elaborator
 from symnn.model.names import BUILT_IN_FUNCTIONS, CONSTANTS, stem_of, undeclared
@@ -35,7 +35,7 @@ def with_overrides(statements: Sequence[Node], overrides: Mapping[str, Node]) ->
             result.append(nodes.Extent(statement.span, statement.role, left, statement.region))
     for name, value in overrides.items():
         if name not in used:
-            known = f"the parameters are {listing(f'`{each}`' for each in used)}" if used else "the file has no `param`"
+            known = f"the parameters are {in_backticks(used)}" if used else "the file has no `param`"
             raise error(value.span, f"`{name}` is not a parameter of this file", did_you_mean(name, used) or known)
     return result
 
@@ -104,7 +104,7 @@ class Definitions:
             raise error(None, f"this must be a shape, not {kind(value)}", "for example, `disk((0, 0), 0.3)`")
         inputs = symbols.variables(bundle(value)) - set(symbols.coordinates[symbols.first_parameter :])
         if definition.kind == "param" and inputs:
-            used = listing(sorted(f"`{symbol.name}`" for symbol in inputs))
+            used = in_backticks(sorted(symbol.name for symbol in inputs))
             raise error(None, f"a parameter is a constant, but this depends on {used}", f"write `let {name} = ...`")
         if isinstance(value, Expr) and symbols.is_constant(value):
             return value if value == 0 else symbols.constant(name, value)

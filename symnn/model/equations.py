@@ -13,7 +13,7 @@ from symnn.model.context import NEAR, Context
 from symnn.model.expressions import Elaborator
 from symnn.model.problem import Term
 from symnn.model.regions import on_region, regions
-from symnn.model.symbols import Extreme, LineIntegral, Region, Symbols, exact
+from symnn.model.symbols import Extreme, LineIntegral, Region, Symbols
 from symnn.model.trees import call
 from symnn.model.values import bundle, components, real
 from symnn.program import Caputo, Jet
@@ -115,10 +115,7 @@ def _places(context: Context, expr: Expr, leading: Sequence[Jet], mixed_is_fine:
             raise error(
                 None, f"this joins two values of `{coordinate.name}`, so a bare `{coordinate.name}` is ambiguous"
             )
-        yield (
-            axis,
-            next((end for end in symbols.bounds[axis] if symbols.number(end) == places[0]), exact(float(places[0]))),
-        )
+        yield axis, symbols.exact_place(axis, places[0])
 
 
 def check_point(context: Context, places: dict[int, float | str]) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import sympy as sp
 from sympy import Basic, Expr, S
 
-from symnn.diagnostics import Diagnostic, InputError, error, listing
+from symnn.diagnostics import Diagnostic, InputError, error, in_backticks
 from symnn.model import calls, names, shapes
 from symnn.model.arithmetic import MOST_PARTS, too_many_parts
 from symnn.model.context import BOUNDARY, Context, Scope
@@ -53,7 +53,7 @@ class Elaborator:
         if not isinstance(value, Expr):
             raise error(node.span, f"this must be a real number, not {kind(value)}")
         if variables := self.symbols.variables(value):
-            used = listing(sorted(f"`{symbol.name}`" for symbol in variables))
+            used = in_backticks(sorted(symbol.name for symbol in variables))
             raise error(node.span, f"this must be a constant, but it depends on {used}")
         return value
 
@@ -141,7 +141,7 @@ class Elaborator:
         return tuple(items)
 
     def _index(self, node: nodes.Index, value: Value, indices: list[Value]) -> Value:
-        space = self.context.space
+        space = self.context.symbols.space_coordinates
         if len(shape_of(value)) < len(indices):
             hint = "a function's arguments go in round brackets" if not shape_of(value) else ""
             raise error(None, f"`{node.operand.span.brief}` is {kind(value)}, which has no such component", hint)

@@ -16,7 +16,7 @@ from symnn.model.operators import HIGHEST_ORDER, along
 from symnn.model.regions import on_region, regions
 from symnn.model.symbols import LineIntegral, Region, SpaceIntegral, Symbols, inner_expressions
 from symnn.model.thresholds import degree, gap
-from symnn.model.trees import call, partial, postorder, substitute
+from symnn.model.trees import call, partial, postorder, solved_for
 from symnn.model.values import Value, bundle, partwise, real
 from symnn.program import Caputo, Jet
 from symnn.syntax import nodes
@@ -118,12 +118,12 @@ def _cuts(symbols: Symbols, integrand: Expr, dummy: Symbol, lower: Expr, upper: 
     """Where the integrand kinks or jumps, as `abs(x - s)` does at s = x: quadrature must not straddle that."""
     places = []
     for node in postorder(integrand):
-        level = gap(node) if isinstance(node, (Rel, Min, Max)) else node.args[0] if isinstance(node, (Abs, sign)) else 0
-        linear = (
-            level != 0 and symbols.variables(level) - {*symbols.coordinates} == {dummy} and degree(symbols, level) == 1
-        )
-        if linear and (slope := partial(level, dummy)) != 0:
-            places.append(-substitute(level, {dummy: S.Zero}) / slope)
+        if not isinstance(node, (Rel, Min, Max, Abs, sign)):
+            continue
+        level = node.args[0] if isinstance(node, (Abs, sign)) else gap(node)
+        linear = symbols.variables(level) - {*symbols.coordinates} == {dummy} and degree(symbols, level) == 1
+        if linear and partial(level, dummy) != 0:
+            places.append(solved_for(level, dummy))
     places = [place for place in dict.fromkeys(places) if place not in (lower, upper)]
     if len(places) > MOST_CUTS:
         return []

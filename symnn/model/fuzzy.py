@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from symnn.diagnostics import Collector, Span, did_you_mean, error, listing
+from symnn.diagnostics import Collector, Span, counted, did_you_mean, error, in_backticks, listing
 from symnn.model.fuzzy_table import Number, Sheet, filed_alternatives, label, listed_alternatives, read_criterion
 from symnn.program import Settings
 from symnn.program_fuzzy import Criterion
@@ -71,12 +71,12 @@ class DecisionModel:
     @property
     def description(self) -> str:
         sizes = [
-            _counted(len(self.alternatives), "alternative"),
-            _counted(len(self.criteria), "criterion", "criteria"),
-            _counted(len(self.nodes), "node"),
+            counted(len(self.alternatives), "alternative"),
+            counted(len(self.criteria), "criterion", "criteria"),
+            counted(len(self.nodes), "node"),
         ]
         counts = {"target": sum(map(len, self.targets.values())), "preference": len(self.preferences)}
-        wishes = listing(_counted(count, word) for word, count in counts.items() if count)
+        wishes = listing(counted(count, word) for word, count in counts.items() if count)
         task = f"learns its weights from {wishes}" if wishes else "ranks with the stated weights"
         return f"a fuzzy decision model with {listing(sizes)}, scored by {self.nodes[-1].name}; it {task}"
 
@@ -155,7 +155,7 @@ class _Builder:
                 hint = "give it a weight in a node, or delete it"
                 self.collector.error(self.declared[name].name.span, f"the criterion `{name}` is never used", hint)
         if len(tops := [name for name in unused if name in self.nodes]) > 1:
-            message = f"{listing(f'`{name}`' for name in tops)} feed no other node, but only one can give the scores"
+            message = f"{in_backticks(tops)} feed no other node, but only one can give the scores"
             hint = f"join them, as in `fuzzy all = {{{tops[0]}: 1, {tops[1]}: 1}}`"
             self.collector.error(self.declared[tops[1]].name.span, message, hint)
         levels: dict[str, int] = {}
@@ -234,10 +234,6 @@ class _Builder:
 
 def _known(name: nodes.Name, known: Collection[str], what: str, advice: str = "") -> str:
     if (text := label(name)) not in known:
-        hint = did_you_mean(text, known) or advice or f"there are {listing(f'`{each}`' for each in sorted(known))}"
+        hint = did_you_mean(text, known) or advice or f"there are {in_backticks(sorted(known))}"
         raise error(name.span, f"there is no {what} named `{text}`", hint)
     return text
-
-
-def _counted(count: int, one: str, many: str = "") -> str:
-    return f"{count:,} {one if count == 1 else many or f'{one}s'}"

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import sympy as sp
 from sympy import S
 
-from symnn.diagnostics import InputError, Span, did_you_mean, error, listing
+from symnn.diagnostics import InputError, Span, did_you_mean, error, in_backticks, shortened
 from symnn.model.arithmetic import FUNCTIONS
 from symnn.model.calculus import free_axes
 from symnn.model.context import BOUNDARY, Context, Scope
@@ -97,7 +97,7 @@ def _prime_axis(context: Context, node: nodes.Node, depends: set[int]) -> int:
         hint = f"declare it as `unknown {written}({first})`" if written in context.fields else ""
         raise error(None, f"`{written}` depends on no coordinate, so it has no derivative", hint)
     hint = f"write `{written}_{first}`" if isinstance(node, nodes.Name) else f"write `diff({written}, {first})`"
-    used = listing(f"`{context.coordinates[axis].name}`" for axis in axes)
+    used = in_backticks(context.coordinates[axis].name for axis in axes)
     raise error(None, f"`{written}` depends on {used}, so a prime is ambiguous", hint)
 
 
@@ -129,9 +129,9 @@ def lookup(context: Context, name: str, scope: Scope) -> Value:
 def undeclared(context: Context, name: str, scope: Scope, called: bool = False, span: Span | None = None) -> InputError:
     own = [*scope.names, *context.declared]
     stem, _, suffix = name.rpartition("_")
-    shown = name if len(name) < 60 else f"{name[:57]}..."
+    shown = shortened(name, 60)
     if stem in context.fields and suffix and context.fields[stem].signature:
-        coordinates = listing(f"`{context.symbols.coordinates[axis]}`" for axis in context.fields[stem].signature)
+        coordinates = in_backticks(context.symbols.coordinates[axis] for axis in context.fields[stem].signature)
         hint = did_you_mean(name, set(own) - {stem}) or f"`{stem}` depends on {coordinates}"
         return error(
             span, f"`{shown}` is not declared, and `{suffix[:40]}` does not spell coordinates of `{stem}`", hint

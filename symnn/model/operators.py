@@ -78,7 +78,7 @@ def laplace(context: Context, value: Value) -> Value:
 
 def _radial_power(context: Context, axis: int) -> int:
     context.require_domain()
-    coordinate, names = context.coordinates[axis], [symbol.name for symbol in context.space]
+    coordinate, names = context.coordinates[axis], [symbol.name for symbol in context.symbols.space_coordinates]
     if coordinate.name == "r" and not coordinate.power:
         hint = "add `axisymmetric r` or `spherical r`; if it is a Cartesian coordinate, rename it"
         if any(name in ANGLES for name in names):

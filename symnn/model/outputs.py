@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from sympy import Expr, S
+from sympy import Expr, S, Symbol
 
-from symnn.diagnostics import Span, did_you_mean, error, listing
+from symnn.diagnostics import Span, did_you_mean, error, in_backticks, listing
 from symnn.model.calculus import free_axes, resolve
 from symnn.model.context import NEAR, Context, Scope
 from symnn.model.declarations import coordinate_axis
@@ -17,7 +17,7 @@ from symnn.model.expressions import Elaborator
 from symnn.model.problem import Measurements, Report, Unknown
 from symnn.model.regions import on_region
 from symnn.model.symbols import Region
-from symnn.model.values import Complex, Figure, Test, Value, bundle, components, entrywise, parts, real
+from symnn.model.values import Complex, Figure, Test, Value, bundle, components, entrywise, parts, partwise, real
 from symnn.syntax import nodes
 
 if TYPE_CHECKING:
@@ -36,7 +36,7 @@ def attach(elaborator: Elaborator, statement: nodes.Definition, unknowns: list[U
         context.fields[name.name].signature if name.name in context.fields else ()
     ):
         raise error(name.span, f"`{kind}` is for the whole unknown", f"write `{kind} {name.name} = ...`")
-    scope = _network_scope(context, statement, target) if kind == "trial" else Scope()
+    scope = _network_scope(context, statement, target, index_of) if kind == "trial" else Scope()
 
     def give(jet: Value, value: Value) -> Expr:
         pairs = zip(parts(jet), parts(value), strict=True) if isinstance(jet, Complex) else [(jet, real(value))]
@@ -51,20 +51,11 @@ def attach(elaborator: Elaborator, statement: nodes.Definition, unknowns: list[U
     entrywise(give, target, elaborator.value(statement.value, scope))
 
 
-def _network_scope(context: Context, statement: nodes.Definition, target: Value) -> Scope:
+def _network_scope(context: Context, statement: nodes.Definition, target: Value, index_of: dict[Symbol, int]) -> Scope:
     if "N" in context.declared:
         message = f"`N` is declared here, but on line {statement.span.line} it must mean the network"
         raise error(context.declared["N"].span, message, "rename it")
-    symbols = context.symbols
-    stems = {symbols.jet(index): (index, name) for index, (name, _) in enumerate(symbols.outputs)}
-
-    def network(jet: Expr) -> Expr:
-        index, name = stems[jet]
-        return symbols.jet(index, stem="N" if len(stems) == 1 else f"N_{name}")
-
-    return Scope(
-        {"N": entrywise(lambda v: Complex(*map(network, parts(v))) if isinstance(v, Complex) else network(v), target)}
-    )
+    return Scope({"N": partwise(lambda jet: context.symbols.network_jet(index_of[jet]), target)})
 
 
 def _checked(context: Context, unknown: Unknown, expr: Expr, kind: str) -> Expr:
@@ -101,7 +92,7 @@ def read_report(elaborator: Elaborator, statement: nodes.Report) -> Iterator[Rep
             if (inputs := [axis for axis in report.axes if axis < symbols.first_parameter]) != [crossing] and (
                 list(report.axes) != [crossing]
             ):
-                used = listing(f"`{symbols.coordinates[axis]}`" for axis in inputs) or "no coordinate"
+                used = in_backticks(symbols.coordinates[axis] for axis in inputs) or "no coordinate"
                 message = (
                     f"the equation after `where` must depend on `{statement.value.span.brief}` alone, not on {used}"
                 )
@@ -113,10 +104,10 @@ def read_report(elaborator: Elaborator, statement: nodes.Report) -> Iterator[Rep
 def reports(context: Context, name: str, value: Value, span: Span, fixed: dict[int, Expr]) -> Iterator[Report]:
     """One for each real component."""
     symbols, region = context.symbols, Region(tuple(sorted(fixed.items())))
-    numbers: dict[int, float | str] = {axis: symbols.number(place) for axis, place in fixed.items()}
+    numbers: dict[int, float | str] = symbols.by_axis(fixed.items())
     axes = tuple(sorted(free_axes(symbols, bundle(value)) - fixed.keys()))
     check_point(context, numbers)
-    for label, expr in components(value, [symbol.name for symbol in context.space], name):
+    for label, expr in components(value, [symbol.name for symbol in context.symbols.space_coordinates], name):
         expr = on_region(context, resolve(symbols, expr), region)
         for jet in symbols.jets_in(expr).values():
             check_point(context, numbers | dict(jet.at))
@@ -128,7 +119,7 @@ def read_data(elaborator: Elaborator, statement: nodes.Data) -> list[Measurement
 
     context, symbols = elaborator.context, elaborator.symbols
     sheet = context.read_table(statement.path)
-    labels = [symbol.name for symbol in context.space]
+    labels = [symbol.name for symbol in context.symbols.space_coordinates]
     measurable = {
         label: expr
         for name, value in context.values.items()

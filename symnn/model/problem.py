@@ -94,3 +94,8 @@ class Problem:
 
     def of_kind(self, *kinds: str) -> tuple[Term, ...]:
         return tuple(term for term in self.terms if term.kind in kinds)
+
+    @property
+    def trials(self) -> dict[int, Expr]:
+        """The trial function of each unknown that has one."""
+        return {index: unknown.trial for index, unknown in enumerate(self.unknowns) if unknown.trial is not None}

@@ -12,7 +12,7 @@ from symnn.diagnostics import InputError, Span, error, listing
 from symnn.model.calculus import localise, resolve
 from symnn.model.context import BOUNDARY, NEAR, Context
 from symnn.model.symbols import Deferred, Region, Symbols, exact
-from symnn.model.thresholds import affine, gap, middles, sole_axis
+from symnn.model.thresholds import gap, linear_root, middles, sole_axis
 from symnn.model.trees import TABLE, call, partial, postorder, rewrite, substitute
 from symnn.program import Coordinate, Normal, ShapeData
 
@@ -43,7 +43,7 @@ def on_region(context: Context, expr: Expr, region: Region) -> Expr:
     symbols = context.symbols
     if region.fixed or region.boundary:
         expr = resolve(symbols, expr, shapes=False)
-    expr = localise(symbols, expr, {axis: symbols.number(value) for axis, value in region.fixed})
+    expr = localise(symbols, expr, symbols.by_axis(region.fixed))
     probes = symbols.probes_in(expr)
     held = [probe.inner for probe in probes.values() if isinstance(probe, Deferred)]
     if region.boundary or not any(isinstance(p, Normal) for p in symbols.probes_in(sp.Tuple(expr, *held)).values()):
@@ -94,7 +94,10 @@ def _spelled_out(context: Context, test: Basic) -> Basic:
         from symnn.model.outline import outline_test
 
         domain = space_shape(context.coordinates, context.shape)
-        tests = {each: outline_test(context.outlines[each].data, context.space, domain) for each in outlines}
+        tests = {
+            each: outline_test(context.outlines[each].data, context.symbols.space_coordinates, domain)
+            for each in outlines
+        }
         test = substitute(test, {each: sp.And(BOUNDARY, holds) for each, holds in tests.items()})
     return test
 
@@ -128,7 +131,7 @@ def _almost(test: Basic) -> Basic:
 
 def _on_outline(context: Context, test: Basic, named: set[int | None]) -> Basic:
     """Equalities get a slack, since points of an outline are rounded."""
-    symbols, space = context.symbols, set(context.space)
+    symbols, space = context.symbols, set(context.symbols.space_coordinates)
     size = max(context.coordinates[axis].hi - context.coordinates[axis].lo for axis in symbols.space)
 
     def widen(node: Basic) -> Basic:
@@ -136,7 +139,13 @@ def _on_outline(context: Context, test: Basic, named: set[int | None]) -> Basic:
             return node
         if not symbols.variables(node) <= space:
             return S(isinstance(node, sp.Ne))
-        slope = sp.Add(*(call(sp.Abs, each) for symbol in context.space if (each := partial(gap(node), symbol)) != 0))
+        slope = sp.Add(
+            *(
+                call(sp.Abs, each)
+                for symbol in context.symbols.space_coordinates
+                if (each := partial(gap(node), symbol)) != 0
+            )
+        )
         slack = exact(float(f"{NEAR * size:.0e}")) * (
             exact(symbols.number(slope)) if symbols.is_constant(slope) else slope
         )
@@ -154,7 +163,7 @@ def _holds_on_outline(context: Context, test: Basic) -> bool:
 
     symbols, domain = context.symbols, space_shape(context.coordinates, context.shape)
     tests = [symbols.numeric(settled(symbols, test, moment)) for moment in moments(symbols, context.coordinates, test)]
-    return any(part.selected for part in outline_parts(domain, context.space, tests))
+    return any(part.selected for part in outline_parts(domain, context.symbols.space_coordinates, tests))
 
 
 def _holds_somewhere(context: Context, test: Basic, axis: int, end: Expr) -> bool:
@@ -178,8 +187,9 @@ def _equalities(context: Context, test: Basic) -> tuple[dict[int, Expr], list[Ba
     symbols, fixed, rest = context.symbols, {}, []
     for part in test.args if isinstance(test, sp.And) else (test,):
         axis = sole_axis(symbols, part) if isinstance(part, sp.Eq) else None
-        if axis is not None and axis not in fixed and (line := affine(symbols, gap(part), symbols.coordinates[axis])):
-            fixed[axis] = -line[1] / line[0]
+        root = None if axis is None else linear_root(symbols, gap(part), symbols.coordinates[axis])
+        if axis is not None and axis not in fixed and root is not None:
+            fixed[axis] = root
         else:
             rest.append(part)
     return fixed, rest

@@ -11,6 +11,7 @@ from symnn.diagnostics import error
 from symnn.model.context import Context
 from symnn.model.symbols import Inside
 from symnn.model.values import Figure, Test, Value, kind
+from symnn.program import ShapeData
 
 # The kind of shape data, the dimension (0 for any), a letter for each argument (point or length), and an example.
 CONSTRUCTORS = {
@@ -63,7 +64,7 @@ def combine(operators: Sequence[str], values: Sequence[Value]) -> Figure:
         raise error(None, "a shape can be joined only to another shape, with `+`, `-` or `&`")
     if len(dimensions := sorted({value.dimension for value in values})) > 1:
         raise error(None, f"shapes of {dimensions[0]} and {dimensions[-1]} dimensions cannot be joined")
-    if sum(_primitives(value.data) for value in values) > MOST_PRIMITIVES:
+    if sum(len(primitives(value.data)) for value in values) > MOST_PRIMITIVES:
         raise error(None, f"a shape can be made of at most {MOST_PRIMITIVES} simple ones")
     data = values[0].data
     for operator, value in zip(operators, values[1:], strict=True):
@@ -71,8 +72,9 @@ def combine(operators: Sequence[str], values: Sequence[Value]) -> Figure:
     return Figure(data, dimensions[0])
 
 
-def _primitives(data: Any) -> int:
-    return _primitives(data[1]) + _primitives(data[2]) if data[0] in OPERATIONS.values() else 1
+def primitives(data: ShapeData) -> list[ShapeData]:
+    """The simple shapes that a shape is made of."""
+    return primitives(data[1]) + primitives(data[2]) if data[0] in OPERATIONS.values() else [data]
 
 
 def in_space(value: Value, dimension: int) -> Figure:
@@ -86,12 +88,12 @@ def in_space(value: Value, dimension: int) -> Figure:
 def inside(context: Context, value: Value) -> Test:
     from symnn.model.outline import inside_test
 
-    data = in_space(value, len(context.space)).data
-    return Test(context.symbols.symbol(Inside(data, inside_test(data, context.space)), "inside"))
+    data = in_space(value, len(context.symbols.space_coordinates)).data
+    return Test(context.symbols.symbol(Inside(data, inside_test(data, context.symbols.space_coordinates)), "inside"))
 
 
 def outline(context: Context, figure: Figure) -> Symbol:
     """A symbol for the test that a point of the boundary is on this shape's outline."""
     symbol = context.symbols.fresh("outline")
-    context.outlines[symbol] = in_space(figure, len(context.space))
+    context.outlines[symbol] = in_space(figure, len(context.symbols.space_coordinates))
     return symbol

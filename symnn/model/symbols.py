@@ -6,7 +6,7 @@ symbol stands for a record that holds the integrand.
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -91,19 +91,19 @@ class Symbols:
         self.tables: list[Table] = []
         self.axes_memo: dict[Symbol, set[int]] = {}  # for `calculus`, whose probes nest and are shared
         self.resolved_memo: dict[tuple[Symbol, bool], Basic] = {}
+        self.trial_memo: dict[tuple[Expr, tuple[int, ...]], Expr] = {}  # derivatives of trial functions
         self._symbols: dict[tuple[Probe, str], Symbol] = {}
         self._taken: set[str] = set()
         self._variables: dict[Basic, frozenset[Symbol]] = {}
         self._values: dict[Basic, Any] = {}
 
+    @property
+    def space_coordinates(self) -> list[Symbol]:
+        return self.coordinates[: len(self.space)]
+
     def fresh(self, name: str) -> Symbol:
         """A new real symbol, numbered if its name is taken."""
-        unique, count = name, 1
-        while unique in self._taken:
-            count = count + 1 if count < 9 else len(self._taken) + count
-            unique = f"{name}_{count}"
-        self._taken.add(unique)
-        return Symbol(unique, real=True)
+        return Symbol(claim_name(name, self._taken), real=True)
 
     def constant(self, name: str, definition: Expr) -> Symbol:
         symbol = self.fresh(name)
@@ -142,6 +142,16 @@ class Symbols:
         self.stems[symbol] = stem
         return symbol
 
+    def jet_along(self, unknown: int, *axes: int) -> Symbol:
+        """The derivative of an output along each of the axes in turn."""
+        return self.jet(unknown, tuple(axes.count(axis) for axis in range(len(self.coordinates))))
+
+    def network_jet(self, unknown: int) -> Symbol:
+        """`N`, the network behind a trial function; `N_u` where there are several."""
+        fields = [name for name, axes in self.outputs if axes]
+        name = self.outputs[unknown][0]
+        return self.jet(unknown, stem="N" if fields == [name] and name != "N" else f"N_{name}")
+
     def normal(self, axis: int) -> Symbol:
         return self.symbol(Normal(axis), f"n_{self.coordinates[axis].name}")
 
@@ -177,6 +187,10 @@ class Symbols:
         """The outputs that an expression depends on, through integrals too."""
         return {each.unknown for each in self.probes_in(expr, True).values() if isinstance(each, (Jet, Caputo))}
 
+    def unknown_probes(self, expr: Basic) -> list[Symbol]:
+        """The probes of an expression that depend on an unknown."""
+        return [symbol for symbol in self.probes_in(expr) if self.unknowns_in(symbol)]
+
     def value(self, expr: Basic, point: Mapping[Symbol, Any] | None = None) -> Any:
         """An mpmath number (NaN where undefined or not real) or a truth value. `point` gives every variable."""
         if point is None:
@@ -193,6 +207,27 @@ class Symbols:
             expr = substitute(expr, names)
         return expr
 
+    def exact_place(self, axis: int, place: float | str) -> Expr:
+        """The expression behind the place of a jet: `pi`, say, where that is the end of the range."""
+        if isinstance(place, str):
+            return Symbol(place, real=True)
+        ends = [end for end in self.bounds[axis] if self.number(end) == place]
+        return ends[0] if ends else exact(place)
+
+    def by_coordinate(self, fixed: Iterable[tuple[int, Expr]]) -> dict[Symbol, Expr]:
+        return {self.coordinates[axis]: place for axis, place in fixed}
+
+    def by_axis(self, fixed: Iterable[tuple[int, Expr]]) -> dict[int, float]:
+        return {axis: self.number(place) for axis, place in fixed}
+
+    def spelled(self, where: Region) -> str:
+        """A place in words, without its test. The whole domain needs none."""
+        places = [f"{self.coordinates[axis].name} = {place:g}" for axis, place in self.by_axis(where.fixed).items()]
+        return ", ".join(["the boundary", *places] if where.boundary else places)
+
+    def is_wall(self, where: Region) -> bool:
+        return where.boundary or any(axis in self.space for axis, _ in where.fixed)
+
     def _place(self, symbol: Symbol) -> tuple[Any, ...]:
         probe = self.probes[symbol]
         if isinstance(probe, Jet):
@@ -203,3 +238,13 @@ class Symbols:
 def exact(number: float) -> Expr:
     """The rational that a float's shortest decimal spelling means."""
     return sp.Rational(repr(float(number)))
+
+
+def claim_name(name: str, taken: set[str]) -> str:
+    """The name, numbered if it is taken. Past 9 the numbers leap, so that thousands alike need no long search."""
+    unique, count = name, 1
+    while unique in taken:
+        count = count + 1 if count < 9 else len(taken) + count
+        unique = f"{name}_{count}"
+    taken.add(unique)
+    return unique

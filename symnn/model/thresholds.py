@@ -10,7 +10,7 @@ import sympy as sp
 from sympy import Basic, Expr, Symbol
 
 from symnn.model.symbols import Symbols
-from symnn.model.trees import partial, postorder, substitute
+from symnn.model.trees import partial, postorder, solved_for
 from symnn.program import Coordinate
 
 SAME = 4e-10  # of a range: covers the slack in the tests for a shape
@@ -36,12 +36,12 @@ def roots(symbols: Symbols, expr: Expr, axis: int, coordinate: Coordinate, marks
     def at(place: float) -> float:
         return float(symbols.value(expr, {symbol: place}))
 
-    if line := affine(symbols, expr, symbol):
-        found = [symbols.number(-line[1] / line[0])]
+    if (root := linear_root(symbols, expr, symbol)) is not None:
+        found = [symbols.number(root)]
     else:
         # A narrow window such as abs(x - c) < w lies about the zero of a linear part, or of the slope.
         parts = [node for node in (*postorder(expr), partial(expr, symbol)) if node.is_Add]
-        centres = [symbols.number(-line[1] / line[0]) for part in parts if (line := affine(symbols, part, symbol))]
+        centres = [symbols.number(root) for part in parts if (root := linear_root(symbols, part, symbol)) is not None]
         scan = [lo + (hi - lo) * step / SCAN for step in range(SCAN + 1)]
         scan += [0.0, *centres, *(mark + side for mark in marks for side in (-slack, slack))]
         samples = [(place, at(place)) for place in sorted(scan) if lo <= place <= hi]
@@ -61,12 +61,11 @@ def _bisect(function: Callable[[float], float], a: float, b: float, rising: bool
     return short if abs(short - middle) <= 2 * math.ulp(middle) else middle
 
 
-def affine(symbols: Symbols, expr: Expr, symbol: Symbol) -> tuple[Expr, Expr] | None:
-    """The constants a and b, if the expression is a*symbol + b."""
-    if degree(symbols, expr) != 1 or symbols.variables(expr) != {symbol}:
+def linear_root(symbols: Symbols, expr: Expr, symbol: Symbol) -> Expr | None:
+    """-b/a, if the expression is a*symbol + b with constants a and b."""
+    if symbols.variables(expr) != {symbol} or degree(symbols, expr) != 1 or symbols.value(partial(expr, symbol)) == 0:
         return None
-    slope = partial(expr, symbol)
-    return (slope, substitute(expr, {symbol: sp.S.Zero})) if symbols.value(slope) != 0 else None
+    return solved_for(expr, symbol)
 
 
 def degree(symbols: Symbols, root: Expr) -> float:

@@ -126,6 +126,11 @@ def partial(root: Expr, symbol: Symbol) -> Expr:
     return differentiate(root, lambda each: S.One if each == symbol else S.Zero)
 
 
+def solved_for(root: Expr, symbol: Symbol) -> Expr:
+    """The value of a symbol at which an expression that is linear in it vanishes."""
+    return -substitute(root, {symbol: S.Zero}) / partial(root, symbol)
+
+
 def differentiate(root: Expr, seed: Callable[[Symbol], Expr]) -> Expr:
     """The chain rule, given the derivative of each symbol."""
     slope: dict[Basic, Expr] = {}

@@ -13,10 +13,10 @@ from sympy import Basic, Expr
 from symnn.derive.identities import Samples
 from symnn.derive.linearise import linearise
 from symnn.derive.methods_table import is_tiled
-from symnn.diagnostics import listing
+from symnn.diagnostics import in_backticks, listing
 from symnn.model.calculus import is_linear
 from symnn.model.problem import Problem, Term
-from symnn.model.symbols import Deferred, Extreme, Inside, LineIntegral, Region, SpaceIntegral, Symbols
+from symnn.model.symbols import Deferred, Extreme, Inside, LineIntegral, Region, SpaceIntegral, Symbols, exact
 from symnn.model.trees import TABLE, rewrite, room_for_sympy
 from symnn.output import explain_variational
 from symnn.output.explain_format import Formula, Section, as_latex, as_text, spelled
@@ -25,7 +25,7 @@ from symnn.program import Caputo
 if TYPE_CHECKING:
     from symnn.compiler import Compiled
 
-__all__ = ["Formula", "Section", "as_latex", "as_text", "explain", "place", "readable"]
+__all__ = ["as_latex", "as_text", "explain"]
 
 MOST_ITEMS = 60
 
@@ -66,7 +66,7 @@ def readable(symbols: Symbols, expr: Basic) -> Basic:
             case Extreme(inner, largest):
                 return sp.Function("maximum" if largest else "minimum")(readable(symbols, inner))
             case Caputo(unknown, axis, order):
-                return sp.Function("caputo")(symbols.jet(unknown), symbols.coordinates[axis], sp.Rational(repr(order)))
+                return sp.Function("caputo")(symbols.jet(unknown), symbols.coordinates[axis], exact(order))
             case Inside(_, test):
                 return test
         return node
@@ -77,13 +77,11 @@ def readable(symbols: Symbols, expr: Basic) -> Basic:
 def _integral(symbols: Symbols, integrand: Basic, where: Region) -> Expr:
     if where == Region():
         return sp.Function("integral")(integrand)
-    return sp.Function("integral")(integrand, sp.Symbol(f"on {place(symbols, where)}"))
+    return sp.Function("integral")(integrand, sp.Symbol(f"on {_place(symbols, where)}"))
 
 
-def place(symbols: Symbols, where: Region) -> str:
-    fixed = [f"{symbols.coordinates[axis]} = {symbols.number(value):g}" for axis, value in where.fixed]
-    text = ", ".join(["the boundary"] * where.boundary + fixed)
-    return f"a part of {text}" if where.test is not None else text
+def _place(symbols: Symbols, where: Region) -> str:
+    return symbols.spelled(where) if where.test is None else f"a part of {symbols.spelled(where)}"
 
 
 def _shortened(section: Section) -> Section:
@@ -114,7 +112,7 @@ def _residuals(problem: Problem) -> Iterator[str | Formula]:
 
 
 def _slopes(problem: Problem, term: Term) -> dict[sp.Symbol, Expr]:
-    probes = [symbol for symbol in problem.symbols.probes_in(term.expr) if problem.symbols.unknowns_in(symbol)]
+    probes = problem.symbols.unknown_probes(term.expr)
     return dict(zip(probes, linearise(problem.symbols, term.expr, probes), strict=True))
 
 
@@ -152,7 +150,7 @@ def _scales(problem: Problem) -> Iterator[str | Formula]:
 
 def _conditions(problem: Problem) -> Iterator[str | Formula]:
     for term in problem.of_kind("condition"):
-        notes = [place(problem.symbols, term.where), "natural" * term.natural, f"line {term.span.line}"]
+        notes = [_place(problem.symbols, term.where), "natural" * term.natural, f"line {term.span.line}"]
         yield Formula(readable(problem.symbols, term.expr), 0, "; ".join(filter(None, notes)))
     if periodic := [f"`{each.name}`" for each in problem.coordinates if each.periodic]:
         yield f"Every unknown is periodic in {listing(periodic)}."
@@ -162,9 +160,10 @@ def _joins(problem: Problem) -> Iterator[str | Formula]:
     symbols = problem.symbols
 
     def below(counts: list[int], axis: int) -> str:
-        steps = [[order * (each == axis) for each in range(len(problem.coordinates))] for order in range(max(counts))]
-        jets = (symbols.jet(index, tuple(steps[order])) for index, count in enumerate(counts) for order in range(count))
-        return listing(f"`{spelled(jet)}`" for jet in jets)
+        jets = (
+            symbols.jet_along(index, *[axis] * order) for index, count in enumerate(counts) for order in range(count)
+        )
+        return in_backticks(spelled(jet) for jet in jets)
 
     for axis, coordinate in enumerate(problem.coordinates):
         if is_tiled(problem) and (kept := below([unknown.orders[axis] for unknown in problem.unknowns], axis)):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 import sympy as sp
@@ -11,10 +11,10 @@ from sympy import Basic, Expr, Symbol
 from symnn.derive.formulations import Formulation, ritz_formulation, weak_formulation
 from symnn.derive.identities import Samples
 from symnn.derive.methods_boundary import build_in
-from symnn.derive.methods_table import TILED_COORDINATES, is_tiled
+from symnn.derive.methods_table import TILED_COORDINATES, is_nodal, is_tiled
 from symnn.derive.trial import is_periodicity
 from symnn.derive.weak import Form, jet_of, measure
-from symnn.diagnostics import Diagnostic, InputError, listing
+from symnn.diagnostics import Diagnostic, InputError, cited, in_backticks, listing
 from symnn.model.problem import Problem, Term
 from symnn.model.symbols import Region, SpaceIntegral
 from symnn.model.trees import partial
@@ -45,7 +45,7 @@ class _Story:
 
     def trial(self) -> Items:
         problem, built_in, obstacle = self.derived, self.choice.built_in, self.choice.obstacle
-        used = any(unknown.trial is not None for unknown in problem.unknowns)
+        used = bool(problem.trials)
         if not used and obstacle is None and self.unused:
             try:
                 problem, built_in, _ = build_in(_exact(self.derived), self.samples)
@@ -56,9 +56,8 @@ class _Story:
         if built_in or used:
             meets = f" meets {_lines(built_in, self.stated)}" if built_in else " is used"
             yield f"Whatever the network N is, this{meets}." + " It is used with `train boundary = exact`." * (not used)
-            for index, unknown in enumerate(problem.unknowns):
-                if unknown.trial is not None:
-                    yield Formula(self.symbols.jet(index), self.readable(unknown.trial))
+            for index, trial in problem.trials.items():
+                yield Formula(self.symbols.jet(index), self.readable(trial))
 
     def weak(self) -> Items:
         if not self.unused and self.derived.settings.loss != "galerkin":
@@ -67,7 +66,7 @@ class _Story:
         if isinstance(found, Diagnostic):
             yield _because("There is none", found)
             return
-        names = listing(f"`{self._test(self.symbols.jet(index))}`" for index in found.weights)
+        names = in_backticks(self._test(self.symbols.jet(index)) for index in found.weights)
         yield f"For all smooth {names} that vanish where the conditions are essential:"
         yield Formula(self._integrals([(self._tested(form), where) for form, where, _ in found.forms]), 0)
         yield from self._kinds(found)
@@ -109,7 +108,7 @@ class _Story:
     def loss(self) -> Items:
         settings = self.derived.settings
         kept = [term for term in self.derived.of_kind("condition") if not term.natural or settings.loss == "residual"]
-        nodal = [kind for kind, _ in settings.network] == ["hat"] and settings.boundary == "exact"
+        nodal = is_nodal(self.derived) and settings.boundary == "exact"
         how = "held at the nodes" if nodal else "in the loss too" if is_tiled(self.derived) else "penalised"
         yield (
             f"Training uses {LOSSES[settings.loss or 'residual']}"
@@ -144,16 +143,13 @@ class _Story:
         symbols, terms = self.symbols, []
         for integrand, where in parts:
             if len(symbols.space) == len(where.fixed) == 1 and measure(self.stated) == 1:
-                ((axis, end),) = where.fixed
-                terms.append(
-                    sp.Function("value")(integrand, Symbol(f"at {symbols.coordinates[axis]} = {symbols.number(end):g}"))
-                )
+                terms.append(sp.Function("value")(integrand, Symbol(f"at {symbols.spelled(where)}")))
             else:
                 terms.append(symbols.symbol(SpaceIntegral(((integrand, where),)), "integral"))
         return self.readable(sp.Add(*terms))
 
     def _second_derivatives(self, term: Term) -> Iterator[Formula]:
-        probes = [symbol for symbol in self.symbols.probes_in(term.expr) if self.symbols.unknowns_in(symbol)]
+        probes = self.symbols.unknown_probes(term.expr)
         for index, first in enumerate(probes):
             slope = partial(term.expr, first)
             for second in (each for each in probes[index:] if each in self.symbols.variables(slope)):
@@ -162,7 +158,7 @@ class _Story:
 
 
 def _exact(problem: Problem) -> Problem:
-    network = () if [kind for kind, _ in problem.settings.network] == ["hat"] else problem.settings.network
+    network = () if is_nodal(problem) else problem.settings.network
     return replace(problem, settings=replace(problem.settings, boundary="exact", network=network))
 
 
@@ -170,8 +166,7 @@ def _because(start: str, cause: Diagnostic) -> str:
     return f"{start}. " + (f"Line {cause.span.line}: " if cause.span else "") + f"{cause.message}."
 
 
-def _lines(terms: tuple[Term, ...] | list[Term], stated: Problem) -> str:
-    lines = sorted({term.span.line for term in terms if not is_periodicity(stated, term)})
-    periodic = any(is_periodicity(stated, term) for term in terms)
-    written = f"the conditions on line{'s' * (len(lines) > 1)} {listing(map(str, lines))}" * bool(lines)
-    return listing(filter(None, [written, "periodicity" * periodic]))
+def _lines(terms: Sequence[Term], stated: Problem) -> str:
+    written = [term.span for term in terms if not is_periodicity(stated, term)]
+    parts = [f"the conditions on {cited(written)}"] if written else []
+    return listing([*parts, "periodicity"] if len(written) < len(terms) else parts)

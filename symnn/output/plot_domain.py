@@ -144,7 +144,7 @@ class _Survey:
         return chosen
 
     def _pins(self, term: Term) -> dict[int, float]:
-        return {axis: self.problem.symbols.number(value) for axis, value in term.where.fixed}
+        return self.problem.symbols.by_axis(term.where.fixed)
 
     def _mark(self, terms: list[Term]) -> Mark:
         on_edge, lines, points = np.zeros(len(self.edge), dtype=bool), [], []

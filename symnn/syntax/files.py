@@ -47,10 +47,10 @@ class Files:
 
         path = self.folder / name.value
         if name.value not in self.texts:
-            if self.saved is not None and name.value not in self.saved:
+            if self.saved is None:
+                self.texts[name.value] = read_text(path, LARGEST_TABLE, name.span)
+            elif name.value in self.saved:
+                self.texts[name.value] = self.saved[name.value]
+            else:
                 raise error(name.span, f"`{name.value}` was not saved with this problem")
-            saved = self.saved or {}
-            self.texts[name.value] = (
-                saved[name.value] if name.value in saved else read_text(path, LARGEST_TABLE, name.span)
-            )
         return read_table(self.texts[name.value], str(path))

@@ -30,7 +30,9 @@ def _parser() -> Lark:
 def parse(source: Source) -> list[nodes.Node]:
     """Every statement of a file. Raises the syntax errors of all of them together."""
     if len(source.text) > LARGEST_FILE:
-        raise too_large(source.name)
+        raise error(
+            Source(source.name, "").at(1), "the file is larger than 10 MB", "keep measurements in a `data` file"
+        )
     found, statements = Collector(), []
     for span in statement_spans(source, found):
         with found.catching(span):
@@ -50,10 +52,6 @@ def parse_expression(source: Source) -> nodes.Node:
     if others or not isinstance(first, nodes.Definition):
         raise error(spans[0], "expected one value")
     return first.value
-
-
-def too_large(name: str) -> Exception:
-    return error(Source(name, "").at(1), "the file is larger than 10 MB", "keep measurements in a `data` file")
 
 
 def _parse_statement(span: Span, prefix: str = "") -> list[nodes.Node]:
