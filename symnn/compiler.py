@@ -10,14 +10,14 @@ from typing import Any
 
 from symnn.codegen.module import generate, generate_reports
 from symnn.derive.describe import describe
-from symnn.derive.pipeline import derive, refuse_moved_conditions
+from symnn.derive.overrides import refuse_moved_conditions
+from symnn.derive.pipeline import derive
 from symnn.diagnostics import Collector, Diagnostic, InputError, Source, error
 from symnn.model.build import build_problem
 from symnn.model.context import Context
-from symnn.model.definitions import Definitions, declare_definitions, with_overrides
+from symnn.model.definitions import with_overrides
 from symnn.model.expressions import Elaborator
-from symnn.model.outputs import reports
-from symnn.model.settings import read_settings
+from symnn.model.reports import reports
 from symnn.model.trees import room_for_sympy
 from symnn.syntax import nodes
 from symnn.syntax.files import Files, read_text
@@ -113,19 +113,6 @@ def _decision(
     from symnn.derive.fuzzy import derive_decision
     from symnn.model.fuzzy import build_decision
 
-    own = [statement for statement in statements if isinstance(statement, nodes.FUZZY_STATEMENTS)]
-    for statement in statements:
-        shared = isinstance(statement, nodes.Definition) and statement.kind in ("param", "let")
-        if not shared and not isinstance(statement, (nodes.Setting, *nodes.FUZZY_STATEMENTS)):
-            message = (
-                f"this belongs to a differential problem, but line {own[0].span.line} makes the file a fuzzy model"
-            )
-            raise error(statement.span, message, "keep the two in separate files")
-    elaborator = Elaborator(context)
-    declare_definitions(context, statements)
-    Definitions(elaborator).settle(context.definitions)
-    settings, _ = read_settings(elaborator, statements, train, fuzzy=True)
-    context.found.finish()
-    model = build_decision(own, name, elaborator.number, context.read_table, settings, context.found)
+    model = build_decision(context, statements, train, name)
     derived = derive_decision(model)
     return model, derived, generate_decision(model, derived)

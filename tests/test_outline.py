@@ -3,8 +3,10 @@ import pytest
 import sympy as sp
 
 from symnn.geometry import build, sample_outline
-from symnn.model.outline import domain_fault, inside_test, outline_parts, outline_test, shape_fault
-from symnn.model.outline_parts import selections
+from symnn.model.outline import inside_test, outline_test
+from symnn.model.outline_parts import outline_parts
+from symnn.model.selections import selections
+from symnn.model.shape_faults import domain_fault, shape_fault
 
 x, y, z = sp.symbols("x y z", real=True)
 SQUARE = ("box", (0, 0), (1, 1))

@@ -13,8 +13,9 @@ from symnn.codegen.printer import Printer
 from symnn.derive.linearise import linearise
 from symnn.derive.substitution import definitions
 from symnn.model.calculus import is_linear
+from symnn.model.probes import Extreme, LineIntegral, Probe, Region, SpaceIntegral
 from symnn.model.problem import Problem
-from symnn.model.symbols import Extreme, LineIntegral, Probe, Region, SpaceIntegral, Symbols
+from symnn.model.symbols import Symbols
 from symnn.model.trees import substitute
 from symnn.program import Caputo, Jet, Normal
 

@@ -14,9 +14,9 @@ from symnn.derive.identities import Samples
 from symnn.derive.sides import plane_axis
 from symnn.derive.structure import best_matching, systems
 from symnn.diagnostics import Collector, error, listing
+from symnn.model.probes import Region
 from symnn.model.problem import Problem, Term
 from symnn.model.regions import end_of
-from symnn.model.symbols import Region
 
 
 def check_conditions(problem: Problem, found: Collector) -> None:

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import cached_property
 
+from symnn.derive.coefficients import Coefficients
 from symnn.derive.identities import Samples
-from symnn.derive.sides import Coefficients, is_local
+from symnn.derive.sides import is_local
 from symnn.derive.structure import System, best_matching, system_order
 from symnn.diagnostics import Collector, InputError, cited, counted, error
 from symnn.model.calculus import free_axes

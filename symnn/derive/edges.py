@@ -9,7 +9,7 @@ from symnn.derive.counting import OR_A_NUMBER, Tally, many
 from symnn.derive.sides import Side, is_local, plane_axis, sides
 from symnn.derive.transport import check_flow, is_transport
 from symnn.model.calculus import free_axes
-from symnn.model.symbols import Region
+from symnn.model.probes import Region
 
 
 def check_boundary(tally: Tally) -> None:

@@ -14,12 +14,13 @@ from symnn.derive.pieces import Piece, pieces
 from symnn.derive.polynomials import collected
 from symnn.derive.substitution import differentiated, stepped
 from symnn.derive.traces import axis_across, pinned, traces_in
-from symnn.derive.weak import Form, jet_of, measure, space_order
+from symnn.derive.weak import Form, jet_of, radial_density, space_order
 from symnn.derive.weak_boundary import free_work, is_natural, on_side, under_conditions
 from symnn.diagnostics import Span, error
 from symnn.model.calculus import derivative, localise, resolve
+from symnn.model.probes import Region, SpaceIntegral
 from symnn.model.problem import Problem, Term, Unknown
-from symnn.model.symbols import Region, SpaceIntegral, Symbols
+from symnn.model.symbols import Symbols
 from symnn.model.trees import partial, substitute
 
 
@@ -41,7 +42,7 @@ def euler_lagrange(problem: Problem) -> Problem:
     for index, unknown in enumerate(problem.unknowns):
         if not multipliers and not has_minimum(samples, inner, index):
             raise error(span, f"this has no minimum: it is not convex in the highest derivatives of `{unknown.name}`")
-    form = _by_fields(problem, variation(samples, measure(problem) * inner))
+    form = _by_fields(problem, variation(samples, radial_density(problem) * inner))
     equations = [Term("equation", _stationary(problem, form, index), span) for index in range(len(problem.unknowns))]
     outer = [term for term in energies + constraints if term.where != Region() and symbols.unknowns_in(term.expr)]
     boundary = pieces(problem, conditions + outer)
@@ -112,7 +113,7 @@ def _stationary(problem: Problem, form: Form, unknown: int) -> Expr:
         if (jet := jet_of(symbols, test)).unknown == unknown:
             for axis in (axis for axis, order in enumerate(jet.orders) for _ in range(order)):
                 part = derivative(symbols, part, axis)
-            terms.append((-1) ** sum(jet.orders) * part / measure(problem))
+            terms.append((-1) ** sum(jet.orders) * part / radial_density(problem))
     return sp.Add(*terms)
 
 
@@ -157,7 +158,7 @@ def _boundary_variation(problem: Problem, samples: Samples, piece: Piece) -> For
     symbols = problem.symbols
     extra: Form = {}
     for term in (term for term in piece.conditions if term.kind == "energy"):
-        density = pinned(symbols, replace(term, expr=measure(problem) * term.expr))
+        density = pinned(symbols, replace(term, expr=radial_density(problem) * term.expr))
         for test, part in _by_fields(problem, variation(samples, density)).items():
             if piece.axis is not None:
                 trace = traces_in(symbols, test, piece.axis)[test]

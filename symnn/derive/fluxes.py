@@ -13,13 +13,15 @@ from itertools import product
 import sympy as sp
 from sympy import Basic, Expr, S, Symbol
 
-from symnn.derive.breaks import Locator, is_kink, rough_parts, with_planes
+from symnn.derive.breaks import with_planes
 from symnn.derive.identities import Samples
+from symnn.derive.locator import Locator, is_kink, rough_parts
 from symnn.derive.substitution import stepped
 from symnn.diagnostics import Collector, error
 from symnn.model.calculus import free_axes, resolve, switches, total
+from symnn.model.probes import Deferred
 from symnn.model.problem import Problem, Term
-from symnn.model.symbols import Deferred, Symbols
+from symnn.model.symbols import Symbols
 from symnn.model.thresholds import gap, linear_root
 from symnn.model.trees import partial, substitute
 from symnn.program import Jet

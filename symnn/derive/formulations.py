@@ -16,12 +16,13 @@ from symnn.derive.identities import Samples
 from symnn.derive.pieces import pieces
 from symnn.derive.polynomials import collected, shown, terms_of
 from symnn.derive.substitution import Trials, applied
-from symnn.derive.weak import Form, by_parts, measure, paired
+from symnn.derive.weak import Form, by_parts, paired, radial_density
 from symnn.derive.weak_boundary import boundary_work, by_side
 from symnn.diagnostics import InputError, Span, error
 from symnn.model.calculus import free_axes, pin, resolve
+from symnn.model.probes import Region
 from symnn.model.problem import Problem, Term
-from symnn.model.symbols import Region, Symbols
+from symnn.model.symbols import Symbols
 from symnn.model.trees import partial
 from symnn.program import Jet
 
@@ -64,7 +65,7 @@ def formulate(problem: Problem, samples: Samples, written: Sequence[Term], loss:
 
 
 def weak_formulation(problem: Problem, samples: Samples, written: list[Term]) -> Formulation:
-    equations, radial = _equations(problem, written), measure(problem)
+    equations, radial = _equations(problem, written), radial_density(problem)
     signs = {
         unknown: sign_of(samples, resolve(problem.symbols, term.expr), unknown) for unknown, term in equations.items()
     }
@@ -93,7 +94,7 @@ def ritz_formulation(problem: Problem, samples: Samples, written: list[Term]) ->
         if not has_minimum(samples, density, unknown):
             raise error(span, f"the energy has a saddle and no minimum in `{problem.unknowns[unknown].name}`")
     weak, null = _with_boundary(problem, samples, equations, weights, variation(samples, density))
-    inner = Term("energy", collected(samples, (density + null) / measure(problem)), weak.forms[0][2])
+    inner = Term("energy", collected(samples, (density + null) / radial_density(problem)), weak.forms[0][2])
     outer = [
         Term("energy", _boundary_potential(samples, form, span), span, where) for form, where, span in weak.forms[1:]
     ]
@@ -126,7 +127,7 @@ def _weights(
 ) -> dict[int, Expr]:
     symbols, weights = problem.symbols, {}
     for unknown, residual in residuals.items():
-        found = symmetrising_weight(samples, measure(problem) * residual, unknown)
+        found = symmetrising_weight(samples, radial_density(problem) * residual, unknown)
         weight = S.One if found is None else found
         periodic = [axis for axis in free_axes(symbols, weight) if problem.coordinates[axis].periodic]
         for axis in periodic:
@@ -136,7 +137,7 @@ def _weights(
         if not 0 < sizes[-1] < WIDEST_WEIGHT * sizes[0]:
             message = f"only the weight `{shown(weight)}` makes this symmetric, and it varies too widely for float64"
             raise error(equations[unknown].span, message)
-        weights[unknown] = sign_of(samples, residual, unknown) * weight * measure(problem)
+        weights[unknown] = sign_of(samples, residual, unknown) * weight * radial_density(problem)
     scales = balance(samples, {unknown: weights[unknown] * residual for unknown, residual in residuals.items()})
     return {unknown: scales[unknown] * weight for unknown, weight in weights.items()}
 
@@ -154,7 +155,7 @@ def _with_boundary(
     problem: Problem, samples: Samples, equations: dict[int, Term], weights: dict[int, Expr], form: Form
 ) -> tuple[Formulation, Expr]:
     """Also the null Lagrangian whose variation had to be added to the form."""
-    symbols, radial = problem.symbols, measure(problem)
+    symbols, radial = problem.symbols, radial_density(problem)
     span = next(iter(equations.values())).span
     boundary = pieces(problem, list(problem.of_kind("condition")))
     null = null_lagrangian(samples, form, boundary, span)

@@ -7,12 +7,12 @@ from dataclasses import replace
 
 from sympy import Expr
 
-from symnn.derive.breaks import Locator
 from symnn.derive.identities import SEARCH_SAMPLES, Samples
+from symnn.derive.locator import Locator
 from symnn.diagnostics import Collector
 from symnn.model.calculus import move
+from symnn.model.probes import SpaceIntegral
 from symnn.model.problem import Limit, Problem
-from symnn.model.symbols import SpaceIntegral
 from symnn.model.trees import TABLE, postorder
 
 

@@ -13,10 +13,11 @@ from sympy import Basic, Expr
 from symnn.derive.traces import axis_across, pinned, traces_in
 from symnn.diagnostics import error
 from symnn.model.calculus import free_axes
-from symnn.model.outline import Part, outline_parts
+from symnn.model.outline_parts import Part, outline_parts
+from symnn.model.probes import Region
 from symnn.model.problem import Problem, Term
 from symnn.model.regions import space_shape
-from symnn.model.symbols import Region, exact
+from symnn.model.symbols import exact
 from symnn.program import ShapeData
 
 

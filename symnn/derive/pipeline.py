@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import replace
 
 from symnn.derive.breaks import with_breaks
@@ -10,11 +9,12 @@ from symnn.derive.conditions import check_conditions
 from symnn.derive.fluxes import with_fluxes
 from symnn.derive.limits import with_limits
 from symnn.derive.methods import choose_method, with_equations
+from symnn.derive.spectrum import check_spectrum
 from symnn.derive.structure import orders_in
-from symnn.derive.validity import check_spectrum, check_values
-from symnn.diagnostics import Collector, error
+from symnn.derive.validity import check_values
+from symnn.diagnostics import Collector
 from symnn.model.calculus import is_linear, resolve
-from symnn.model.problem import Problem, Term
+from symnn.model.problem import Problem
 from symnn.model.trees import partial, solved_for
 from symnn.program import Jet
 
@@ -31,31 +31,6 @@ def derive(problem: Problem, found: Collector) -> Problem:
     problem = with_limits(with_breaks(with_fluxes(problem, written.of_kind("equation"), found), written), found)
     found.finish()
     return choose_method(problem, written.of_kind("equation"))
-
-
-def refuse_moved_conditions(problem: Problem, as_written: Callable[[], Problem | None]) -> None:
-    """`u(1) = 0` on [0, L] is a boundary condition only while L is 1."""
-
-    def inner_places(problem: Problem) -> dict[tuple[int, int], tuple[Term, float]]:
-        symbols, places = problem.symbols, {}
-        for term in problem.of_kind("condition"):
-            jets = symbols.jets_in(resolve(symbols, term.expr)).values()
-            own = symbols.by_axis(term.where.fixed).items()
-            for axis, place in (*own, *(pair for jet in jets for pair in jet.at)):
-                if isinstance(place, float) and problem.coordinates[axis].lo < place < problem.coordinates[axis].hi:
-                    places[term.span.start, axis] = term, place
-        return places
-
-    if (now := inner_places(problem)) and (original := as_written()):
-        before = inner_places(original)
-        for (start, axis), (term, place) in now.items():
-            if (start, axis) not in before:
-                coordinate = problem.coordinates[axis]
-                message = (
-                    f"`--set` has moved this condition off the boundary: {coordinate.name} = {place:g} is now inside"
-                )
-                hint = "write its place with the same parameter as the range, as in `u(L)`"
-                raise error(term.span, f"{message} the range from {coordinate.lo:g} to {coordinate.hi:g}", hint)
 
 
 def _resolved(problem: Problem, found: Collector) -> Problem:

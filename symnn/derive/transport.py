@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from symnn.derive.sides import Coefficients, Side
+from symnn.derive.coefficients import Coefficients
+from symnn.derive.sides import Side
 from symnn.diagnostics import Collector, Diagnostic
 from symnn.model.calculus import highest_order
 from symnn.model.problem import Problem, Term

@@ -63,7 +63,7 @@ def _places(problem: Problem, samples: Samples, term: Term) -> Iterator[dict[Sym
         places = [{**place, **fixed} for place in samples.places[: SAMPLES if test is None else TESTED_SAMPLES]]
         yield from [place for place in places if test is None or symbols.value(test, place)] or places
         return
-    from symnn.model.outline import outline_parts  # numpy is slow to import, and a box does without it
+    from symnn.model.outline_parts import outline_parts  # numpy is slow to import, and a box does without it
 
     assert problem.shape is not None
     space = symbols.space_coordinates

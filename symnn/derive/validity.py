@@ -1,4 +1,4 @@
-"""Faults that show without solving: data with no real value, and eigenvalue problems that are not ones."""
+"""Refuses data that have no real value somewhere in the domain."""
 
 from __future__ import annotations
 
@@ -6,16 +6,15 @@ from typing import Any
 
 import mpmath
 import sympy as sp
-from sympy import Basic, Expr, S
+from sympy import Basic, Expr
 
 from symnn.derive.identities import SAMPLES, Samples
 from symnn.derive.polynomials import shown
 from symnn.diagnostics import Collector, Span
-from symnn.model.calculus import is_linear
 from symnn.model.numbers import evaluate
+from symnn.model.probes import Region
 from symnn.model.problem import Problem
-from symnn.model.symbols import Region
-from symnn.model.trees import postorder, substitute
+from symnn.model.trees import postorder
 
 RISKY = (
     sp.log,
@@ -80,30 +79,3 @@ def _culprit(node: Basic, values: dict[Basic, Any]) -> Basic:
         if not (bad := [each for each in below if not _is_finite(values[each])]):
             return node
         node = bad[0]
-
-
-def check_spectrum(problem: Problem, found: Collector) -> None:
-    if problem.spectrum is None:
-        return
-    symbols, eigenvalue = problem.symbols, problem.spectrum.unknown
-    name, modes = problem.unknowns[eigenvalue].name, frozenset(range(len(problem.unknowns))) - {eigenvalue}
-    for term in problem.of_kind("equation", "condition"):
-        held = [symbol for symbol in symbols.probes_in(term.expr) if symbols.unknowns_in(symbol) & modes]
-        if not is_linear(symbols, term.expr, frozenset({eigenvalue})):
-            hint = f"for one nonlinear state, write `unknown {name}`, with a guess and one more condition"
-            found.error(term.span, "an eigenvalue problem must be linear in its unknowns", hint)
-        elif not is_linear(symbols, term.expr, modes):
-            hint = f"let the eigenvalue stand for the whole factor, such as `{name}^2`"
-            found.error(term.span, f"the eigenvalue `{name}` must appear linearly", hint)
-        elif not Samples(problem).vanishes(
-            _at_place(problem, substitute(term.expr, dict.fromkeys(held, S.Zero)), term.where)
-        ):
-            found.error(
-                term.span,
-                "an eigenvalue problem can have no source or nonzero value",
-                "make this zero when the unknowns are",
-            )
-
-
-def _at_place(problem: Problem, expr: Expr, where: Region) -> Expr:
-    return substitute(expr, problem.symbols.by_coordinate(where.fixed))

@@ -11,8 +11,9 @@ from symnn.derive.polynomials import collected, shown, terms_of
 from symnn.derive.substitution import differentiated, stepped
 from symnn.diagnostics import error
 from symnn.model.calculus import free_axes, resolve, switches, total
+from symnn.model.probes import Deferred
 from symnn.model.problem import Problem, Term
-from symnn.model.symbols import Deferred, Symbols
+from symnn.model.symbols import Symbols
 from symnn.model.trees import partial, substitute
 from symnn.program import Jet
 
@@ -32,7 +33,7 @@ def space_order(symbols: Symbols, symbol: Symbol) -> int:
     return sum(jet_of(symbols, symbol).orders[axis] for axis in symbols.space)
 
 
-def measure(problem: Problem) -> Expr:
+def radial_density(problem: Problem) -> Expr:
     """The radial density of volume, less its constant."""
     pairs = zip(problem.symbols.coordinates, problem.coordinates, strict=True)
     return sp.Mul(*(symbol**coordinate.power for symbol, coordinate in pairs))

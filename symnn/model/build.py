@@ -10,8 +10,10 @@ from symnn.model.context import Context
 from symnn.model.definitions import Definitions, declare_definitions
 from symnn.model.equations import energy_term, equation_terms
 from symnn.model.expressions import Elaborator
-from symnn.model.outputs import attach, read_data, read_report
+from symnn.model.formulas import attach
+from symnn.model.measurements import read_data
 from symnn.model.problem import Measurements, Problem, Report, Term
+from symnn.model.reports import add_reports, read_report
 from symnn.model.settings import read_settings
 from symnn.syntax import nodes
 from symnn.syntax.nodes import Node
@@ -44,7 +46,7 @@ def build_problem(context: Context, statements: Sequence[Node], train: Mapping[s
                 case nodes.Definition(kind="guess" | "exact" | "trial"):
                     attach(elaborator, statement, unknowns)
                 case nodes.Report():
-                    _add_reports(context, reports, list(read_report(elaborator, statement)), statement.name.span)
+                    add_reports(context, reports, list(read_report(elaborator, statement)), statement.name.span)
                 case nodes.Data():
                     data += read_data(elaborator, statement)
     settings, spans = read_settings(elaborator, statements, train)
@@ -63,16 +65,6 @@ def build_problem(context: Context, statements: Sequence[Node], train: Mapping[s
         spectrum=spectrum,
         names=context.hints,
     )
-
-
-def _add_reports(context: Context, reports: dict[str, Report], more: Sequence[Report], span: Span) -> None:
-    columns = {*context.axes, *(name for name, _ in context.symbols.outputs)}
-    for report in more:
-        if report.name in reports:
-            raise error(span, f"`{report.name}` is already reported on line {reports[report.name].span.line}")
-        if report.axes and report.name in columns:
-            raise error(span, f"`{report.name}` is already a column of the results", "choose another name")
-        reports[report.name] = report
 
 
 def _refuse_mixed_energy(terms: Sequence[Term]) -> None:

@@ -10,7 +10,8 @@ import sympy as sp
 from sympy import Basic, Expr, S, Symbol
 
 from symnn.diagnostics import error
-from symnn.model.symbols import Deferred, Extreme, Inside, LineIntegral, SpaceIntegral, Symbols, inner_expressions
+from symnn.model.probes import Deferred, Extreme, Inside, LineIntegral, SpaceIntegral, inner_expressions
+from symnn.model.symbols import Symbols
 from symnn.model.trees import STEPS, TABLE, differentiate, measure, postorder, substitute
 from symnn.program import Caputo, Jet, Normal
 

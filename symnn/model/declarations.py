@@ -90,7 +90,7 @@ def _ranges(elaborator: Elaborator, extent: nodes.Extent) -> list[tuple[Expr, Ex
         ends = [sorted(pair, key=symbols.value) for pair in zip(*figure.corners, strict=True)]
         return [(lo, hi) for lo, hi in ends]
     from symnn.geometry import build
-    from symnn.model.outline import domain_fault
+    from symnn.model.shape_faults import domain_fault
 
     if fault := domain_fault(figure.data):
         raise error(None, fault)

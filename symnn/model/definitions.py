@@ -11,7 +11,7 @@ from symnn.diagnostics import did_you_mean, error, in_backticks
 from symnn.model.context import Context, Scope
 from symnn.model.expressions import Elaborator
 from symnn.model.names import BUILT_IN_FUNCTIONS, CONSTANTS, stem_of, undeclared
-from symnn.model.numbers import Table
+from symnn.model.numbers import Interpolant
 from symnn.model.values import Figure, Value, bundle, kind
 from symnn.syntax import nodes
 from symnn.syntax.nodes import Node
@@ -128,7 +128,7 @@ class Definitions:
             self.context.tables[definition.name.name] = len(self.context.symbols.tables)
             self.context.symbols.tables.append(table)
 
-    def _table(self, name: str, path: nodes.String) -> Table:
+    def _table(self, name: str, path: nodes.String) -> Interpolant:
         sheet = self.context.read_table(path)
         if len(sheet.header) != 2 or len(sheet) < 2:
             raise sheet.error("a table needs a header, two columns and at least two rows")
@@ -136,4 +136,4 @@ class Definitions:
         for before, after in pairwise(rows):
             if before[0] == after[0]:
                 raise sheet.error(f"{after[0]:g} is in the first column twice", after[1], 0)
-        return Table(name, tuple(row[0] for row in rows), tuple(row[2] for row in rows))
+        return Interpolant(name, tuple(row[0] for row in rows), tuple(row[2] for row in rows))

@@ -11,9 +11,10 @@ from symnn.diagnostics import Span, error
 from symnn.model.calculus import free_axes, resolve
 from symnn.model.context import NEAR, Context
 from symnn.model.expressions import Elaborator
+from symnn.model.probes import Extreme, LineIntegral, Region
 from symnn.model.problem import Term
 from symnn.model.regions import on_region, regions
-from symnn.model.symbols import Extreme, LineIntegral, Region, Symbols
+from symnn.model.symbols import Symbols
 from symnn.model.trees import call
 from symnn.model.values import bundle, components, real
 from symnn.program import Caputo, Jet

@@ -13,8 +13,9 @@ from symnn.model.arithmetic import MOST_PARTS, too_many_parts
 from symnn.model.calculus import move
 from symnn.model.context import Scope
 from symnn.model.operators import HIGHEST_ORDER, along
+from symnn.model.probes import LineIntegral, Region, SpaceIntegral, inner_expressions
 from symnn.model.regions import on_region, regions
-from symnn.model.symbols import LineIntegral, Region, SpaceIntegral, Symbols, inner_expressions
+from symnn.model.symbols import Symbols
 from symnn.model.thresholds import degree, gap
 from symnn.model.trees import call, partial, postorder, solved_for
 from symnn.model.values import Value, bundle, partwise, real

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from graphlib import CycleError, TopologicalSorter
 from typing import Any, NamedTuple, TypeVar
@@ -11,7 +11,11 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from symnn.diagnostics import Collector, Span, counted, did_you_mean, error, in_backticks, listing
+from symnn.model.context import Context
+from symnn.model.definitions import Definitions, declare_definitions
+from symnn.model.expressions import Elaborator
 from symnn.model.fuzzy_table import Number, Sheet, filed_alternatives, label, listed_alternatives, read_criterion
+from symnn.model.settings import read_settings
 from symnn.program import Settings
 from symnn.program_fuzzy import Criterion
 from symnn.syntax import nodes
@@ -82,27 +86,38 @@ class DecisionModel:
 
 
 def build_decision(
-    statements: Sequence[nodes.Node],
-    name: str,
-    number: Number,
-    read: Callable[[nodes.String], Table],
-    settings: Settings,
-    collector: Collector,
+    context: Context, statements: Sequence[nodes.Node], train: Mapping[str, nodes.Node], name: str
 ) -> DecisionModel:
-    """From the fuzzy statements. `number` evaluates a constant, and `read` opens a file that the text names."""
-    builder = _Builder(statements, number, collector)
+    own = [statement for statement in statements if isinstance(statement, nodes.FUZZY_STATEMENTS)]
+    _refuse_differential(statements, own[0].span)
+    elaborator, collector = Elaborator(context), context.found
+    declare_definitions(context, statements)
+    Definitions(elaborator).settle(context.definitions)
+    settings, _ = read_settings(elaborator, statements, train, fuzzy=True)
+    collector.finish()
+
+    builder = _Builder(own, elaborator.number, collector)
     stated = builder.declarations()
     ordered = builder.tree()
     collector.finish()
-    sheet = builder.sheet(read)
+
+    sheet = builder.sheet(context.read_table)
     columns = []
     for statement in stated:
         with collector.catching(statement.span):
-            columns.append(read_criterion(statement, sheet, number, collector))
+            columns.append(read_criterion(statement, sheet, elaborator.number, collector))
     targets, preferences = builder.targets(sheet), builder.preferences(sheet)
     collector.finish()
     criteria, values = zip(*columns, strict=True)
     return DecisionModel(name, sheet.names, criteria, np.stack(values), ordered, targets, preferences, settings)
+
+
+def _refuse_differential(statements: Sequence[nodes.Node], first: Span) -> None:
+    for statement in statements:
+        shared = isinstance(statement, nodes.Definition) and statement.kind in ("param", "let")
+        if not shared and not isinstance(statement, (nodes.Setting, *nodes.FUZZY_STATEMENTS)):
+            message = f"this belongs to a differential problem, but line {first.line} makes the file a fuzzy model"
+            raise error(statement.span, message, "keep the two in separate files")
 
 
 class _Builder:

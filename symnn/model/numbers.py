@@ -21,7 +21,7 @@ LARGEST = mpf(sys.float_info.max)
 SMALLEST = mpf(2) ** -5000
 
 
-class Table(NamedTuple):
+class Interpolant(NamedTuple):
     """The knots of a piecewise linear function, ascending. Its end pieces go on outside them."""
 
     name: str
@@ -89,7 +89,7 @@ OPERATIONS: dict[type, Callable[..., Any]] = {
 }
 
 
-def evaluate(root: Basic, known: dict[Basic, Any], tables: Sequence[Table] = ()) -> Any:
+def evaluate(root: Basic, known: dict[Basic, Any], tables: Sequence[Interpolant] = ()) -> Any:
     """The value of an expression, given those of its symbols in `known`, which gains those of its parts."""
     with mpmath.workdps(DIGITS):
         for node in postorder(root, skip=known):
@@ -105,7 +105,7 @@ def _lift(value: Any) -> Any:
     return mpf(value) if isinstance(value, (int, float)) and not isinstance(value, bool) else value
 
 
-def _apply(node: Basic, arguments: list[Any], tables: Sequence[Table]) -> Any:
+def _apply(node: Basic, arguments: list[Any], tables: Sequence[Interpolant]) -> Any:
     if node.is_Symbol:
         raise LookupError(f"no value for {node}")
     if node.is_Rational:

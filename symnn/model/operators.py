@@ -9,7 +9,7 @@ from sympy import Expr, S, Symbol
 from symnn.diagnostics import error
 from symnn.model.calculus import derivative, free_axes, resolve, written_order
 from symnn.model.context import Context
-from symnn.model.symbols import Extreme
+from symnn.model.probes import Extreme
 from symnn.model.values import Value, bundle, components, kind, numeric, partwise, real, shape_of
 from symnn.program import Normal
 

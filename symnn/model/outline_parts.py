@@ -4,15 +4,12 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import reduce
 from itertools import pairwise, product
 from typing import Any
 
-import mpmath
 import numpy as np
-import sympy as sp
 from sympy import Basic, Symbol
 
 from symnn.geometry import Shape, build
@@ -22,6 +19,7 @@ from symnn.geometry.quadric import NEAR, Quadric
 from symnn.geometry.region import Region, off_centre, stretches
 from symnn.geometry.sampling import outline_patches
 from symnn.geometry.surface import patches
+from symnn.model.selections import selections
 from symnn.model.trees import postorder
 from symnn.program import ShapeData
 
@@ -30,33 +28,6 @@ ROUGH = Accuracy(8, 1.0)
 RANDOM_SAMPLES = 4000
 MOST_CELLS = 256
 NARROWEST = 1e-9  # of the domain's size: a narrower gap between two tests is the slack that they were given
-
-_JOINS: dict[Any, Any] = {
-    sp.Add: np.add,
-    sp.Mul: np.multiply,
-    sp.Pow: np.power,
-    sp.Max: np.maximum,
-    sp.Min: np.minimum,
-    sp.Mod: np.mod,
-    sp.And: np.logical_and,
-    sp.Or: np.logical_or,
-    sp.Xor: np.logical_xor,
-    sp.Lt: np.less,
-    sp.Le: np.less_equal,
-    sp.Gt: np.greater,
-    sp.Ge: np.greater_equal,
-    sp.Eq: np.equal,
-    sp.Ne: np.not_equal,
-    sp.atan2: np.arctan2,
-}
-_CALLS: dict[Any, Any] = {
-    sp.Not: np.logical_not,
-    sp.Abs: np.abs,
-    sp.ceiling: np.ceil,
-    sp.ITE: np.where,
-    sp.functions.elementary.piecewise.ExprCondPair: lambda *pair: pair,
-    sp.Piecewise: lambda *pairs: np.select([test for _, test in pairs], [value for value, _ in pairs], np.nan),
-}
 
 
 @dataclass(frozen=True)
@@ -72,28 +43,6 @@ class Part:
 def spelled(point: Any, size: float = 0.0) -> str:
     """A point as a user writes it. What is negligible beside `size` is zero."""
     return "(" + ", ".join(f"{x if abs(x) > NARROWEST * size else 0:g}" for x in point) + ")"
-
-
-def selections(tests: Sequence[Basic], known: Mapping[Symbol, Any], count: int) -> np.ndarray:
-    """A row for each of `count` points and a column for each test, given the values of their symbols."""
-    values: dict[Basic, Any] = dict(known)
-    with np.errstate(all="ignore"):
-        for node in postorder(*tests, skip=known):
-            arguments = [values[argument] for argument in node.args]
-            if not arguments:
-                values[node] = bool(node) if node in (sp.true, sp.false) else float(node)
-            elif node.func in _JOINS:
-                values[node] = reduce(_JOINS[node.func], arguments)
-            else:
-                values[node] = _function(node.func)(*arguments)
-    return np.array([np.broadcast_to(values[test], count) for test in tests], dtype=bool).reshape(-1, count).T
-
-
-def _function(function: Any) -> Any:
-    if function in _CALLS:
-        return _CALLS[function]
-    name = function.__name__
-    return getattr(np, name, None) or np.vectorize(lambda *values: float(mpmath.re(getattr(mpmath, name)(*values))))
 
 
 def outline_parts(domain_data: ShapeData, symbols: Sequence[Symbol], tests: Sequence[Basic]) -> list[Part]:

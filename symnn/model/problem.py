@@ -8,7 +8,8 @@ from typing import Any, Literal
 from sympy import Basic, Expr
 
 from symnn.diagnostics import Span
-from symnn.model.symbols import Region, Symbols
+from symnn.model.probes import Region
+from symnn.model.symbols import Symbols
 from symnn.program import Coordinate, Jet, Settings, ShapeData, Spectrum
 
 

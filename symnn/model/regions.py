@@ -11,7 +11,8 @@ from sympy import Basic, Expr, S, Symbol
 from symnn.diagnostics import InputError, Span, error, listing
 from symnn.model.calculus import localise, resolve
 from symnn.model.context import BOUNDARY, NEAR, Context
-from symnn.model.symbols import Deferred, Region, Symbols, exact
+from symnn.model.probes import Deferred, Region
+from symnn.model.symbols import Symbols, exact
 from symnn.model.thresholds import gap, linear_root, middles, sole_axis
 from symnn.model.trees import TABLE, call, partial, postorder, rewrite, substitute
 from symnn.program import Coordinate, Normal, ShapeData
@@ -159,7 +160,7 @@ def _on_outline(context: Context, test: Basic, named: set[int | None]) -> Basic:
 
 
 def _holds_on_outline(context: Context, test: Basic) -> bool:
-    from symnn.model.outline import outline_parts
+    from symnn.model.outline_parts import outline_parts
 
     symbols, domain = context.symbols, space_shape(context.coordinates, context.shape)
     tests = [symbols.numeric(settled(symbols, test, moment)) for moment in moments(symbols, context.coordinates, test)]

@@ -9,7 +9,7 @@ from sympy import Expr, Symbol
 
 from symnn.diagnostics import error
 from symnn.model.context import Context
-from symnn.model.symbols import Inside
+from symnn.model.probes import Inside
 from symnn.model.values import Figure, Test, Value, kind
 from symnn.program import ShapeData
 
@@ -28,7 +28,7 @@ MOST_PRIMITIVES = 150
 
 
 def construct(context: Context, name: str, arguments: Sequence[Value]) -> Figure:
-    from symnn.model.outline import shape_fault
+    from symnn.model.shape_faults import shape_fault
 
     data_kind, dimension, letters, example = CONSTRUCTORS[name]
     letters = letters.ljust(len(arguments), "p") if name == "polygon" else letters

@@ -7,73 +7,15 @@ symbol stands for a record that holds the integrand.
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import sympy as sp
 from sympy import Basic, Expr, Symbol
 
-from symnn.model.numbers import Table, evaluate
+from symnn.model.numbers import Interpolant, evaluate
+from symnn.model.probes import Probe, Region, inner_expressions
 from symnn.model.trees import postorder, substitute
-from symnn.program import Caputo, Jet, Normal, ShapeData
-
-
-class Region(NamedTuple):
-    """The twin of `symnn.program.Where`."""
-
-    fixed: tuple[tuple[int, Expr], ...] = ()
-    boundary: bool = False
-    test: Basic | None = None
-
-
-@dataclass(frozen=True)
-class SpaceIntegral:
-    parts: tuple[tuple[Expr, Region], ...]
-
-
-@dataclass(frozen=True)
-class LineIntegral:
-    integrand: Expr
-    dummy: Symbol
-    lower: Expr
-    upper: Expr
-
-
-@dataclass(frozen=True)
-class Extreme:
-    expr: Expr
-    largest: bool
-
-
-@dataclass(frozen=True)
-class Deferred:
-    """A derivative as written, such as `diff(k*T_x, x)`: fluxes and weak forms are read from it."""
-
-    axis: int
-    inner: Expr
-
-
-@dataclass(frozen=True)
-class Inside:
-    """The test `inside(shape)`, kept whole until its outline has been noted as a material's."""
-
-    shape: ShapeData
-    test: Basic
-
-
-Probe = Jet | Normal | Caputo | SpaceIntegral | LineIntegral | Extreme | Deferred | Inside
-
-
-def inner_expressions(probe: Probe) -> tuple[Basic, ...]:
-    """The expressions that a probe holds."""
-    match probe:
-        case SpaceIntegral(parts):
-            return tuple(integrand for integrand, _ in parts)
-        case LineIntegral(integrand, _, lower, upper):
-            return integrand, lower, upper
-        case Extreme(inner, _) | Deferred(_, inner) | Inside(_, inner):
-            return (inner,)
-    return ()
+from symnn.program import Caputo, Jet, Normal
 
 
 class Symbols:
@@ -88,7 +30,7 @@ class Symbols:
         self.constants: dict[Symbol, Expr] = {}  # each in terms of earlier ones
         self.probes: dict[Symbol, Probe] = {}
         self.stems: dict[Symbol, str] = {}  # what each jet is a derivative of
-        self.tables: list[Table] = []
+        self.tables: list[Interpolant] = []
         self.axes_memo: dict[Symbol, set[int]] = {}  # for `calculus`, whose probes nest and are shared
         self.resolved_memo: dict[tuple[Symbol, bool], Basic] = {}
         self.trial_memo: dict[tuple[Expr, tuple[int, ...]], Expr] = {}  # derivatives of trial functions

@@ -15,8 +15,9 @@ from symnn.derive.linearise import linearise
 from symnn.derive.methods_table import is_tiled
 from symnn.diagnostics import in_backticks, listing
 from symnn.model.calculus import is_linear
+from symnn.model.probes import Deferred, Extreme, Inside, LineIntegral, Region, SpaceIntegral
 from symnn.model.problem import Problem, Term
-from symnn.model.symbols import Deferred, Extreme, Inside, LineIntegral, Region, SpaceIntegral, Symbols, exact
+from symnn.model.symbols import Symbols, exact
 from symnn.model.trees import TABLE, rewrite, room_for_sympy
 from symnn.output import explain_variational
 from symnn.output.explain_format import Formula, Section, as_latex, as_text, spelled

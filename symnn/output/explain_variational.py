@@ -13,10 +13,10 @@ from symnn.derive.identities import Samples
 from symnn.derive.methods_boundary import build_in
 from symnn.derive.methods_table import TILED_COORDINATES, is_nodal, is_tiled
 from symnn.derive.trial import is_periodicity
-from symnn.derive.weak import Form, jet_of, measure
+from symnn.derive.weak import Form, jet_of, radial_density
 from symnn.diagnostics import Diagnostic, InputError, cited, in_backticks, listing
+from symnn.model.probes import Region, SpaceIntegral
 from symnn.model.problem import Problem, Term
-from symnn.model.symbols import Region, SpaceIntegral
 from symnn.model.trees import partial
 from symnn.output.explain_format import Formula, Section
 
@@ -142,7 +142,7 @@ class _Story:
         """An end of an interval is a value, not an integral."""
         symbols, terms = self.symbols, []
         for integrand, where in parts:
-            if len(symbols.space) == len(where.fixed) == 1 and measure(self.stated) == 1:
+            if len(symbols.space) == len(where.fixed) == 1 and radial_density(self.stated) == 1:
                 terms.append(sp.Function("value")(integrand, Symbol(f"at {symbols.spelled(where)}")))
             else:
                 terms.append(symbols.symbol(SpaceIntegral(((integrand, where),)), "integral"))

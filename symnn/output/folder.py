@@ -22,9 +22,9 @@ FORMAT = 1
 _STAGING, _COMMITTED = ".symnn-staging-", ".symnn-committed"
 
 
-def listing(folder: Path) -> dict[str, str]:
+def checksums(folder: Path) -> dict[str, str]:
     """The checksum of each file that symnn last wrote here, by name."""
-    return _listing(_latest(folder, MANIFEST))
+    return _checksums(_latest(folder, MANIFEST))
 
 
 def read(folder: Path, name: str) -> bytes:
@@ -33,14 +33,14 @@ def read(folder: Path, name: str) -> bytes:
     if not path.is_file():
         raise refusal(f"{folder / name} is missing; solve the problem again")
     content = path.read_bytes()
-    if _checksum(content) != listing(folder).get(name):
+    if _checksum(content) != checksums(folder).get(name):
         raise refusal(f"{folder / name} is damaged or was changed after symnn wrote it; solve the problem again")
     return content
 
 
 def intact(folder: Path, names: Iterable[str] | None = None) -> dict[str, bytes]:
     """The files of the set that are still as they were written."""
-    ours = listing(folder)
+    ours = checksums(folder)
     return {name: read(folder, name) for name in names or ours if _is_ours(_latest(folder, name), ours.get(name))}
 
 
@@ -52,7 +52,7 @@ def claim(folder: Path, names: Iterable[str]) -> None:
     if not os.access(nearest, os.W_OK):
         raise refusal(f"there is no permission to write in {nearest}; choose another folder with --out")
     _finish(folder)
-    ours = listing(folder)
+    ours = checksums(folder)
     for name in names:
         if os.path.lexists(folder / name) and not _is_ours(folder / name, ours.get(name)):
             why = "was changed after symnn wrote it" if name in ours else "was not written by symnn"
@@ -106,7 +106,7 @@ def _finish(folder: Path) -> None:
     if not committed.is_dir() or committed.is_symlink():
         return
     if (committed / MANIFEST).exists():
-        old, new = _listing(folder / MANIFEST), _listing(committed / MANIFEST)
+        old, new = _checksums(folder / MANIFEST), _checksums(committed / MANIFEST)
         for name in new:
             if (committed / name).exists():
                 if os.path.lexists(folder / name) and not _is_ours(folder / name, old.get(name)):
@@ -124,7 +124,7 @@ def _latest(folder: Path, name: str) -> Path:
     return waiting if waiting.exists() else folder / name
 
 
-def _listing(path: Path) -> dict[str, str]:
+def _checksums(path: Path) -> dict[str, str]:
     if not os.path.lexists(path):
         return {}
     try:

@@ -16,8 +16,8 @@ from matplotlib.path import Path
 
 from symnn.diagnostics import Source, error
 from symnn.geometry import Shape, build
-from symnn.model.outline_parts import selections
 from symnn.model.problem import Problem, Term
+from symnn.model.selections import selections
 from symnn.output.display import Picture
 
 if TYPE_CHECKING:

@@ -78,9 +78,9 @@ def read(folder: Path, latest: bool = False) -> Saved:
     """The folder's solution. A killed run's checkpoint is taken if it is all there is, or if `latest` is wanted."""
     if not folder.is_dir():
         raise refusal(f"{folder} is not a folder; give the folder that `symnn solve` wrote")
-    if (latest or not store.listing(folder)) and store.listing(folder / CHECKPOINT):
+    if (latest or not store.checksums(folder)) and store.checksums(folder / CHECKPOINT):
         folder = folder / CHECKPOINT
-    if "inputs.json" not in store.listing(folder):
+    if "inputs.json" not in store.checksums(folder):
         raise refusal(f"{folder} holds no saved solution; give the folder that `symnn solve` wrote")
     inputs, weights, summary = (store.read(folder, name) for name in ("inputs.json", "weights.npz", "summary.json"))
     try:
