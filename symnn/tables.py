@@ -28,6 +28,7 @@ _JOIN, _ABSENT = "\0", "\1"  # between a column's cells, and in place of those t
 _BLANK = {"", "na", "n/a", "nan", "#n/a", "null"}
 _SUMMARY = re.compile(r"(grand )?(total[es]?|sum|summe|somme|gesamt|average|mean|итого|合计|总计|合計):?", re.I)
 _CURRENCY = re.compile(r"[$€£¥₹₽]")
+_INVISIBLE = re.compile(r"\x1b\[[0-9;]*m|[\0-\x08\x0e-\x1b\x7f-\x9f\ufeff\u200b]")
 _MARKS = {".": "decimal point", ",": "decimal comma"}
 _EITHER = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 _WRITTEN_WITH = {
@@ -158,9 +159,7 @@ class Table:
 
 def tidy(cell: str) -> str:
     """A name as it is compared: composed accents, single spaces, no control codes."""
-    visible = (
-        cell if cell.isprintable() else re.sub(r"\x1b\[[0-9;]*m|[\0-\x08\x0e-\x1b\x7f-\x9f\ufeff\u200b]", "", cell)
-    )
+    visible = cell if cell.isprintable() else _INVISIBLE.sub("", cell)
     return " ".join(unicodedata.normalize("NFC", visible).split())
 
 

@@ -31,7 +31,5 @@ def number(value: float) -> Code:
     short = f"{value:g}"
     text = short if float(short) == value and "e" in short else repr(value)
     text = text.replace("e+0", "e").replace("e+", "e").replace("e-0", "e-")
-    return Code(
-        text if math.isfinite(value) else text.replace("inf", "math.inf").replace("nan", "math.nan"),
-        PRODUCT if value < 0 else ATOM,
-    )
+    text = text.replace("inf", "math.inf").replace("nan", "math.nan")
+    return Code(text, PRODUCT if value < 0 else ATOM)

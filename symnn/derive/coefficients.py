@@ -35,9 +35,8 @@ class Coefficients:
         """For each equation with a derivative along an axis, the factors of its highest ones, and of the rest."""
         for row in self.rows:
             if order := max((jet.orders[axis] for jet in row), default=0):
-                yield tuple(
-                    [c for jet, c in row.items() if (jet.orders[axis] == order) == top] for top in (True, False)
-                )  # type: ignore[misc]
+                highest = [factor for jet, factor in row.items() if jet.orders[axis] == order]
+                yield highest, [factor for jet, factor in row.items() if jet.orders[axis] < order]
 
     def singular(self, point: Point, direction: Sequence[float]) -> bool:
         """Whether the highest derivative across the boundary fades beside the rest, as at r = 0."""
@@ -48,12 +47,10 @@ class Coefficients:
         for top, rest in self.leading(axis):
             sizes = []
             for depth in (NEAR, NEARER):
+                step, inside = depth * (coordinate.hi - coordinate.lo), dict(point)
                 with mpmath.workdps(DIGITS):
-                    moved = zip(self.symbols.coordinates, direction, strict=False)
-                    inside = {
-                        **point,
-                        **{s: point[s] - mpmath.mpf(depth * (coordinate.hi - coordinate.lo) * n) for s, n in moved},
-                    }
+                    for symbol, share in zip(self.symbols.coordinates, direction, strict=False):
+                        inside[symbol] -= mpmath.mpf(step * share)
                 sizes.append([sum(abs(self.at(factor, inside)) for factor in factors) for factors in (top, rest)])
             (top_near, rest_near), (top_nearer, rest_nearer) = sizes
             if not 3 * top_nearer > top_near or rest_nearer * top_near > 3 * rest_near * top_nearer:

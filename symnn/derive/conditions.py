@@ -118,9 +118,8 @@ def _wanted(tally: Tally, axis: int, terms: Sequence[Term]) -> str:
     for index in tally.system.fields:
         for order in range(tally.problem.unknowns[index].orders[axis]):
             mark = "'" * order if symbols.first_parameter == 1 else f"_{name * order}" * bool(order)
-            wanted += [f"`{tally.name(index)}{mark}({_inputs(tally.problem, axis)}) = ...`"] * (
-                (index, order) not in given
-            )
+            if (index, order) not in given:
+                wanted.append(f"`{tally.name(index)}{mark}({_inputs(tally.problem, axis)}) = ...`")
     return listing(dict.fromkeys(wanted)) or "one"
 
 

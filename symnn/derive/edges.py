@@ -64,15 +64,11 @@ def _check_axis(tally: Tally, every_side: Sequence[Side], axis: int) -> int:
         planes = [term for term in tally.conditions if plane_axis(term) == axis]
         levels = len(tally.symbols.space) == 1 and all(tally.floats(term, tally.equations) for term in planes)
         if planes and not tally.spare and not (levels and len(tally.system.fields) > 1):
-            tally.found.error(
-                planes[0].span, f"`{name}` is periodic, so it takes no condition", "remove one of the two"
-            )
+            message = f"`{name}` is periodic, so it takes no condition"
+            tally.found.error(planes[0].span, message, "remove one of the two")
         return len(planes)
-    parts, (least, order), loose = (
-        [s for s in every_side if s.axis == axis],
-        _per_side(tally, axis),
-        _loose(tally, axis),
-    )
+    parts = [side for side in every_side if side.axis == axis]
+    (least, order), loose = _per_side(tally, axis), _loose(tally, axis)
     sound, surplus = _check_sides(tally, parts, least, order, loose)
     if not sound or len(parts) != 2 or not (least or tally.coefficients.is_fixed(axis)):
         return surplus
@@ -96,13 +92,9 @@ def _check_leftovers(tally: Tally, surplus: int) -> None:
     initial = sum(plane_axis(term) in time for term in tally.conditions) - sum(map(tally.order, time))
     if len(left) + surplus + max(initial, 0) < len(tally.numbers):
         raise tally.undetermined()
-    if (
-        len(tally.system.fields) == 1
-        and not tally.spare
-        and not any(_loose(tally, axis) for axis in tally.symbols.space)
-    ):
+    alone = len(tally.system.fields) == 1 and not tally.spare
+    if alone and not any(_loose(tally, axis) for axis in tally.symbols.space):
         others = [*tally.equations, *(term for term in tally.conditions if term not in left)]
         for term in (term for term in left if len(term.where.fixed) > 1 and not tally.floats(term, others)):
-            tally.found.error(
-                term.span, "the other conditions determine the solution, so this is one too many", OR_A_NUMBER
-            )
+            message = "the other conditions determine the solution, so this is one too many"
+            tally.found.error(term.span, message, OR_A_NUMBER)

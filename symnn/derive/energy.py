@@ -9,7 +9,7 @@ from sympy import Expr, S
 from symnn.derive.antiderivative import antiderivative
 from symnn.derive.identities import SAMPLES, Samples
 from symnn.derive.polynomials import collected, shown, terms_of
-from symnn.derive.weak import Form, jet_of, space_order, strong_form
+from symnn.derive.weak import Form, jet_of, jets_of, space_order, strong_form
 from symnn.diagnostics import Span, error
 from symnn.model.calculus import is_linear
 from symnn.model.trees import partial
@@ -25,15 +25,10 @@ def potential(samples: Samples, form: Form, spans: dict[int, Span]) -> Expr:
     """Integrates by one jet after another, from the highest down. Its variation is then checked against the form."""
     symbols, density = samples.symbols, S.Zero
     done = set()
-    for test in sorted(
-        (test for test in form if space_order(symbols, test)), key=lambda test: -space_order(symbols, test)
-    ):
+    derivatives = [test for test in form if space_order(symbols, test)]
+    for test in sorted(derivatives, key=lambda test: -space_order(symbols, test)):
         unknown, order = jet_of(symbols, test).unknown, space_order(symbols, test)
-        done |= {
-            each
-            for each, jet in symbols.jets_in(form[test]).items()
-            if jet.unknown == unknown and sum(jet.orders) > order
-        }
+        done |= {each for each in jets_of(symbols, form[test], unknown) if sum(jet_of(symbols, each).orders) > order}
         density += _primitive(samples, form[test] - partial(density, test), test, done, spans[unknown])
         done.add(test)
     for unknown, span in spans.items():
@@ -57,7 +52,7 @@ class Unsymmetric(Exception):
 def has_minimum(samples: Samples, density: Expr, unknown: int) -> bool:
     """Legendre's condition: convex in the unknown's highest derivatives, or if nonlinear, convex somewhere."""
     symbols = samples.symbols
-    own = [symbol for symbol, jet in symbols.jets_in(density).items() if jet.unknown == unknown]
+    own = jets_of(symbols, density, unknown)
     order = max((space_order(symbols, symbol) for symbol in own), default=0)
     top = [symbol for symbol in own if space_order(symbols, symbol) == order]
     rows = [[partial(slope, other) for other in top] for slope in (partial(density, symbol) for symbol in top)]

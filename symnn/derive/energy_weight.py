@@ -8,7 +8,7 @@ from sympy import Expr, S
 from symnn.derive.antiderivative import antiderivative
 from symnn.derive.identities import Samples
 from symnn.derive.polynomials import multiplied_out
-from symnn.derive.weak import jet_of, space_order
+from symnn.derive.weak import jet_of, jets_of, space_order
 from symnn.model.calculus import total
 from symnn.model.trees import call, partial
 
@@ -19,7 +19,7 @@ LARGEST_LOGARITHM = 5
 def sign_of(samples: Samples, residual: Expr, unknown: int) -> Expr:
     """1 or -1, whichever makes the leading part of the operator positive, as `-u''` and `u''''` are."""
     symbols = samples.symbols
-    own = [symbol for symbol, jet in symbols.jets_in(residual).items() if jet.unknown == unknown]
+    own = jets_of(symbols, residual, unknown)
     if not own:
         return S.One
     top = max(own, key=lambda each: (space_order(symbols, each), max(jet_of(symbols, each).orders, default=0)))
@@ -69,7 +69,7 @@ def _ratio(samples: Samples, residuals: dict[int, Expr], old: int, new: int) -> 
 def _logarithmic_slopes(samples: Samples, residual: Expr, unknown: int) -> dict[int, Expr] | None:
     """The gradient of `log(w)`, from the two highest orders of the linearised equation."""
     symbols = samples.symbols
-    own = [symbol for symbol, jet in symbols.jets_in(residual).items() if jet.unknown == unknown]
+    own = jets_of(symbols, residual, unknown)
     order = max((space_order(symbols, symbol) for symbol in own), default=0)
     if order % 2 or not order:
         return None if order else {}

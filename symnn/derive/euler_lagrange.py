@@ -29,9 +29,8 @@ def euler_lagrange(problem: Problem) -> Problem:
     symbols, (functional,) = problem.symbols, problem.of_kind("energy")
     span, samples = functional.span, Samples(problem)
     if problem.axes("time") or problem.spectrum or problem.data:
-        raise error(
-            span, "`minimize` cannot be used with `time`, `eigenvalue` or `data`", "declare the range with `domain`"
-        )
+        message = "`minimize` cannot be used with `time`, `eigenvalue` or `data`"
+        raise error(span, message, "declare the range with `domain`")
     for unknown in problem.unknowns:
         if not set(symbols.space) <= set(unknown.axes):
             raise error(unknown.span, f"`minimize` varies functions of all of space, and `{unknown.name}` is not one")
@@ -65,9 +64,8 @@ def _integrands(symbols: Symbols, term: Term) -> Iterator[Term]:
             continue
         weight, rest = partial(rest, symbol), substitute(rest, {symbol: S.Zero})
         if not isinstance(probe, SpaceIntegral) or symbols.unknowns_in(weight):
-            raise error(
-                term.span, "only a sum of terms such as `integral(f)` and `integral(f on part)` can be minimised"
-            )
+            message = "only a sum of terms such as `integral(f)` and `integral(f on part)` can be minimised"
+            raise error(term.span, message)
         for integrand, where in probe.parts:
             inner = symbols.unknown_probes(integrand)
             if any(each not in symbols.jets_in(integrand) or jet_of(symbols, each).at for each in inner):
@@ -77,9 +75,8 @@ def _integrands(symbols: Symbols, term: Term) -> Iterator[Term]:
         if places := {jet.at for jet in symbols.jets_in(part).values()}:
             (at, *more) = places
             if more or len(at) != 1 or len(symbols.space) != 1:
-                raise error(
-                    term.span, "outside an integral, a term can take the unknown only at one end of an interval"
-                )
+                message = "outside an integral, a term can take the unknown only at one end of an interval"
+                raise error(term.span, message)
             ((axis, place),) = at
             end = symbols.exact_place(axis, place)
             yield Term("energy", localise(symbols, part, {axis: float(place)}), term.span, Region(((axis, end),)))
@@ -133,13 +130,8 @@ def _natural(problem: Problem, samples: Samples, form: Form, piece: Piece, span:
     yield from (replace(term, natural=True) for term in stated)
     for flux in missing:
         if len(piece.sides) == 1:
-            yield Term(
-                "condition",
-                on_side(symbols, collected(samples, flux), piece.sides[0]),
-                span,
-                piece.sides[0].where,
-                natural=True,
-            )
+            (side,) = piece.sides
+            yield Term("condition", on_side(symbols, collected(samples, flux), side), span, side.where, natural=True)
         else:
             yield Term("condition", collected(samples, flux), span, natural=True)
 

@@ -45,29 +45,30 @@ def with_fluxes(problem: Problem, written: Sequence[Term], found: Collector) -> 
             curved = any(outline[0] not in ("halfspace", "polygon") for outline in locator.outlines)
             exprs = _fluxes(symbols, continuous, term.expr, depth, curved)
             fluxes += [Term("flux", resolve(symbols, expr), term.span) for expr in exprs]
+    unknowns = (replace(each, continuous=count) for each, count in zip(problem.unknowns, continuous, strict=True))
     return replace(
         problem,
         coordinates=with_planes(problem.coordinates, locator.planes, jumps=True),
         materials=tuple(dict.fromkeys(locator.outlines)),
-        unknowns=tuple(
-            replace(each, continuous=count) for each, count in zip(problem.unknowns, continuous, strict=True)
-        ),
+        unknowns=tuple(unknowns),
         terms=(*problem.terms, *fluxes),
     )
 
 
+def _written_derivatives(symbols: Symbols, expr: Expr, nested: bool = False) -> list[Deferred]:
+    return [probe for probe in symbols.probes_in(expr, nested).values() if isinstance(probe, Deferred)]
+
+
 def _is_rough(symbols: Symbols, expr: Expr) -> bool:
-    inner = (probe.inner for probe in symbols.probes_in(expr, nested=True).values() if isinstance(probe, Deferred))
-    return bool(rough_parts(symbols, sp.Tuple(*inner)))
+    return any(rough_parts(symbols, probe.inner) for probe in _written_derivatives(symbols, expr, nested=True))
 
 
 def _crossings(
     symbols: Symbols, expr: Expr, above: tuple[int, ...] = ()
 ) -> Iterator[tuple[Basic, Expr, tuple[int, ...]]]:
     """Each jump or kink that a derivative crosses, with the expression that holds it and the derivatives above."""
-    for probe in symbols.probes_in(expr).values():
-        if isinstance(probe, Deferred):
-            yield from _crossings(symbols, probe.inner, (*above, probe.axis))
+    for probe in _written_derivatives(symbols, expr):
+        yield from _crossings(symbols, probe.inner, (*above, probe.axis))
     for node in rough_parts(symbols, expr) if above else ():
         if sum(axis in free_axes(symbols, node) for axis in above) > is_kink(node):
             yield node, expr, above[:-1] if is_kink(node) else above
@@ -168,12 +169,9 @@ def _split(symbols: Symbols, continuous: Sequence[int], expr: Expr, whole: bool 
     for symbol, probe in symbols.probes_in(expr).items():
         if isinstance(probe, Deferred) and probe.axis in symbols.space:
             pieces += [(partial(expr, symbol), probe.axis, probe.inner)] * may_jump(probe.inner)
-        elif isinstance(probe, Deferred) and any(
-            isinstance(p, Deferred) for p in symbols.probes_in(probe.inner).values()
-        ):
-            raise error(
-                None, "the flux across the jump cannot be read from this", "put `div` outside the time derivative"
-            )
+        elif isinstance(probe, Deferred) and _written_derivatives(symbols, probe.inner):
+            message = "the flux across the jump cannot be read from this"
+            raise error(None, message, "put `div` outside the time derivative")
     pieces.sort(key=lambda piece: not switches(symbols, piece[2]))
     for symbol, jet in symbols.jets_in(expr).items():
         if (order := _order(symbols, jet)) > continuous[jet.unknown] and not jet.at:
@@ -201,9 +199,8 @@ def _twist(symbols: Symbols, continuous: Sequence[int], parts: dict[int, Expr], 
     if all(moment[i, j] == (moment[space[0], space[0]] if i == j else 0) for i, j in moment):
         return S.Zero
     if curved:
-        raise error(
-            None, "a twisting moment cannot be joined across a curved outline", "use a polygon for the material"
-        )
+        message = "a twisting moment cannot be joined across a curved outline"
+        raise error(None, message, "use a polygon for the material")
     n: dict[int, Symbol] = {axis: symbols.normal(axis) for axis in space}
     even = {(i, j): (moment[i, j] + moment[j, i]) / 2 for i, j in moment}
     terms = [n[i] * total(symbols, even[i, j] - moment[i, j], j) for i, j in moment]

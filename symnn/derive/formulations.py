@@ -107,9 +107,8 @@ def _equations(problem: Problem, written: list[Term]) -> dict[int, Term]:
         if set(unknown.axes) != set(range(len(problem.coordinates))):
             raise error(unknown.span, f"`{unknown.name}` does not depend on every coordinate")
     if len(written) != len(problem.unknowns) or problem.data:
-        raise error(
-            (problem.data or written or problem.unknowns)[0].span, "the equations alone do not fix the solution"
-        )
+        message = "the equations alone do not fix the solution"
+        raise error((problem.data or written or problem.unknowns)[0].span, message)
     for term in written:
         for symbol, probe in symbols.probes_in(resolve(symbols, term.expr)).items():
             if symbols.unknowns_in(symbol) and (not isinstance(probe, Jet) or probe.at):

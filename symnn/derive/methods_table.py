@@ -121,9 +121,8 @@ def _faults(problem: Problem) -> Iterator[InputError]:
             yield error(_place(problem, name), f"`{name}` belongs to an optimizer", "name one: `optimizer = adam`")
     if settings.loss == "residual" and (fluxes := problem.of_kind("flux")):
         hint = "use `train loss = ritz`, or the default network"
-        yield error(
-            fluxes[0].span, "a coefficient jumps here, which the residual of one smooth network cannot see", hint
-        )
+        message = "a coefficient jumps here, which the residual of one smooth network cannot see"
+        yield error(fluxes[0].span, message, hint)
     for kind, widths in settings.network:
         yield from _network_faults(problem, kind, widths)
     weights = sum(

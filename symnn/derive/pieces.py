@@ -96,9 +96,8 @@ def _patterns(
     tests = list(dict.fromkeys(term.where.test for term in terms if term.where.test is not None))
     for term in terms:
         if term.where.test is not None and not free_axes(symbols, term.where.test) <= set(symbols.space):
-            raise error(
-                term.span, "this holds for only part of the time", "use `train loss = residual, boundary = penalty`"
-            )
+            message = "this holds for only part of the time"
+            raise error(term.span, message, "use `train loss = residual, boundary = penalty`")
     space = symbols.space_coordinates
     groups: dict[frozenset[int], list[Part]] = {}
     for part in outline_parts(shape, space, [symbols.numeric(test) for test in tests]):

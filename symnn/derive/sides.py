@@ -55,9 +55,8 @@ def sides(samples: Samples, conditions: Sequence[Term]) -> list[Side]:
                 found += [Side(part.name, part.conditions, part.spots, axis, end) for part in parts]
                 continue
             normal = [end * (each == axis) for each in symbols.space]
-            spots = [
-                ({**point, symbols.coordinates[axis]: symbols.value(place)}, normal) for point in samples.places[:SPOTS]
-            ]
+            there = {symbols.coordinates[axis]: symbols.value(place)}
+            spots = [(point | there, normal) for point in samples.places[:SPOTS]]
             noun = {1: "end", 2: "edge"}.get(len(symbols.space), "face")
             found.append(Side(f"the {noun} {where}", tuple(own), tuple(spots), axis, end, f"on {where}"))
     return found
@@ -75,12 +74,8 @@ def _parts(samples: Samples, conditions: Sequence[Term], within: Basic) -> Itera
         for part in outline_parts(space_shape(problem.coordinates, problem.shape), space, now):
             if len(conditions) in part.selected:
                 rows = sorted({round((len(part.points) - 1) * (step + 0.5) / SPOTS) for step in range(SPOTS)})
-                spots = tuple(
-                    (
-                        {**point, **dict(zip(space, part.points[row].tolist(), strict=True)), **when},
-                        part.normals[row].tolist(),
-                    )
-                    for row, point in zip(rows, samples.places, strict=False)
-                )
+                places = (dict(zip(space, place, strict=True)) | when for place in part.points[rows].tolist())
+                points = (point | place for point, place in zip(samples.places, places, strict=False))
+                spots = tuple(zip(points, part.normals[rows].tolist(), strict=True))
                 name = part.place + "".join(f" at {symbol} = {value:.3g}" for symbol, value in when.items())
                 yield Side(name, tuple(term for index, term in enumerate(conditions) if index in part.selected), spots)

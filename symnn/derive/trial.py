@@ -31,10 +31,8 @@ def periodic_conditions(problem: Problem, unknown: int) -> Iterator[Term]:
     symbols, output = problem.symbols, problem.unknowns[unknown]
     for axis in output.axes:
         for order in range(output.orders[axis] if problem.coordinates[axis].periodic else 0):
-            low, high = (
-                Trace(unknown, axis, symbols.number(end), order).symbol(symbols) for end in symbols.bounds[axis]
-            )
-            yield Term("condition", high - low, output.span)
+            low, high = (Trace(unknown, axis, symbols.number(end), order) for end in symbols.bounds[axis])
+            yield Term("condition", high.symbol(symbols) - low.symbol(symbols), output.span)
 
 
 def is_periodicity(problem: Problem, term: Term) -> bool:
@@ -141,12 +139,10 @@ def _clash(problem: Problem, first: Term, trace: Trace, second: Term, in_data: b
     if is_periodicity(problem, second):
         first, second = second, first
     other = "itself" if first.span == second.span else quoted(problem, first)
-    corner = (
-        ""
-        if is_periodicity(problem, first)
-        else f" at a corner where {problem.coordinates[trace.axis].name} = {trace.place:g}"
-    )
-    return error(second.span, f"this {'disagrees' if in_data else 'cannot be built in together'} with {other}{corner}")
+    message = f"this {'disagrees' if in_data else 'cannot be built in together'} with {other}"
+    if not is_periodicity(problem, first):
+        message += f" at a corner where {problem.coordinates[trace.axis].name} = {trace.place:g}"
+    return error(second.span, message)
 
 
 def _check_usable(problem: Problem, samples: Samples, trials: Mapping[int, Expr], terms: list[Term]) -> None:
@@ -155,9 +151,8 @@ def _check_usable(problem: Problem, samples: Samples, trials: Mapping[int, Expr]
         own = [term for term in terms if unknown in symbols.unknowns_in(term.expr)]
         if (part := samples.rough_part(trial)) is not None:
             term = next((term for term in own if samples.rough_part(term.expr) is not None), own[0])
-            raise error(
-                term.span, f"`{shown(part)}` is not smooth throughout the domain, and a lift would carry that inside"
-            )
+            message = f"`{shown(part)}` is not smooth throughout the domain, and a lift would carry that inside"
+            raise error(term.span, message)
         check_whole_orders(problem, unknown)
 
 

@@ -16,20 +16,8 @@ from symnn.model.probes import Region
 from symnn.model.problem import Problem
 from symnn.model.trees import postorder
 
-RISKY = (
-    sp.log,
-    sp.asin,
-    sp.acos,
-    sp.acosh,
-    sp.atanh,
-    sp.gamma,
-    sp.bessely,
-    sp.besselj,
-    sp.exp,
-    sp.sinh,
-    sp.cosh,
-    sp.tan,
-)
+UNDEFINED_SOMEWHERE = (sp.log, sp.asin, sp.acos, sp.acosh, sp.atanh, sp.gamma, sp.bessely, sp.besselj, sp.tan)
+RISKY = (*UNDEFINED_SOMEWHERE, sp.exp, sp.sinh, sp.cosh)  # these overflow
 
 
 def check_values(problem: Problem, found: Collector) -> None:
@@ -52,9 +40,8 @@ def _check(samples: Samples, expr: Expr, where: Region, span: Span, found: Colle
     for index in range(1, 2 * SAMPLES if len(symbols.coordinates) < 5 else 4, 2):
         point = {**samples.point(expr, index), **fixed}
         values: dict[Basic, Any] = {**constants, **point}
-        if (where.test is None or symbols.value(where.test, point)) and not _is_finite(
-            evaluate(expr, values, symbols.tables)
-        ):
+        holds_here = where.test is None or symbols.value(where.test, point)
+        if holds_here and not _is_finite(evaluate(expr, values, symbols.tables)):
             culprit = _culprit(expr, values)
             if not symbols.probes_in(culprit):
                 used = [symbol for symbol in symbols.coordinates if symbol in symbols.variables(culprit)]

@@ -29,6 +29,14 @@ def jet_of(symbols: Symbols, symbol: Symbol) -> Jet:
     return jet
 
 
+def jets_of(symbols: Symbols, expr: Expr, unknown: int) -> list[Symbol]:
+    return [symbol for symbol, jet in symbols.jets_in(expr).items() if jet.unknown == unknown]
+
+
+def tests_of(symbols: Symbols, form: Form, unknown: int) -> list[Symbol]:
+    return [test for test in form if jet_of(symbols, test).unknown == unknown]
+
+
 def space_order(symbols: Symbols, symbol: Symbol) -> int:
     return sum(jet_of(symbols, symbol).orders[axis] for axis in symbols.space)
 
@@ -74,9 +82,7 @@ def by_parts(samples: Samples, unknown: int, residual: Expr, term: Term) -> Form
 def strong_form(samples: Samples, form: Form, unknown: int) -> Expr:
     """What multiplies the test function itself once every derivative is moved off it."""
     symbols = samples.symbols
-    own = [
-        (jet_of(symbols, test).orders, part) for test, part in form.items() if jet_of(symbols, test).unknown == unknown
-    ]
+    own = [(jet_of(symbols, test).orders, form[test]) for test in tests_of(symbols, form, unknown)]
     return sp.Add(*((-1) ** sum(orders) * differentiated(symbols, part, orders) for orders, part in own))
 
 

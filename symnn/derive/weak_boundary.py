@@ -13,7 +13,7 @@ from symnn.derive.pieces import Piece, Side
 from symnn.derive.polynomials import collected, shown, tidied
 from symnn.derive.substitution import differentiated, stepped
 from symnn.derive.traces import Trace, eliminated, solve_traces, traces_in
-from symnn.derive.weak import Form, jet_of, space_order
+from symnn.derive.weak import Form, jet_of, space_order, tests_of
 from symnn.diagnostics import Span, error
 from symnn.model.calculus import localise, pin
 from symnn.model.problem import Term
@@ -32,8 +32,7 @@ class Work:
 
 def reach(symbols: Symbols, form: Form, unknown: int, axis: int | None) -> int:
     """How many derivatives of an unknown, from the value up, are essential across an axis or an outline."""
-    tests = [test for test in form if jet_of(symbols, test).unknown == unknown]
-    return max((_order(symbols, test, axis) for test in tests), default=0)
+    return max((_order(symbols, test, axis) for test in tests_of(symbols, form, unknown)), default=0)
 
 
 def is_natural(symbols: Symbols, form: Form, term: Term, axis: int | None) -> bool:
@@ -70,11 +69,9 @@ def boundary_work(samples: Samples, form: Form, piece: Piece, span: Span) -> Wor
         rest = samples.without(given, _beyond(symbols, form, given, axis))
         if rest is None:
             wanted = f"`{shown(on_side(symbols, collected(samples, flux), piece.sides[0]))}`"
-            if natural:
-                raise error(
-                    natural[0].span, f"integration by parts leaves {wanted} on {piece.name}, which this does not give"
-                )
-            raise error(span, f"integration by parts leaves {wanted} on {piece.name}, and no condition gives it")
+            lack = "which this does not give" if natural else "and no condition gives it"
+            message = f"integration by parts leaves {wanted} on {piece.name}, {lack}"
+            raise error(natural[0].span if natural else span, message)
         if (rest := collected(samples, _cancelled(symbols, rest))) != 0:
             work[trace] = -rest
     return Work(piece, work, natural)
@@ -136,14 +133,11 @@ def _outline_work(samples: Samples, form: Form, piece: Piece, essential: list[Te
         if count < (order if order > 2 else order - 1):
             name = symbols.outputs[unknown][0]
             raise error(span, f"on a shape, an equation of this order needs `{name}` held fixed on {piece.name}")
-        highest = [
-            test for test in form if jet_of(symbols, test).unknown == unknown and space_order(symbols, test) == order
-        ]
+        highest = [test for test in tests_of(symbols, form, unknown) if space_order(symbols, test) == order]
         if order == 1 or count < order:
-            along = (
-                sp.Mul(*(normal[axis] ** jet_of(symbols, test).orders[axis] for axis in normal)) for test in highest
-            )
-            flux = sp.Add(*(form[test] * weight for test, weight in zip(highest, along, strict=True)))
+            flux = S.Zero
+            for test in highest:
+                flux += form[test] * sp.Mul(*(normal[axis] ** jet_of(symbols, test).orders[axis] for axis in normal))
             slopes = {symbols.jet_along(unknown, axis): normal[axis] for axis in normal}
             for trace, weight in (slopes if order > 1 else {symbols.jet(unknown): S.One}).items():
                 work[trace] = work.get(trace, S.Zero) + weight * flux
@@ -163,11 +157,8 @@ def _normals(symbols: Symbols, piece: Piece) -> dict[Symbol, Expr]:
 def _on_outline(samples: Samples, form: Form, flux: Expr, piece: Piece) -> Expr:
     """Subtracts a multiple of the condition that gives the flux, or else solves each for one of its jets."""
     symbols = samples.symbols
-    rows = [
-        substitute(term.expr, _normals(symbols, piece))
-        for term in piece.conditions
-        if is_natural(symbols, form, term, None)
-    ]
+    natural = [term for term in piece.conditions if is_natural(symbols, form, term, None)]
+    rows = [substitute(term.expr, _normals(symbols, piece)) for term in natural]
     high = sorted(_beyond(symbols, form, flux, None), key=lambda each: each.name)
     for row in rows if high else ():
         if not samples.vanishes(slope := partial(row, high[0])):

@@ -146,13 +146,14 @@ class Arithmetic:
 
     def _of_several(self, name: str, arguments: list[Expr]) -> Expr:
         constant = [self.symbols.is_constant(argument) for argument in arguments]
-        if name in OF_MANY and (all(constant) or len(set(arguments)) == 1):
-            return {"min": min, "max": max}[name](arguments, key=self.symbols.value) if all(constant) else arguments[0]
+        if name in OF_MANY and all(constant):
+            return (min if name == "min" else max)(arguments, key=self.symbols.value)
+        if name in OF_MANY and len(set(arguments)) == 1:
+            return arguments[0]
         if name == "mod" and arguments[1] == 0:
             raise error(None, "this divides by zero")
-        if name.startswith("bessel") and not (
-            constant[0] and abs(self.symbols.value(arguments[0])) <= HIGHEST_BESSEL_ORDER
-        ):
+        modest_order = constant[0] and abs(self.symbols.value(arguments[0])) <= HIGHEST_BESSEL_ORDER
+        if name.startswith("bessel") and not modest_order:
             message = f"the order of `{name}` must be a constant, at most {HIGHEST_BESSEL_ORDER}"
             raise error(None, message, f"the order comes first: `{name}(0, x)`")
         return self._real((OF_TWO | OF_MANY)[name], *arguments)

@@ -69,9 +69,8 @@ def _resolve_probe(symbols: Symbols, symbol: Symbol, shapes: bool) -> Basic:
     match probe:
         case Deferred(axis, _):
             if measure(inner[0], {})[0] > LARGEST_DIFFERENTIATED:
-                raise error(
-                    None, "written out, this derivative is too large", "give a part of it an unknown of its own"
-                )
+                message = "written out, this derivative is too large"
+                raise error(None, message, "give a part of it an unknown of its own")
             return total(symbols, inner[0], axis)
         case Inside() if shapes:
             return inner[0]

@@ -149,9 +149,8 @@ def refuse_ambiguous_names(context: Context, unknowns: Sequence[Unknown]) -> Non
             hint = f"rename it, for example to `{name.replace('_', '')}`"
             context.found.error(node.span, f"`{name}` is also a derivative of `{stem}`", hint)
         if name in parts:
-            context.found.error(
-                node.span, f"`{name}` is also a part of the complex unknown `{parts[name]}`", "rename it"
-            )
+            message = f"`{name}` is also a part of the complex unknown `{parts[name]}`"
+            context.found.error(node.span, message, "rename it")
 
 
 def read_spectrum(elaborator: Elaborator, statements: Sequence[Node]) -> Spectrum | None:

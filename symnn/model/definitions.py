@@ -42,9 +42,9 @@ def with_overrides(statements: Sequence[Node], overrides: Mapping[str, Node]) ->
 
 def declare_definitions(context: Context, statements: Sequence[Node]) -> None:
     for statement in statements:
-        defines = isinstance(statement, nodes.Definition) and statement.kind in ("param", "let", "shape")
-        if defines and isinstance(statement, nodes.Definition) and context.declare(statement.name):
-            context.definitions[statement.name.name] = statement
+        match statement:
+            case nodes.Definition(kind="param" | "let" | "shape") if context.declare(statement.name):
+                context.definitions[statement.name.name] = statement
 
 
 class Definitions:

@@ -38,9 +38,8 @@ def equation_terms(elaborator: Elaborator, statement: nodes.Equation) -> list[Te
         for region in _regions(context, expr, leading, test, statement.on.span if statement.on else span):
             placed = on_region(context, expr, region)
             if symbols.unknowns_in(placed):
-                terms.append(
-                    Term("equation" if _is_equation(symbols, expr, region) else "condition", placed, span, region)
-                )
+                everywhere = region == Region() and _holds_pointwise(symbols, expr)
+                terms.append(Term("equation" if everywhere else "condition", placed, span, region))
             elif placed != 0:
                 raise error(span, "on a part of the boundary this holds no unknown, so it cannot be met")
     return terms
@@ -67,14 +66,14 @@ def _require_unknown(context: Context, expr: Basic, statement: nodes.Node) -> No
         raise error(statement.span, "no unknown is left in this statement", hint)
 
 
-def _is_equation(symbols: Symbols, expr: Expr, region: Region) -> bool:
+def _holds_pointwise(symbols: Symbols, expr: Expr) -> bool:
     """Whether it holds point by point, unlike a constraint on an integral or a number."""
     probes = symbols.probes_in(resolve(symbols, expr)).items()
     local = [symbol for symbol, probe in probes if isinstance(probe, (Jet, Caputo, LineIntegral))]
     axes = {axis for symbol in local if symbols.unknowns_in(symbol) for axis in free_axes(symbols, symbol)}
     if not any(isinstance(symbols.probes[symbol], (Jet, Caputo)) and free_axes(symbols, symbol) for symbol in local):
         axes = axes if set(symbols.space) <= axes else set()
-    return region == Region() and any(axis < symbols.first_parameter for axis in axes)
+    return any(axis < symbols.first_parameter for axis in axes)
 
 
 def _regions(context: Context, expr: Expr, leading: Sequence[Jet], test: Basic | None, span: Span) -> list[Region]:
@@ -94,6 +93,7 @@ def _places(context: Context, expr: Expr, leading: Sequence[Jet], mixed_is_fine:
     symbols = context.symbols
     plain = resolve(symbols, expr)
     jets = symbols.jets_in(plain)
+    values = [symbol for symbol, probe in symbols.probes_in(plain).items() if isinstance(probe, (Jet, Caputo))]
     for jet in jets.values():
         check_point(context, dict(jet.at))
     for axis, coordinate in enumerate(context.coordinates):
@@ -101,10 +101,7 @@ def _places(context: Context, expr: Expr, leading: Sequence[Jet], mixed_is_fine:
         pinned = {symbol: jet for symbol, jet in holders.items() if isinstance(dict(jet.at).get(axis), float)}
         if not pinned:
             continue
-        probes = symbols.probes_in(plain).items()
-        loose = [
-            each for each, probe in probes if isinstance(probe, (Jet, Caputo)) and axis in free_axes(symbols, each)
-        ]
+        loose = [symbol for symbol in values if axis in free_axes(symbols, symbol)]
         places = [dict(jet.at)[axis] for jet in sorted(pinned.values(), key=lambda jet: jet not in leading)]
         if loose and mixed_is_fine:
             continue
@@ -113,9 +110,8 @@ def _places(context: Context, expr: Expr, leading: Sequence[Jet], mixed_is_fine:
             message = f"`{next(iter(pinned))}` is taken at {where}, but `{loose[0]}` everywhere"
             raise error(None, message, f"give both their place, or leave both bare and add `on {where}`")
         if len(set(places)) > 1 and symbols.coordinates[axis] in symbols.variables(plain):
-            raise error(
-                None, f"this joins two values of `{coordinate.name}`, so a bare `{coordinate.name}` is ambiguous"
-            )
+            message = f"this joins two values of `{coordinate.name}`, so a bare `{coordinate.name}` is ambiguous"
+            raise error(None, message)
         yield axis, symbols.exact_place(axis, places[0])
 
 

@@ -112,10 +112,8 @@ class Elaborator:
                 signed = zip(("+", *node.operators), values, strict=True)
                 return arithmetic.add(*(arithmetic.negate(value) if sign == "-" else value for sign, value in signed))
             case nodes.Product():
-                factors = zip(("*", *node.operators), values, strict=True)
-                return arithmetic.multiply(
-                    *(arithmetic.reciprocal(each) if by == "/" else each for by, each in factors)
-                )
+                pairs = zip(("*", *node.operators), values, strict=True)
+                return arithmetic.multiply(*(arithmetic.reciprocal(each) if by == "/" else each for by, each in pairs))
             case nodes.Power():
                 return arithmetic.power(*values) if len(values) == 2 else arithmetic.function("exp", values)
             case nodes.Vector():
@@ -123,8 +121,8 @@ class Elaborator:
             case nodes.Index():
                 return self._index(node, values[0], values[1:])
             case nodes.Comparison():
-                pairs = zip(node.operators, values, values[1:], strict=False)
-                return Test(sp.And(*(self._compare(operator, left, right) for operator, left, right in pairs)))
+                links = zip(node.operators, values, values[1:], strict=False)
+                return Test(sp.And(*(self._compare(operator, left, right) for operator, left, right in links)))
             case nodes.Logic():
                 connective = {"and": sp.And, "or": sp.Or, "not": sp.Not}[node.operator]
                 return Test(connective(*map(self._holds, values, node.operands)))

@@ -70,16 +70,14 @@ def sum_form(elaborator: Elaborator, arguments: Sequence[Node], scope: Scope) ->
 
 
 def integral_form(elaborator: Elaborator, arguments: Sequence[Node], scope: Scope) -> Value:
-    value = (
-        _over_space(elaborator, arguments[0], scope)
-        if len(arguments) == 1
-        else _over_dummy(elaborator, arguments, scope)
-    )
+    if len(arguments) == 1:
+        value = _over_space(elaborator, arguments[0], scope)
+    else:
+        value = _over_dummy(elaborator, arguments, scope)
     layer, symbols = bundle(value), elaborator.symbols
     for _ in range(MOST_NESTED + 1):
-        integrals = [
-            each for each in symbols.probes_in(layer).values() if isinstance(each, (SpaceIntegral, LineIntegral))
-        ]
+        probes = symbols.probes_in(layer).values()
+        integrals = [probe for probe in probes if isinstance(probe, (SpaceIntegral, LineIntegral))]
         layer = Tuple(*(inner for each in integrals for inner in inner_expressions(each)))
     if integrals:
         raise error(None, f"integrals can be nested at most {MOST_NESTED} deep")
@@ -92,7 +90,7 @@ def _over_dummy(elaborator: Elaborator, arguments: Sequence[Node], scope: Scope)
         raise error(None, "`integral` takes an integrand alone, or with a variable and two limits", hint)
     context, symbols = elaborator.context, elaborator.symbols
     lower, upper = (real(elaborator.value(node, scope)) for node in arguments[2:])
-    if symbols.probes_in(bundle((lower, upper))) or symbols.variables(bundle((lower, upper))) - {*symbols.coordinates}:
+    if symbols.variables(bundle((lower, upper))) - {*symbols.coordinates}:
         raise error(None, "the limits of an integral can depend only on constants and coordinates")
     dummy = symbols.fresh(variable.name)
     if variable.name in context.axes:
@@ -146,9 +144,7 @@ def _over_space(elaborator: Elaborator, argument: Node, scope: Scope) -> Value:
     where = [Region()]
     if isinstance(argument, nodes.On):
         where = regions(context, elaborator.test(argument.test, scope), argument.test.span)
-        if not all(
-            region.boundary or [axis in symbols.space for axis, _ in region.fixed] == [True] for region in where
-        ):
+        if not all(region.boundary or (len(region.fixed) == 1 and symbols.is_wall(region)) for region in where):
             raise error(argument.test.span, "an integral can be `on` only a part of the boundary of space")
         argument = argument.operand
 

@@ -29,9 +29,8 @@ def attach(elaborator: Elaborator, statement: nodes.Definition, unknowns: list[U
     index_of = {symbols.jet(index): index for index in range(len(unknowns))}
     if not jets or not all(jet in index_of for jet in jets):
         raise error(name.span, f"`{name.name}` is not an unknown", did_you_mean(name.name, context.fields))
-    if statement.parameters and [context.axes.get(each.name) for each in statement.parameters] != list(
-        context.fields[name.name].signature if name.name in context.fields else ()
-    ):
+    signature = context.fields[name.name].signature if name.name in context.fields else ()
+    if statement.parameters and tuple(context.axes.get(each.name) for each in statement.parameters) != signature:
         raise error(name.span, f"`{kind}` is for the whole unknown", f"write `{kind} {name.name} = ...`")
     scope = _network_scope(context, statement, target, index_of) if kind == "trial" else Scope()
 
@@ -58,11 +57,8 @@ def _network_scope(context: Context, statement: nodes.Definition, target: Value,
 def _checked(context: Context, unknown: Unknown, expr: Expr, kind: str) -> Expr:
     symbols = context.symbols
     expr = on_region(context, resolve(symbols, expr), Region())
-    own = [
-        s
-        for s, jet in symbols.jets_in(expr, nested=True).items()
-        if symbols.stems[s] == symbols.outputs[jet.unknown][0]
-    ]
+    jets = symbols.jets_in(expr, nested=True).items()
+    own = any(symbols.stems[symbol] == symbols.outputs[jet.unknown][0] for symbol, jet in jets)
     if own or (kind != "trial" and symbols.unknowns_in(expr)):
         hint = "write it in terms of the network, `N`" if kind == "trial" else ""
         raise error(None, f"`{kind}` cannot depend on an unknown", hint)

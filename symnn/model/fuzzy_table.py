@@ -46,9 +46,8 @@ def filed_alternatives(table: Table, criteria: Collection[str]) -> Sheet:
     rows: dict[str, int] = {}
     for row, name in enumerate(table.texts(spare[0])):
         if not name:
-            raise table.error(
-                "the name is blank; fill it in, or delete the row if it holds units or notes", row, spare[0]
-            )
+            message = "the name is blank; fill it in, or delete the row if it holds units or notes"
+            raise table.error(message, row, spare[0])
         if rows.setdefault(name, row) != row:
             raise table.error(f"{name!r} is also the name in row {table.lines[rows[name]]}; rename one", row, spare[0])
     return Sheet(tuple(rows), table)

@@ -58,9 +58,8 @@ def _column_names(sheet: Table, known: Sequence[str]) -> list[str]:
     names = list(sheet.header)
     for column, name in enumerate(names):
         if not name:
-            raise sheet.error(
-                "this column has no name; name it, or remove it if it only numbers the rows", None, column
-            )
+            message = "this column has no name; name it, or remove it if it only numbers the rows"
+            raise sheet.error(message, None, column)
         if name not in known:
             hint = did_you_mean(name, set(known) - set(names)) or f"the names are {listing(known)}"
             raise sheet.error(f"the column `{name}` matches no coordinate, unknown or `let`; {hint}", None, column)

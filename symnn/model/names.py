@@ -38,8 +38,8 @@ OTHER_SPELLINGS = {
 
 def builtin_name(context: Context, node: nodes.Node, scope: Scope) -> str:
     """The node's name, if it is one that the file does not declare."""
-    plain = isinstance(node, nodes.Name) and node.name not in scope.names and node.name not in context.declared
-    return node.name if plain and isinstance(node, nodes.Name) else ""
+    name = node.name if isinstance(node, nodes.Name) else ""
+    return "" if name in scope.names or name in context.declared else name
 
 
 def stem_of(context: Context, node: nodes.Node, scope: Scope) -> tuple[str, list[int], int]:
@@ -133,9 +133,8 @@ def undeclared(context: Context, name: str, scope: Scope, called: bool = False, 
     if stem in context.fields and suffix and context.fields[stem].signature:
         coordinates = in_backticks(context.symbols.coordinates[axis] for axis in context.fields[stem].signature)
         hint = did_you_mean(name, set(own) - {stem}) or f"`{stem}` depends on {coordinates}"
-        return error(
-            span, f"`{shown}` is not declared, and `{suffix[:40]}` does not spell coordinates of `{stem}`", hint
-        )
+        message = f"`{shown}` is not declared, and `{suffix[:40]}` does not spell coordinates of `{stem}`"
+        return error(span, message, hint)
     products = (
         f"did you mean `{name[:cut]}*{name[cut:]}`?"
         for cut in range(1, min(len(name), 40))

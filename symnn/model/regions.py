@@ -9,7 +9,7 @@ import sympy as sp
 from sympy import Basic, Expr, S, Symbol
 
 from symnn.diagnostics import InputError, Span, error, listing
-from symnn.model.calculus import localise, resolve
+from symnn.model.calculus import free_axes, localise, resolve
 from symnn.model.context import BOUNDARY, NEAR, Context
 from symnn.model.probes import Deferred, Region
 from symnn.model.symbols import Symbols, exact
@@ -68,16 +68,24 @@ def space_shape(coordinates: Sequence[Coordinate], shape: ShapeData | None) -> S
 
 
 def on_plane(symbols: Symbols, coordinate: Coordinate, axis: int, value: Expr) -> Basic:
-    slack = exact(float(f"{NEAR * (coordinate.hi - coordinate.lo):.0e}"))
-    return call(sp.Le, call(sp.Abs, symbols.coordinates[axis] - value), slack)
+    return call(sp.Le, call(sp.Abs, symbols.coordinates[axis] - value), _slack(coordinate.hi - coordinate.lo))
+
+
+def _slack(size: float) -> Expr:
+    return sp.Rational(f"{NEAR * size:.0e}")
 
 
 def moments(symbols: Symbols, coordinates: Sequence[Coordinate], test: Basic) -> Iterator[dict[Symbol, Expr]]:
     """Values of time and parameters that between them show all that the test does."""
-    axes = [axis for axis, symbol in enumerate(symbols.coordinates) if symbol in symbols.variables(test)]
-    axes = [axis for axis in axes if axis not in symbols.space]
+    return _cells(symbols, coordinates, test, sorted(free_axes(symbols, test) - set(symbols.space)))
+
+
+def _cells(
+    symbols: Symbols, coordinates: Sequence[Coordinate], test: Basic, axes: Sequence[int]
+) -> Iterator[dict[Symbol, Expr]]:
+    """A point in each of the boxes that a test's thresholds cut these axes into."""
     for values in product(*(middles(symbols, test, axis, coordinates[axis]) for axis in axes)):
-        yield {symbols.coordinates[axis]: exact(value) for axis, value in zip(axes, values, strict=True)}
+        yield symbols.by_coordinate(zip(axes, map(exact, values), strict=True))
 
 
 def settled(symbols: Symbols, test: Basic, values: Mapping[Symbol, Basic]) -> Basic:
@@ -147,9 +155,7 @@ def _on_outline(context: Context, test: Basic, named: set[int | None]) -> Basic:
                 if (each := partial(gap(node), symbol)) != 0
             )
         )
-        slack = exact(float(f"{NEAR * size:.0e}")) * (
-            exact(symbols.number(slope)) if symbols.is_constant(slope) else slope
-        )
+        slack = _slack(size) * (exact(symbols.number(slope)) if symbols.is_constant(slope) else slope)
         return call(sp.Le if isinstance(node, sp.Eq) else sp.Gt, call(sp.Abs, gap(node)), slack)
 
     rest = rewrite(substitute(test, {BOUNDARY: S.true}), widen)
@@ -169,18 +175,13 @@ def _holds_on_outline(context: Context, test: Basic) -> bool:
 
 def _holds_somewhere(context: Context, test: Basic, axis: int, end: Expr) -> bool:
     symbols = context.symbols
-    if axis not in symbols.space:
-        axes = [each for each, symbol in enumerate(symbols.coordinates) if symbol in symbols.variables(test)]
-        if len(axes) > 3 or any(
-            isinstance(node, sp.Rel) and sole_axis(symbols, node) is None for node in postorder(test)
-        ):
-            return True
-        cells = product(*(middles(symbols, test, each, context.coordinates[each]) for each in axes))
-        return any(
-            symbols.value(test, {symbols.coordinates[a]: at for a, at in zip(axes, cell, strict=True)})
-            for cell in cells
-        )
-    return _holds_on_outline(context, sp.And(on_plane(symbols, context.coordinates[axis], axis, end), test))
+    if axis in symbols.space:
+        return _holds_on_outline(context, sp.And(on_plane(symbols, context.coordinates[axis], axis, end), test))
+    axes = sorted(free_axes(symbols, test))
+    slanted = any(isinstance(node, sp.Rel) and sole_axis(symbols, node) is None for node in postorder(test))
+    if slanted or len(axes) > 3:
+        return True
+    return any(settled(symbols, test, cell) == S.true for cell in _cells(symbols, context.coordinates, test, axes))
 
 
 def _equalities(context: Context, test: Basic) -> tuple[dict[int, Expr], list[Basic]]:
@@ -205,9 +206,8 @@ def _narrow_region(context: Context, test: Basic, span: Span) -> Region | None:
     if context.shape:
         touches = len(in_space) == len(symbols.space)
     else:
-        touches = any(
-            end_of(symbols, axis, fixed[axis]) and not context.coordinates[axis].periodic for axis in in_space
-        )
+        walled = [axis for axis in in_space if not context.coordinates[axis].periodic]
+        touches = any(end_of(symbols, axis, fixed[axis]) for axis in walled)
     later = not in_space and not any(end_of(symbols, *each) for each in fixed.items())
     if not fixed or not (touches or (later and BOUNDARY not in symbols.variables(test))):
         return None

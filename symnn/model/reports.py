@@ -39,13 +39,11 @@ def read_report(elaborator: Elaborator, statement: nodes.Report) -> Iterator[Rep
         value = real(context.arithmetic.subtract(*map(elaborator.value, statement.crossing)))
     for report in reports(context, statement.name.name, value, statement.span, fixed):
         if crossing is not None:
-            if (inputs := [axis for axis in report.axes if axis < symbols.first_parameter]) != [crossing] and (
-                list(report.axes) != [crossing]
-            ):
+            inputs = [axis for axis in report.axes if axis < symbols.first_parameter]
+            if [crossing] not in (inputs, list(report.axes)):
                 used = in_backticks(symbols.coordinates[axis] for axis in inputs) or "no coordinate"
-                message = (
-                    f"the equation after `where` must depend on `{statement.value.span.brief}` alone, not on {used}"
-                )
+                sought = statement.value.span.brief
+                message = f"the equation after `where` must depend on `{sought}` alone, not on {used}"
                 raise error(statement.span, message, "give the other coordinates values, as in `T(0, t)`")
             report = replace(report, crossing=crossing, axes=tuple(axis for axis in report.axes if axis != crossing))
         yield report

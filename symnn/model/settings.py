@@ -31,6 +31,7 @@ def read_settings(
 ) -> tuple[Settings, dict[str, Span]]:
     """The settings, and where each was given."""
     found, known = elaborator.context.found, FOR_FUZZY if fuzzy else SETTINGS
+    words = WORDS | {"loss": FUZZY_LOSSES} if fuzzy else WORDS
     given: dict[str, tuple[Span, Node]] = {}
     for statement in (each for each in statements if isinstance(each, nodes.Setting)):
         if (name := statement.name.name) in given:
@@ -46,17 +47,13 @@ def read_settings(
                 raise error(span, f"`{name}` {cause}", hint)
             if fuzzy and name in ("rate", "momentum") and "optimizer" not in given:
                 raise error(span, f"`{name}` needs an optimizer", "add `train optimizer = gradient`")
-            values[name] = (
-                _word(name, node, FUZZY_LOSSES) if fuzzy and name == "loss" else _value(elaborator, name, node)
-            )
+            values[name] = _word(name, node, words[name]) if name in words else _value(elaborator, name, node)
     return Settings(**values), {name: node.span for name, (_, node) in given.items()}
 
 
 def _value(elaborator: Elaborator, name: str, node: Node) -> Any:
     if name == "network":
         return _network(elaborator, node)
-    if name in WORDS:
-        return _word(name, node, WORDS[name])
     if name in COUNTS:
         return elaborator.whole(node, *COUNTS[name])
     number = elaborator.number(node)

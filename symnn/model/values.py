@@ -84,9 +84,8 @@ def entrywise(function: Callable[..., Scalar], *values: Value) -> Value:
     """Applies a function of scalars across values of one shape. Zero has every shape."""
     shaped = [value for value in map(numeric, values) if value != 0]
     if odd := [value for value in shaped if shape_of(value) != shape_of(shaped[0])]:
-        hint = (
-            "a multiple of the unit matrix is `p*identity`" if len(shape_of(shaped[0]) + shape_of(odd[0])) == 2 else ""
-        )
+        number_and_matrix = {len(shape_of(shaped[0])), len(shape_of(odd[0]))} == {0, 2}
+        hint = "a multiple of the unit matrix is `p*identity`" if number_and_matrix else ""
         raise error(None, f"{kind(shaped[0])} does not go with {kind(odd[0])}", hint)
     if not shaped or not isinstance(shaped[0], tuple):
         return function(*values)

@@ -87,9 +87,9 @@ def _place(symbols: Symbols, where: Region) -> str:
 
 def _shortened(section: Section) -> Section:
     more = len(section.items) - MOST_ITEMS
-    return (
-        Section(section.title, [*section.items[:MOST_ITEMS], f"{more} more are in model.py."]) if more > 1 else section
-    )
+    if more <= 1:
+        return section
+    return Section(section.title, [*section.items[:MOST_ITEMS], f"{more} more are in model.py."])
 
 
 def _constants(problem: Problem) -> Iterator[Formula]:
@@ -129,7 +129,7 @@ def _linearisation(problem: Problem) -> Iterator[str | Formula]:
 
 def _scales(problem: Problem) -> Iterator[str | Formula]:
     symbols, samples = problem.symbols, Samples(problem)
-    lengths = [each.hi - each.lo for each in problem.coordinates]
+    decades = [math.log10(each.hi - each.lo) for each in problem.coordinates]
     yield (
         "The size of each term for an unknown of size 1 that varies over the whole range: its factor, divided by the "
         "range's length for each derivative. A highest derivative that is small beside the rest means thin layers or "
@@ -140,9 +140,7 @@ def _scales(problem: Problem) -> Iterator[str | Formula]:
         for symbol, slope in _slopes(problem, term).items():
             if symbol in jets:
                 known = sp.Mul(*(factor for factor in sp.Mul.make_args(slope) if not symbols.probes_in(factor)))
-                exponent = -sum(
-                    order * math.log10(length) for order, length in zip(jets[symbol].orders, lengths, strict=True)
-                )
+                exponent = -sum(order * each for order, each in zip(jets[symbol].orders, decades, strict=True))
                 size = sp.Rational(f"{min(samples.largest(known) * 10 ** min(exponent, 300), 1e300):.2e}")
                 rest = sp.Mul(*(factor for factor in sp.Mul.make_args(slope) if symbols.probes_in(factor)))
                 rest = sp.Abs(readable(symbols, rest), evaluate=False) if rest != 1 else rest

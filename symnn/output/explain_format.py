@@ -90,10 +90,8 @@ def as_text(sections: Sequence[Section]) -> str:
             if isinstance(item, str):
                 lines += textwrap.wrap(printable(item), 100)
             else:
-                lines.append(
-                    f"    {spelled(item.left)} = {spelled(item.right)}"
-                    + f"    ({printable(item.note)})" * bool(item.note)
-                )
+                note = f"    ({printable(item.note)})" if item.note else ""
+                lines.append(f"    {spelled(item.left)} = {spelled(item.right)}{note}")
         lines.append("")
     return "\n".join(lines)
 

@@ -110,11 +110,8 @@ class _Story:
         kept = [term for term in self.derived.of_kind("condition") if not term.natural or settings.loss == "residual"]
         nodal = is_nodal(self.derived) and settings.boundary == "exact"
         how = "held at the nodes" if nodal else "in the loss too" if is_tiled(self.derived) else "penalised"
-        yield (
-            f"Training uses {LOSSES[settings.loss or 'residual']}"
-            + f", with {_lines(kept, self.stated)} {how}" * bool(kept)
-            + "."
-        )
+        conditions = f", with {_lines(kept, self.stated)} {how}" if kept else ""
+        yield f"Training uses {LOSSES[settings.loss or 'residual']}{conditions}."
 
     def _attempt(self, derive: Callable[[Problem, Samples, list[Term]], Formulation]) -> Formulation | Diagnostic:
         try:

@@ -135,7 +135,7 @@ class _Survey:
         chosen = ~np.isnan(points[:, 0])
         for position, axis in enumerate(self.axes):
             columns[axis] = points[:, position]
-        for axis, value in self._pins(term).items():
+        for axis, value in self.problem.symbols.by_axis(term.where.fixed).items():
             chosen &= axis not in self.axes or np.abs(columns[axis] - value) <= 1e-9 * (self.hi - self.lo)[axis]
             columns[axis] = value
         if term.where.test is not None:
@@ -143,13 +143,10 @@ class _Survey:
             chosen &= selections([symbols.numeric(term.where.test)], known, len(points))[:, 0]
         return chosen
 
-    def _pins(self, term: Term) -> dict[int, float]:
-        return self.problem.symbols.by_axis(term.where.fixed)
-
     def _mark(self, terms: list[Term]) -> Mark:
         on_edge, lines, points = np.zeros(len(self.edge), dtype=bool), [], []
         for term in terms:
-            pins = self._pins(term)
+            pins = self.problem.symbols.by_axis(term.where.fixed)
             pinned = np.array([pins.get(axis, np.nan) for axis in self.axes])
             free = np.flatnonzero(np.isnan(pinned))
             if not len(free):
@@ -164,9 +161,8 @@ class _Survey:
                     lines.append(np.where(kept[:, None], line, np.nan))
         span = terms[0].span
         text = textwrap.shorten(span.text, 200) or span.text[:200]
-        return self._on_lane(
-            f"{span.line}:  {text if len(text) <= 70 else text[:40] + ' … ' + text[-27:]}", on_edge, lines, points
-        )
+        text = text if len(text) <= 70 else f"{text[:40]} … {text[-27:]}"
+        return self._on_lane(f"{span.line}:  {text}", on_edge, lines, points)
 
     def _on_lane(self, label: str, chosen: np.ndarray, lines: list[np.ndarray], points: list[np.ndarray]) -> Mark:
         edge = np.where(chosen[:, None], self.edge + self.lanes[:, None] * self.outward, np.nan)

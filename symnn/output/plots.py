@@ -45,11 +45,9 @@ def draw(figure: Figure, panels: Sequence[Panel]) -> None:
         if isinstance(panel, Curves):
             _curves(axes_at(x, y, width + (BAR - RIGHT if maps else 0), height), panel)
             continue
-        across, up = (
-            (min(width, height * _aspect(panel)), min(height, width / _aspect(panel)))
-            if panel.to_scale
-            else (width, height)
-        )
+        across, up = width, height
+        if panel.to_scale:
+            across, up = min(width, height * _aspect(panel)), min(height, width / _aspect(panel))
         y += (height - up) / 2
         _map(axes_at(x, y, across, up), axes_at(x + across + 0.1, y, 0.13, up), panel)
 
@@ -78,9 +76,8 @@ def _curves(axes: Axes, panel: Curves) -> None:
         look: dict[str, Any] = {"color": shade} if panel.graded else {}
         if series.style == ".":
             look |= {"markersize": 5 if len(series.x) < 200 else 2, "zorder": 1.5 if len(series.x) >= 200 else 2.5}
-        x, y = (
-            _decades(values) if log else values for values, log in ((series.x, panel.log_x), (series.y, panel.log_y))
-        )
+        x = _decades(series.x) if panel.log_x else series.x
+        y = _decades(series.y) if panel.log_y else series.y
         lines += axes.plot(x, y, series.style, linewidth=1.5, **look)
     for axis, log in ((axes.xaxis, panel.log_x), (axes.yaxis, panel.log_y)):
         if log:  # matplotlib's own logarithmic axis makes a hundred minor ticks, and typesets its labels

@@ -68,10 +68,8 @@ class _Outline(nn.Module):
         self.slack = SLACK * float(extent.size[: self.dim].max())
         steps, corners = np.concatenate([np.eye(self.dim), -np.eye(self.dim)]), np.zeros((0, self.dim))
         if self.dim <= 3:
-            steps, corners = (
-                np.array(list(itertools.product((0, 1, -1), repeat=self.dim)))[1:],
-                self.shape.corners().points,
-            )
+            steps = np.array(list(itertools.product((0, 1, -1), repeat=self.dim)))[1:]
+            corners = self.shape.corners().points
         steps = steps * (1 + np.sqrt(np.arange(2, 2 + self.dim)) / 100)  # askew, so as not to run along a seam
         nudges = self.slack * np.concatenate([0 * steps[:1], 1e-7 * steps, steps])
         self.nudges = nn.Buffer(extent.tensor(np.pad(nudges, ((0, 0), (0, len(extent.lo) - self.dim)))))

@@ -94,9 +94,8 @@ def read(folder: Path, latest: bool = False) -> Saved:
 
 
 def as_json(data: Any) -> bytes:
-    return (json.dumps(plain(data), indent=2, ensure_ascii=False, allow_nan=False) + "\n").encode(
-        errors="backslashreplace"
-    )
+    text = json.dumps(plain(data), indent=2, ensure_ascii=False, allow_nan=False)
+    return f"{text}\n".encode(errors="backslashreplace")
 
 
 def as_npz(arrays: Mapping[str, Any]) -> bytes:

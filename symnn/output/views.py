@@ -74,9 +74,8 @@ class _Viewer:
             maps = [self._map(part, axes, fixed) for part in parts]
             flow = Flow(maps[axes[0]].values, maps[axes[1]].values, incompressible and len(parts) == 2)
             title = f"|({', '.join(names)})|{maps[0].title.removeprefix(names[0])}"
-            yield replace(
-                maps[0], title=title, values=np.linalg.norm([each.values for each in maps], axis=0), flow=flow
-            )
+            size = np.linalg.norm([each.values for each in maps], axis=0)
+            yield replace(maps[0], title=title, values=size, flow=flow)
 
     def _line(self, axis: int) -> Tensor:
         boxes = len(self.solution.networks[0].boxes()[0][:, axis].unique())
@@ -100,12 +99,9 @@ class _Viewer:
         for data in self.program.data:
             if data.name == field.name:
                 rows = _thinned(len(data.values))
-                series.append(
-                    Series("measured", np.asarray(data.points)[rows, axis], np.asarray(data.values)[rows], ".")
-                )
-        early = any(
-            _changes_early(x, found[each]) for each in self.fields if each.axes == field.axes and each.kind == "unknown"
-        )
+                series.append(Series("measured", data.points[rows, axis], data.values[rows], "."))
+        alike = [each for each in self.fields if each.axes == field.axes and each.kind == "unknown"]
+        early = any(_changes_early(x, found[each]) for each in alike)
         log = early and self.program.coordinates[axis].role == "time"
         return Curves(self._title(field), self.names[axis], series, log_x=log)
 
@@ -113,9 +109,8 @@ class _Viewer:
         modes = [each for each in self.fields if each.family == field.family]
         spectrum, eigenvalues = self.program.spectrum, self.solution.eigenvalues
         if spectrum is not None and field.kind == "unknown" and len(modes) == len(eigenvalues):
-            return (
-                f"{field.name}, {self.program.unknowns[spectrum.unknown].name} = {eigenvalues[modes.index(field)]:.7g}"
-            )
+            name = self.program.unknowns[spectrum.unknown].name
+            return f"{field.name}, {name} = {eigenvalues[modes.index(field)]:.7g}"
         return f"error in {field.name.removesuffix('_error')}" if field.kind == "error" else field.name
 
     def _maps(self, field: Field) -> Iterator[Panel]:
@@ -177,7 +172,7 @@ class _Viewer:
 
     def _parity(self, data: Measurements) -> Curves:
         rows = _thinned(len(data.values))
-        points, measured = self.extent.tensor(np.asarray(data.points)[rows]), np.asarray(data.values)[rows]
+        points, measured = self.extent.tensor(data.points[rows]), data.values[rows]
         with torch.no_grad():
             fitted = evaluate(self.program, self.solution.networks[0], data.kernel, points).cpu().numpy()
         ends = np.array([measured.min(), measured.max()])

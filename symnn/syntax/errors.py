@@ -67,9 +67,8 @@ def explain_parse_error(failure: UnexpectedInput, statement: Span, offset: int) 
         start = offset + (failure.pos_in_stream or 0)
         character = source.text[start]
         shown = f"`{character}`" if character.isprintable() else unicodedata.name(character, ascii(character))
-        return error(
-            Span(source, start, start + 1), f"unexpected character {shown}", CHARACTER_HINTS.get(character, "")
-        )
+        hint = CHARACTER_HINTS.get(character, "")
+        return error(Span(source, start, start + 1), f"unexpected character {shown}", hint)
 
     token, accepts = failure.token, failure.accepts or set()
     start = statement.end if token.type == "$END" else offset + (token.start_pos or 0)
@@ -95,12 +94,7 @@ def explain_parse_error(failure: UnexpectedInput, statement: Span, offset: int) 
         hint = "a condition is written `u = 0 on x = 1`"
     if token[:1] in "<>≤≥" and token.type == "RELATION" and not example:
         hint = "a statement is an equation; a test belongs after `on` or `if`"
-    if (
-        token == ","
-        and "$END" in accepts
-        and re.search(r"\d$", before)
-        and source.text[start + 1 : start + 2].isdigit()
-    ):
+    if "$END" in accepts and re.fullmatch(r"\d,\d", before[-1:] + source.text[start : start + 2]):
         hint = "write decimals with a point"
     if here.line > statement.line and not hint:
         hint = f"line {statement.line} goes on here, since it ends in an operator or leaves a bracket open"

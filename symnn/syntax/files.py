@@ -30,9 +30,8 @@ def read_text(path: Path, largest: int, span: Span | None = None) -> str:
         return content.decode("utf-8-sig")
     except UnicodeDecodeError as failure:
         before = Source(str(path), failure.object[: failure.start].decode("utf-8"))
-        raise error(
-            Span(before, len(before.text), len(before.text)), "this is not UTF-8 text", "save the file as UTF-8"
-        ) from None
+        end = len(before.text)
+        raise error(Span(before, end, end), "this is not UTF-8 text", "save the file as UTF-8") from None
 
 
 class Files:

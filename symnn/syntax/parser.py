@@ -30,9 +30,8 @@ def _parser() -> Lark:
 def parse(source: Source) -> list[nodes.Node]:
     """Every statement of a file. Raises the syntax errors of all of them together."""
     if len(source.text) > LARGEST_FILE:
-        raise error(
-            Source(source.name, "").at(1), "the file is larger than 10 MB", "keep measurements in a `data` file"
-        )
+        message = "the file is larger than 10 MB"
+        raise error(Source(source.name, "").at(1), message, "keep measurements in a `data` file")
     found, statements = Collector(), []
     for span in statement_spans(source, found):
         with found.catching(span):
