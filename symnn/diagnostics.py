@@ -176,7 +176,7 @@ def shortened(text: str, width: int) -> str:
 
 def printable(text: str) -> str:
     """The text with control characters blanked, so that it cannot drive a terminal or end a comment."""
-    return "".join(character if character.isprintable() else " " for character in text)
+    return text if text.isprintable() else "".join(each if each.isprintable() else " " for each in text)
 
 
 def _quote(span: Span) -> list[str]:

@@ -9,6 +9,8 @@ from sympy import Basic
 
 from symnn.codegen.layout import ATOM, PRODUCT, Code
 
+NAMED = {sp.true: "True", sp.false: "False", sp.pi: "math.pi", sp.E: "math.e"}
+
 
 def is_fraction(value: sp.Rational) -> bool:
     """Whether it reads better as p/q than as a decimal."""
@@ -16,10 +18,8 @@ def is_fraction(value: sp.Rational) -> bool:
 
 
 def atom(node: Basic) -> Code:
-    if node in (sp.true, sp.false):
-        return Code(str(bool(node)))
-    if node in (sp.pi, sp.E):
-        return Code("math.pi" if node == sp.pi else "math.e")
+    if node in NAMED:
+        return Code(NAMED[node])
     if node.is_Integer and abs(node.p) < 10**6:
         return Code(str(node.p), ATOM if node.p >= 0 else PRODUCT)
     if node.is_Rational and is_fraction(node):

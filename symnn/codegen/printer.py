@@ -53,8 +53,9 @@ class Printer:
         """The source of a function that makes the definitions, then returns an expression or nested tuples of them."""
         head = literal(tuple(Code(self.name(symbol)) for symbol in arguments), len(name) + 5, single="")
         roots = [*(value for _, value in definitions), *map(sp.S, flatten(result))]
-        guarded = [guard_branches(self.symbols, root) for root in roots]
-        block = _Block(self, arguments, guarded, [symbol for symbol, _ in definitions])
+        if any(node.is_Piecewise for node in postorder(*roots)):
+            roots = [guard_branches(self.symbols, root) for root in roots]
+        block = _Block(self, arguments, roots, [symbol for symbol, _ in definitions])
         returned = literal(_shaped(result, iter(block.results)), 11, indent=4)
         if isinstance(result, tuple) and len(result) > 1 and "\n" not in returned:
             returned = returned[1:-1]

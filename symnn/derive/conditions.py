@@ -92,7 +92,7 @@ def _check_ode(tally: Tally) -> None:
     periodic = tally.problem.coordinates[0].periodic
     least = 0 if periodic or tally.coefficients.turns(0) else order
     for end, place in zip((-1, 1), symbols.bounds[0], strict=True):
-        point = {**tally.samples.places[0], symbols.coordinates[0]: symbols.value(place)}
+        point = {symbols.coordinates[0]: symbols.value(place)}
         least = max(0, least - (order + 1) // 2 * tally.coefficients.singular(point, [end]))
     subject = f"this {'equation' if len(tally.equations) == 1 else 'system'}"
     if len(terms) < least:

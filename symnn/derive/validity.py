@@ -9,6 +9,7 @@ import sympy as sp
 from sympy import Basic, Expr
 
 from symnn.derive.identities import SAMPLES, Samples
+from symnn.derive.intervals import has_bounded_data
 from symnn.derive.polynomials import shown
 from symnn.diagnostics import Collector, Span
 from symnn.model.numbers import evaluate
@@ -17,7 +18,7 @@ from symnn.model.problem import Problem
 from symnn.model.trees import postorder
 
 UNDEFINED_SOMEWHERE = (sp.log, sp.asin, sp.acos, sp.acosh, sp.atanh, sp.gamma, sp.bessely, sp.besselj, sp.tan)
-RISKY = (*UNDEFINED_SOMEWHERE, sp.exp, sp.sinh, sp.cosh)  # these overflow
+OVERFLOWING = (sp.exp, sp.sinh, sp.cosh)
 
 
 def check_values(problem: Problem, found: Collector) -> None:
@@ -32,8 +33,10 @@ def check_values(problem: Problem, found: Collector) -> None:
 
 def _check(samples: Samples, expr: Expr, where: Region, span: Span, found: Collector, lead: str = "") -> None:
     symbols = samples.symbols
-    risky = (node for node in postorder(expr) if isinstance(node, RISKY) or (node.is_Pow and not _is_plain(node)))
+    risky = (node for node in postorder(expr) if _is_risky(node))
     if not any(not symbols.is_constant(node) and not symbols.probes_in(node) for node in risky):
+        return
+    if has_bounded_data(samples.problem, expr):
         return
     fixed = {symbols.coordinates[axis]: symbols.value(place) for axis, place in where.fixed}
     constants = {symbol: symbols.value(symbol) for symbol in symbols.constants}
@@ -51,8 +54,10 @@ def _check(samples: Samples, expr: Expr, where: Region, span: Span, found: Colle
                 return found.error(span, f"{lead}`{shown(culprit)}` {cause} at {place}", hint)
 
 
-def _is_plain(power: sp.Pow) -> bool:
-    return bool(power.exp.is_Integer and power.exp > 0)
+def _is_risky(node: Basic) -> bool:
+    if node.is_Pow:
+        return not (node.exp.is_Integer and node.exp.p > 0)
+    return isinstance(node, UNDEFINED_SOMEWHERE + OVERFLOWING)
 
 
 def _is_finite(value: Any) -> bool:

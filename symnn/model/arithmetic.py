@@ -11,7 +11,7 @@ from sympy import Basic, Expr, S
 
 from symnn.diagnostics import InputError, error
 from symnn.model.numbers import DIGITS
-from symnn.model.symbols import Symbols
+from symnn.model.symbols import Symbols, is_modest
 from symnn.model.trees import call, measure
 from symnn.model.values import Complex, Scalar, Value, entrywise, joined, kind, numeric, parts, partwise, real, scalar
 
@@ -45,12 +45,15 @@ class Arithmetic:
 
     def checked(self, expr: Expr) -> Expr:
         """The expression, if its constant factor is a float64; exactly zero if that is."""
+        if is_modest(expr):
+            return expr
         factor, rest = expr.as_coeff_Mul()
         if factor.is_Rational and max(abs(factor.p), factor.q).bit_length() > LONGEST_FRACTION:
             with mpmath.workdps(DIGITS):
                 expr = sp.Rational(str(self._finite(factor))) * rest
         if not self.symbols.is_constant(expr):
-            self._finite(factor)
+            if not is_modest(factor):
+                self._finite(factor)
             return self.admit(expr)
         return S.Zero if self._finite(expr) == 0 else self.admit(expr)
 

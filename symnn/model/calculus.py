@@ -166,6 +166,7 @@ def localise(symbols: Symbols, expr: Basic, fixed: Mapping[int, float]) -> Basic
             symbols.stems[symbol],
         )
         for symbol, jet in symbols.jets_in(expr).items()
+        if jet.at
     }
     return substitute(expr, values)
 

@@ -110,11 +110,11 @@ def _apply(node: Basic, arguments: list[Any], tables: Sequence[Interpolant]) -> 
         raise LookupError(f"no value for {node}")
     if node.is_Rational:
         return mpf(node.p) / node.q
-    if node in (sp.true, sp.false):
-        return bool(node)
     if not arguments:
+        if node in (sp.true, sp.false):
+            return bool(node)
         return mpf(node.evalf(DIGITS)) if node.is_extended_real else mpmath.nan
-    if node.func == TABLE:
+    if node.func is TABLE:
         return tables[int(arguments[0])].at(int(arguments[1]), arguments[2])
     return (OPERATIONS.get(node.func) or getattr(mpmath, node.func.__name__))(*arguments)
 
@@ -122,7 +122,7 @@ def _apply(node: Basic, arguments: list[Any], tables: Sequence[Interpolant]) -> 
 def _in_range(value: Any) -> Any:
     if isinstance(value, mpmath.mpc):
         return mpmath.nan
-    if isinstance(value, mpf) and value != 0:
+    if isinstance(value, mpf) and not 0 < abs(float(value)) < 1e308 and value != 0:
         size = abs(value)
         return mpmath.sign(value) * mpmath.inf if size > LARGEST else mpf(0) if size < SMALLEST else value
     return value

@@ -37,7 +37,9 @@ class Symbols:
         self._symbols: dict[tuple[Probe, str], Symbol] = {}
         self._taken: set[str] = set()
         self._variables: dict[Basic, frozenset[Symbol]] = {}
+        self._probes_in: dict[tuple[Basic, bool], Mapping[Symbol, Probe]] = {}
         self._values: dict[Basic, Any] = {}
+        self._numbers: dict[Basic, float] = {}
 
     @property
     def space_coordinates(self) -> list[Symbol]:
@@ -99,20 +101,23 @@ class Symbols:
 
     def variables(self, expr: Basic) -> frozenset[Symbol]:
         """The symbols in an expression, less the named constants."""
-        if expr in (known := self._variables):
-            return known[expr]
+        known = self._variables
+        if (found := known.get(expr)) is not None:
+            return found
         for node in postorder(expr, skip=known):
             if node.is_Symbol:
                 known[node] = frozenset(() if node in self.constants else (node,))
             else:
-                known[node] = frozenset().union(*(known[argument] for argument in node.args))
+                known[node] = frozenset().union(*[known[argument] for argument in node.args])
         return known[expr]
 
     def is_constant(self, expr: Basic) -> bool:
         return not self.variables(expr)
 
-    def probes_in(self, expr: Basic, nested: bool = False) -> dict[Symbol, Probe]:
+    def probes_in(self, expr: Basic, nested: bool = False) -> Mapping[Symbol, Probe]:
         """The probes of an expression in a fixed order, and with `nested`, those inside its integrals too."""
+        if (known := self._probes_in.get((expr, nested))) is not None:
+            return known
         found: dict[Symbol, Probe] = {}
         pending = [expr]
         while pending:
@@ -120,7 +125,8 @@ class Symbols:
                 if symbol in self.probes and symbol not in found:
                     found[symbol] = self.probes[symbol]
                     pending += inner_expressions(found[symbol]) if nested else ()
-        return {symbol: found[symbol] for symbol in sorted(found, key=self._place)}
+        known = self._probes_in[expr, nested] = {symbol: found[symbol] for symbol in sorted(found, key=self._rank)}
+        return known
 
     def jets_in(self, expr: Basic, nested: bool = False) -> dict[Symbol, Jet]:
         return {symbol: probe for symbol, probe in self.probes_in(expr, nested).items() if isinstance(probe, Jet)}
@@ -136,12 +142,14 @@ class Symbols:
     def value(self, expr: Basic, point: Mapping[Symbol, Any] | None = None) -> Any:
         """An mpmath number (NaN where undefined or not real) or a truth value. `point` gives every variable."""
         if point is None:
-            return evaluate(expr, self._values, self.tables)
+            return self._values[expr] if expr in self._values else evaluate(expr, self._values, self.tables)
         constants = {symbol: self._values[symbol] for symbol in self.constants}
         return evaluate(expr, {**constants, **point}, self.tables)
 
     def number(self, expr: Basic) -> float:
-        return float(self.value(expr))
+        if (known := self._numbers.get(expr)) is None:
+            known = self._numbers[expr] = expr.p / expr.q if is_modest(expr) else float(self.value(expr))
+        return known
 
     def numeric(self, expr: Basic) -> Basic:
         """The expression with exact numbers for the named constants."""
@@ -170,7 +178,7 @@ class Symbols:
     def is_wall(self, where: Region) -> bool:
         return where.boundary or any(axis in self.space for axis, _ in where.fixed)
 
-    def _place(self, symbol: Symbol) -> tuple[Any, ...]:
+    def _rank(self, symbol: Symbol) -> tuple[Any, ...]:
         probe = self.probes[symbol]
         if isinstance(probe, Jet):
             return 0, bool(probe.at), probe.unknown, sum(probe.orders), [-each for each in probe.orders], symbol.name
@@ -180,6 +188,11 @@ class Symbols:
 def exact(number: float) -> Expr:
     """The rational that a float's shortest decimal spelling means."""
     return sp.Rational(repr(float(number)))
+
+
+def is_modest(expr: Basic) -> bool:
+    """Whether it is a fraction that is well within float64's range, and so needs no evaluation to 50 digits."""
+    return expr.is_Rational and max(abs(expr.p), expr.q).bit_length() < 1000
 
 
 def claim_name(name: str, taken: set[str]) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 import sys
 from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -52,22 +53,28 @@ def room_for_sympy() -> Iterator[None]:
 def postorder(*roots: Basic, skip: Container[Basic] = ()) -> Iterator[Basic]:
     """Each distinct part after its arguments, leaving out the parts in `skip`."""
     seen: set[Basic] = set()
-    pending = [(root, False) for root in reversed(roots)]
-    while pending:
-        node, ready = pending.pop()
-        if ready:
-            yield node
-        elif node not in seen and node not in skip:
-            seen.add(node)
-            pending.append((node, True))
-            pending += [(argument, False) for argument in reversed(node.args)]
+    path: list[Basic] = []
+    unvisited = [iter(roots)]
+    while unvisited:
+        for node in unvisited[-1]:
+            if node not in skip and node not in seen:
+                seen.add(node)
+                if arguments := node.args:
+                    path.append(node)
+                    unvisited.append(iter(arguments))
+                    break
+                yield node
+        else:
+            unvisited.pop()
+            if path:
+                yield path.pop()
 
 
 def measure(root: Basic, known: dict[Basic, tuple[int, int]]) -> tuple[int, int]:
     """How many parts an expression has when written out, and how deep it is. `known` gains the same of its parts."""
     for node in postorder(root, skip=known):
-        below = [known[argument] for argument in node.args]
-        known[node] = 1 + sum(size for size, _ in below), 1 + max((depth for _, depth in below), default=0)
+        sizes, depths = zip((0, 0), *[known[argument] for argument in node.args], strict=True)
+        known[node] = 1 + sum(sizes), 1 + max(depths)
     return known[root]
 
 
@@ -91,7 +98,7 @@ def piecewise(*branches: tuple[Expr, Basic]) -> Expr:
 
 def rebuild(node: Basic, arguments: Sequence[Basic]) -> Basic:
     """The same operation on other arguments."""
-    if all(new is old for new, old in zip(arguments, node.args, strict=True)):
+    if all(map(operator.is_, arguments, node.args)):
         return node
     if isinstance(node, sp.Piecewise):
         return piecewise(*(pair.args for pair in arguments))
@@ -139,7 +146,7 @@ def differentiate(root: Expr, seed: Callable[[Symbol], Expr]) -> Expr:
             slope[node] = seed(node)
         elif isinstance(node, sp.Piecewise):
             slope[node] = piecewise(*((slope[value], test) for value, test in (pair.args for pair in node.args)))
-        elif isinstance(node, Expr) and any(slope[argument] != 0 for argument in node.args):
+        elif isinstance(node, Expr) and any(slope[argument] is not S.Zero for argument in node.args):
             slope[node] = _chain_rule(node, [slope[argument] for argument in node.args])
         else:
             slope[node] = S.Zero
@@ -148,21 +155,21 @@ def differentiate(root: Expr, seed: Callable[[Symbol], Expr]) -> Expr:
 
 def _chain_rule(node: Expr, slopes: list[Expr]) -> Expr:
     if node.is_Add:
-        return sp.Add(*slopes)
+        return sp.Add(*[slope for slope in slopes if slope is not S.Zero])
     if isinstance(node, (sp.Min, sp.Max)):
         first, rest = node.args[0], node.args[1:]
         other = rest[0] if len(rest) == 1 else call(node.func, *rest)
         strict, loose = (sp.Gt, sp.Ge) if isinstance(node, sp.Max) else (sp.Lt, sp.Le)
         wins = call(loose if slopes[0] == 0 else strict, first, other)  # a tie goes to the flat side
         return piecewise((slopes[0], wins), (slopes[1] if len(rest) == 1 else _chain_rule(other, slopes[1:]), S.true))
-    return sp.Add(*(_times(_slope_by(node, index), slope) for index, slope in enumerate(slopes) if slope != 0))
+    return sp.Add(*(_times(_slope_by(node, index), slope) for index, slope in enumerate(slopes) if slope is not S.Zero))
 
 
 def _times(outer: Expr, inner: Expr) -> Expr:
     """Moves the factor inside a branch beside a flat one, where `sqrt(max(u, 0))` would give zero times infinity."""
     if isinstance(inner, sp.Piecewise) and any(pair.args[0] == 0 for pair in inner.args):
         return piecewise(*((outer * pair.args[0], pair.args[1]) for pair in inner.args))
-    return outer * inner
+    return outer if inner is S.One else outer * inner
 
 
 def _slope_by(node: Expr, index: int) -> Expr:

@@ -8,14 +8,15 @@ from decimal import Decimal
 from fractions import Fraction
 from typing import Any
 
-from lark import Token, v_args
-from lark.visitors import Transformer_NonRecursive
+from lark import Token, Tree
 
 from symnn.diagnostics import Span, error
 from symnn.syntax import nodes
+from symnn.syntax.lines import DEEPEST
 from symnn.syntax.nodes import Node
 
 MOST_DIGITS = 1000
+UNBRACKETED_NESTING = {"signed", "power", "superscript", "prime", "logical_not", "conditional"}
 SPELLINGS = {
     **dict.fromkeys("−–", "-"),
     **dict.fromkeys("·⋅×∗", "*"),
@@ -24,13 +25,25 @@ SPELLINGS = {
 PRIME_COUNTS = {"″": 2, "‴": 3, "⁗": 4}
 
 
-@v_args(inline=True)
-class Builder(Transformer_NonRecursive):
+class Builder:
     """One method for each rule of the grammar. A statement gives a list of nodes."""
 
     def __init__(self, span: Span, offset: int) -> None:
-        super().__init__()
         self.span, self.offset = span, offset
+
+    def build(self, tree: Tree) -> list[Node]:
+        """Works from the leaves up, without recursion. Nesting that has no brackets, as in `2^2^2`, is limited here."""
+        pending, branches, built = [(tree, 0)], [], dict[int, Any]()
+        while pending:
+            branch, depth = pending.pop()
+            if depth > DEEPEST:
+                raise error(self.span, f"this is nested more than {DEEPEST} deep", "write it with fewer levels")
+            branches.append(branch)
+            depth += branch.data in UNBRACKETED_NESTING
+            pending += [(child, depth) for child in branch.children if isinstance(child, Tree)]
+        for branch in reversed(branches):
+            built[id(branch)] = getattr(self, branch.data)(*[built.get(id(child), child) for child in branch.children])
+        return built[id(tree)]
 
     def _span(self, first: Token | Node, last: Token | Node | None = None) -> Span:
         if last is not None:

@@ -5,17 +5,15 @@ from __future__ import annotations
 from functools import cache
 from importlib.resources import files
 
-from lark import Lark, Tree, UnexpectedInput
-from lark.exceptions import VisitError
+from lark import Lark, UnexpectedInput
 
 from symnn.diagnostics import Collector, Source, Span, error
 from symnn.syntax import nodes
 from symnn.syntax.build import Builder
 from symnn.syntax.errors import explain_parse_error
-from symnn.syntax.lines import DEEPEST, statement_spans
+from symnn.syntax.lines import statement_spans
 
 LARGEST_FILE = 10_000_000
-UNBRACKETED_NESTING = {"signed", "power", "superscript", "prime", "logical_not", "conditional"}
 
 
 def grammar() -> str:
@@ -59,19 +57,4 @@ def _parse_statement(span: Span, prefix: str = "") -> list[nodes.Node]:
         tree = _parser().parse(prefix + span.text)
     except UnexpectedInput as failure:
         raise explain_parse_error(failure, span, offset) from None
-    _check_depth(tree, span)
-    try:
-        return Builder(span, offset).transform(tree)
-    except VisitError as failure:
-        raise failure.orig_exc from None
-
-
-def _check_depth(tree: Tree, span: Span) -> None:
-    """Brackets were counted already; this counts the ways to nest without them, as in `2^2^2^...`."""
-    pending = [(tree, 0)]
-    while pending:
-        branch, depth = pending.pop()
-        if depth > DEEPEST:
-            raise error(span, f"this is nested more than {DEEPEST} deep", "write it with fewer levels")
-        depth += branch.data in UNBRACKETED_NESTING
-        pending += [(child, depth) for child in branch.children if isinstance(child, Tree)]
+    return Builder(span, offset).build(tree)
