@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal
+from typing import Literal, NamedTuple
 
 MOST_SHOWN = 20
 QUOTE_WIDTH = 100
@@ -39,8 +39,7 @@ class Source:
         return Span(self, start, start + (len(self.line_text(line)) - column + 1 if length is None else length))
 
 
-@dataclass(frozen=True)
-class Span:
+class Span(NamedTuple):
     """The characters `start` to `end` of a source."""
 
     source: Source

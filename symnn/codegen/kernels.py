@@ -35,7 +35,7 @@ class KernelWriter:
     ) -> dict[str, Any]:
         symbols = self.symbols
         defined = definitions(symbols, self.trials, expr)
-        probes = symbols.probes_in(sp.Tuple(expr, *defined.values()))
+        probes = symbols.probes_in(sp.Tuple(expr, *defined.values()) if defined else expr)
         probes = {symbol: probe for symbol, probe in probes.items() if symbol not in defined}
         arguments = [*symbols.coordinates, *dummies, *probes]
         slopes = linearise(symbols, expr, list(probes), defined)

@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import MISSING, dataclass, fields
-from typing import Any
+from dataclasses import MISSING, fields
+from typing import Any, NamedTuple
 
 from symnn.codegen.names import WIDTH
 
 TEST, SUM, PRODUCT, POWER, ATOM = range(5)
 
 
-@dataclass(frozen=True)
-class Code:
+class Code(NamedTuple):
     """A Python expression."""
 
     text: str

@@ -31,6 +31,8 @@ class Names:
 
 def identifier(name: str) -> str:
     """`u_x(-1, t)` becomes `u_x_at_m1_t`, and `lambda` becomes `lambda_`."""
+    if re.fullmatch(r"[A-Za-z]\w{0,79}", name, re.ASCII) and not keyword.iskeyword(name):
+        return name
     # Python reads identifiers in this normal form, in which two spellings can become one name.
     text = unicodedata.normalize("NFKC", name[:80]).replace("(", "_at_").replace("-", "m").replace(".", "p")
     text = "".join(each if f"_{each}".isidentifier() else "_" for each in text.replace(", ", "_").replace(")", ""))

@@ -52,7 +52,7 @@ class Printer:
     ) -> str:
         """The source of a function that makes the definitions, then returns an expression or nested tuples of them."""
         head = literal(tuple(Code(self.name(symbol)) for symbol in arguments), len(name) + 5, single="")
-        roots = [*(value for _, value in definitions), *map(sp.S, flatten(result))]
+        roots = [*(value for _, value in definitions), *flatten(result)]
         if any(node.is_Piecewise for node in postorder(*roots)):
             roots = [guard_branches(self.symbols, root) for root in roots]
         block = _Block(self, arguments, roots, [symbol for symbol, _ in definitions])
@@ -136,7 +136,7 @@ class _Block:
             return Code(self.printer.name(node))
         if not node.args:
             return atom(node)
-        if isinstance(node, sp.Piecewise):
+        if node.is_Piecewise:
             return self._branches(node)
         parts = [self.code[argument] for argument in node.args]
         rank = max(part.rank for part in parts)
@@ -218,7 +218,7 @@ class _Block:
 
     def _call(self, node: Basic, parts: list[Code]) -> Code:
         name, texts = node.func.__name__, [part.text for part in parts]
-        if node.func == TABLE:
+        if node.func is TABLE:
             name, texts[0] = "interpolate", self.printer.table(int(node.args[0]))
         if f"_{name}" in _prelude():
             return Code(f"{self.printer.helper(f'_{name}')}({', '.join(texts)})")

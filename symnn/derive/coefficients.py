@@ -9,9 +9,9 @@ import mpmath
 from sympy import Expr
 
 from symnn.derive.identities import Point, Samples
+from symnn.model.calculus import slope
 from symnn.model.numbers import DIGITS
 from symnn.model.problem import Term
-from symnn.model.trees import partial
 
 NEAR, NEARER = 1e-6, 1e-12  # of the domain's size: what grows between the two is singular at the boundary
 
@@ -22,7 +22,7 @@ class Coefficients:
     def __init__(self, samples: Samples, equations: Sequence[Term]) -> None:
         self.samples, self.symbols = samples, samples.symbols
         self.rows = [
-            {jet: partial(term.expr, symbol) for symbol, jet in self.symbols.jets_in(term.expr).items()}
+            {jet: slope(self.symbols, term.expr, symbol) for symbol, jet in self.symbols.jets_in(term.expr).items()}
             for term in equations
         ]
         coordinates = set(self.symbols.coordinates)
@@ -76,5 +76,5 @@ class Coefficients:
             return False
         if any(self.symbols.unknowns_in(factor) for factor in second.values()):
             return False
-        signs = {other: self.at(factor, self.samples.places[0]) > 0 for other, factor in second.items()}
+        signs = {other: self.at(factor, self.samples.places(1)[0]) > 0 for other, factor in second.items()}
         return all(sign != signs[axis] for other, sign in signs.items() if other != axis)

@@ -136,7 +136,7 @@ def _check_initial(tally: Tally, axis: int) -> None:
     symbols, order, most = tally.symbols, tally.order(axis), tally.most(axis)
     terms = [term for term in tally.conditions if plane_axis(term) == axis]
     in_parts = any(term.where.test is not None for term in terms)
-    for point in tally.samples.places if in_parts else tally.samples.places[:1]:
+    for point in tally.samples.places() if in_parts else tally.samples.places(1):
         held = [term for term in terms if term.where.test is None or symbols.value(term.where.test, point)]
         near = ", ".join(f"{symbol} = {point[symbol]:.3g}" for symbol in symbols.coordinates[:axis])
         subject = f"the start, near {near}," if in_parts else "the start"

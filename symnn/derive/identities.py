@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import random
 from collections.abc import Iterator, Mapping
-from functools import cache, cached_property
+from functools import cached_property
+from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 import mpmath
@@ -31,21 +32,29 @@ class Samples:
 
     def __init__(self, problem: Problem) -> None:
         self.problem, self.symbols = problem, problem.symbols
-        self.largest = cache(self._largest)
+        self._largest: dict[Expr, float] = {}
+        self._places: list[Point] = []
+
+    def places(self, count: int = SEARCH_SAMPLES) -> list[Point]:
+        """The first of a fixed series of points. Most problems need only a few."""
+        self._places += islice(self._series, max(0, count - len(self._places)))
+        return self._places[:count]
 
     @cached_property
-    def places(self) -> list[Point]:
+    def _series(self) -> Iterator[Point]:
         rng, ranges = random.Random(0), [(each.lo, each.hi) for each in self.problem.coordinates]
-        rows = [[rng.uniform(lo, hi) for lo, hi in ranges] for _ in range(SEARCH_SAMPLES)]
-        rows[SAMPLES - 1] = [lo + (hi - lo) * 0.5003 for lo, hi in ranges]  # narrow bumps tend to sit in the middle
-        if self.problem.shape is not None:
-            from numpy.random import default_rng
+        for index, space in enumerate(self._in_shape() if self.problem.shape else [[]] * SEARCH_SAMPLES):
+            row = [rng.uniform(lo, hi) for lo, hi in ranges]
+            if index == SAMPLES - 1:  # narrow bumps tend to sit in the middle
+                row = [lo + (hi - lo) * 0.5003 for lo, hi in ranges]
+            yield dict(zip(self.symbols.coordinates, space + row[len(space) :], strict=True))
 
-            from symnn.geometry import sample_inside
+    def _in_shape(self) -> list[list[float]]:
+        from numpy.random import default_rng
 
-            inside = sample_inside(self.shape, SEARCH_SAMPLES, default_rng(0)).tolist()
-            rows = [space + row[len(space) :] for space, row in zip(inside, rows, strict=True)]
-        return [dict(zip(self.symbols.coordinates, row, strict=True)) for row in rows]
+        from symnn.geometry import sample_inside
+
+        return sample_inside(self.shape, SEARCH_SAMPLES, default_rng(0)).tolist()
 
     @cached_property
     def shape(self) -> Shape:
@@ -56,7 +65,7 @@ class Samples:
 
     def point(self, expr: Basic, index: int) -> Point:
         """Odd samples keep the unknowns positive, for roots and logarithms."""
-        point = dict(self.places[index % SEARCH_SAMPLES])
+        point = dict(self.places(index % SEARCH_SAMPLES + 1)[-1])
         for symbol in self.symbols.variables(expr) - point.keys():
             rng = random.Random(f"{symbol.name} {index}")
             point[symbol] = rng.uniform(0.2, 0.9) * (1 if index % 2 else rng.choice((-1, 1)))
@@ -79,8 +88,11 @@ class Samples:
                 defined = True
         return defined
 
-    def _largest(self, expr: Expr) -> float:
-        return max((float(abs(value)) for value in self.values(expr) if mpmath.isfinite(value)), default=0.0)
+    def largest(self, expr: Expr) -> float:
+        if expr not in self._largest:
+            sizes = (float(abs(value)) for value in self.values(expr) if mpmath.isfinite(value))
+            self._largest[expr] = max(sizes, default=0.0)
+        return self._largest[expr]
 
     def without(self, expr: Expr, variables: set[Symbol] | frozenset[Symbol]) -> Expr | None:
         """The same function with no mention of these symbols, unless it really depends on them."""
@@ -119,7 +131,7 @@ class Samples:
         for node in postorder(expr):
             if not node.args or not (variables := self.symbols.variables(node)) or not variables <= coordinates:
                 continue
-            if node.func == TABLE or any(map(self.changes_sign, _switch_arguments(node))):
+            if node.func is TABLE or any(map(self.changes_sign, _switch_arguments(node))):
                 return node
             if singular and any(map(self.reaches_zero, self._singular_arguments(node))):
                 return node

@@ -26,7 +26,7 @@ def with_limits(problem: Problem, found: Collector) -> Problem:
             pending += [(*part, span) for part in probe.parts] if isinstance(probe, SpaceIntegral) else []
         # A table in one branch of a test may be out of range where the other is taken.
         branches = {pair for node in postorder(expr) if node.is_Piecewise for pair in node.args}
-        for node in (node for node in postorder(expr, skip=branches) if node.func == TABLE):
+        for node in (node for node in postorder(expr, skip=branches) if node.func is TABLE):
             table = symbols.tables[int(node.args[0])]
             lo, hi = table.knots[0], table.knots[-1]
             argument = move(symbols, node.args[2], symbols.by_coordinate(where.fixed))

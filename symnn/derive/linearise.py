@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 import sympy as sp
 from sympy import Basic, Expr, S, Symbol
 
+from symnn.model.calculus import slope
 from symnn.model.symbols import Symbols
 from symnn.model.trees import call, differentiate, piecewise, postorder, rewrite
 
@@ -15,19 +16,17 @@ def linearise(
     symbols: Symbols, expr: Expr, probes: Sequence[Symbol], defined: Mapping[Symbol, Expr] | None = None
 ) -> tuple[Expr, ...]:
     """One derivative for each probe, through the symbols that are `defined` in terms of them."""
-    defined = defined or {}
+    slopes = [_through(symbols, expr, probe, defined or {}) for probe in probes]
     norms = {node.base for node in postorder(expr) if _is_norm(symbols, node)}
-    slopes = []
-    for probe in probes:
-        seeds = {symbol: _chain(symbols, value, {probe: S.One}) for symbol, value in defined.items()}
-        slope = _chain(symbols, expr, {symbol: seed for symbol, seed in seeds.items() if seed != 0} | {probe: S.One})
-        slopes.append(_flat_at_zero(slope, norms) if norms else slope)
-    return tuple(slopes)
+    return tuple(_flat_at_zero(each, norms) if norms else each for each in slopes)
 
 
-def _chain(symbols: Symbols, expr: Expr, seeds: Mapping[Symbol, Expr]) -> Expr:
-    terms = [term for term in sp.Add.make_args(expr) if not symbols.variables(term).isdisjoint(seeds)]
-    return sp.Add(*(differentiate(term, lambda symbol: seeds.get(symbol, S.Zero)) for term in terms))
+def _through(symbols: Symbols, expr: Expr, probe: Symbol, defined: Mapping[Symbol, Expr]) -> Expr:
+    seeds = {symbol: seed for symbol, value in defined.items() if (seed := slope(symbols, value, probe)) != 0}
+    if not seeds:
+        return slope(symbols, expr, probe)
+    seeds[probe] = S.One
+    return differentiate(expr, lambda symbol: seeds.get(symbol, S.Zero))
 
 
 def _is_norm(symbols: Symbols, node: Basic) -> bool:
@@ -38,7 +37,7 @@ def _is_norm(symbols: Symbols, node: Basic) -> bool:
     return squares and bool(symbols.unknowns_in(node.base))
 
 
-def _flat_at_zero(slope: Expr, norms: set[Basic]) -> Expr:
+def _flat_at_zero(expr: Expr, norms: set[Basic]) -> Expr:
     """Where a norm vanishes, as it does at a cold start, its slope would be 0/0; like `abs`, it is given none."""
 
     def protect(node: Basic) -> Basic:
@@ -46,4 +45,4 @@ def _flat_at_zero(slope: Expr, norms: set[Basic]) -> Expr:
             return piecewise((node, call(sp.Gt, node.base, S.Zero)), (S.Zero, S.true))
         return node
 
-    return rewrite(slope, protect)
+    return rewrite(expr, protect)

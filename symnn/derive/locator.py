@@ -26,14 +26,15 @@ KINKS = (sp.Abs, sp.Min, sp.Max)
 
 
 def is_kink(node: Basic) -> bool:
-    return isinstance(node, KINKS) or (node.func == TABLE and node.args[1] == 0)
+    return node.func in KINKS or (node.func is TABLE and node.args[1] == 0)
 
 
 def rough_parts(symbols: Symbols, expr: Basic) -> list[Basic]:
     """The jumps and kinks of an expression. Those inside a test only shape its outline."""
-    tests = [node for node in postorder(expr) if isinstance(node, sp.Rel)]
-    others = [node for node in postorder(expr, skip=set(tests)) if is_kink(node) or is_switch(symbols, node)]
-    return others + [test for test in tests if is_switch(symbols, test)]
+    parts = list(postorder(expr))
+    if tests := [node for node in parts if node.is_Relational]:
+        parts = list(postorder(expr, skip=set(tests)))
+    return [node for node in parts + tests if is_kink(node) or is_switch(symbols, node)]
 
 
 class Locator:
@@ -66,7 +67,7 @@ class Locator:
         first = node.args[0]
         if isinstance(node, (sp.Rel, sp.Min, sp.Max)):
             return [one - other for one, other in combinations(node.args, 2)]
-        if node.func == TABLE:
+        if node.func is TABLE:
             knots = self.symbols.tables[int(first)].knots[1:-1]
             return [node.args[2] - exact(knot) for knot in knots] if len(knots) <= MOST_BREAKS else None
         if isinstance(node, (sp.Abs, sp.sign)):

@@ -45,10 +45,9 @@ def sides(samples: Samples, conditions: Sequence[Term]) -> list[Side]:
         return list(_parts(samples, [term for term in local if term.where.boundary], sp.true))
     found = []
     for axis in (axis for axis in symbols.space if not problem.coordinates[axis].periodic):
-        coordinate = problem.coordinates[axis]
+        coordinate, across = problem.coordinates[axis], [term for term in local if plane_axis(term) == axis]
         for end, place in zip((-1, 1), symbols.bounds[axis], strict=True):
-            own = [term for term in local if plane_axis(term) == axis]
-            own = [term for term in own if end_of(symbols, axis, term.where.fixed[0][1]) == end]
+            own = [term for term in across if end_of(symbols, axis, term.where.fixed[0][1]) == end]
             where = f"{coordinate.name} = {symbols.number(place):g}"
             if any(term.where.test is not None for term in own):
                 parts = _parts(samples, own, on_plane(symbols, coordinate, axis, place))
@@ -56,7 +55,7 @@ def sides(samples: Samples, conditions: Sequence[Term]) -> list[Side]:
                 continue
             normal = [end * (each == axis) for each in symbols.space]
             there = {symbols.coordinates[axis]: symbols.value(place)}
-            spots = [(point | there, normal) for point in samples.places[:SPOTS]]
+            spots = [(point | there, normal) for point in samples.places(SPOTS)]
             noun = {1: "end", 2: "edge"}.get(len(symbols.space), "face")
             found.append(Side(f"the {noun} {where}", tuple(own), tuple(spots), axis, end, f"on {where}"))
     return found
@@ -75,7 +74,7 @@ def _parts(samples: Samples, conditions: Sequence[Term], within: Basic) -> Itera
             if len(conditions) in part.selected:
                 rows = sorted({round((len(part.points) - 1) * (step + 0.5) / SPOTS) for step in range(SPOTS)})
                 places = (dict(zip(space, place, strict=True)) | when for place in part.points[rows].tolist())
-                points = (point | place for point, place in zip(samples.places, places, strict=False))
+                points = (point | place for point, place in zip(samples.places(SPOTS), places, strict=False))
                 spots = tuple(zip(points, part.normals[rows].tolist(), strict=True))
                 name = part.place + "".join(f" at {symbol} = {value:.3g}" for symbol, value in when.items())
                 yield Side(name, tuple(term for index, term in enumerate(conditions) if index in part.selected), spots)

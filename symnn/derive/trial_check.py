@@ -60,7 +60,7 @@ def _places(problem: Problem, samples: Samples, term: Term) -> Iterator[dict[Sym
     symbols, test = problem.symbols, term.where.test
     if not term.where.boundary:
         fixed = {symbols.coordinates[axis]: symbols.value(value) for axis, value in term.where.fixed}
-        places = [{**place, **fixed} for place in samples.places[: SAMPLES if test is None else TESTED_SAMPLES]]
+        places = [{**place, **fixed} for place in samples.places(SAMPLES if test is None else TESTED_SAMPLES)]
         yield from [place for place in places if test is None or symbols.value(test, place)] or places
         return
     from symnn.model.outline_parts import outline_parts  # numpy is slow to import, and a box does without it

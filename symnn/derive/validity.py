@@ -57,7 +57,7 @@ def _check(samples: Samples, expr: Expr, where: Region, span: Span, found: Colle
 def _is_risky(node: Basic) -> bool:
     if node.is_Pow:
         return not (node.exp.is_Integer and node.exp.p > 0)
-    return isinstance(node, UNDEFINED_SOMEWHERE + OVERFLOWING)
+    return node.func in UNDEFINED_SOMEWHERE or node.func in OVERFLOWING
 
 
 def _is_finite(value: Any) -> bool:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Mapping
 from dataclasses import replace
 
@@ -12,16 +11,24 @@ from sympy import Basic, Expr, S, Symbol
 from symnn.diagnostics import error
 from symnn.model.probes import Deferred, Extreme, Inside, LineIntegral, SpaceIntegral, inner_expressions
 from symnn.model.symbols import Symbols
-from symnn.model.trees import STEPS, TABLE, differentiate, measure, postorder, substitute
+from symnn.model.trees import STEPS, TABLE, differentiate, measure, partial, postorder, substitute
 from symnn.program import Caputo, Jet, Normal
 
 LARGEST_DIFFERENTIATED = 50_000
-SWITCHES = (sp.Lt, sp.Le, sp.Gt, sp.Ge, sp.Mod, *STEPS)
+SWITCHES = {sp.Lt, sp.Le, sp.Gt, sp.Ge, sp.Mod, *STEPS}
 
 
 def total(symbols: Symbols, expr: Expr, axis: int) -> Expr:
     """The derivative along a coordinate, through the jets, away from any jump. Normals count as constant."""
     return differentiate(expr, lambda symbol: _along(symbols, symbol, axis))
+
+
+def slope(symbols: Symbols, expr: Expr, symbol: Symbol) -> Expr:
+    """The derivative by one symbol. It is kept, since the checks and the generated code want the same ones."""
+    if (expr, symbol) not in symbols.slope_memo:
+        terms = [term for term in sp.Add.make_args(expr) if symbol in symbols.variables(term)]
+        symbols.slope_memo[expr, symbol] = sp.Add(*[partial(term, symbol) for term in terms])
+    return symbols.slope_memo[expr, symbol]
 
 
 def derivative(symbols: Symbols, expr: Expr, axis: int) -> Expr:
@@ -39,7 +46,7 @@ def is_switch(symbols: Symbols, node: Basic) -> bool:
     """Whether this is a test or a step function, at which an expression can jump."""
     if node.is_Symbol:
         return isinstance(symbols.probes.get(node), Inside)
-    return isinstance(node, SWITCHES) or (node.func == TABLE and node.args[1] == 1)
+    return node.func in SWITCHES or (node.func is TABLE and node.args[1] == 1)
 
 
 def switches(symbols: Symbols, expr: Basic) -> list[Basic]:
@@ -115,13 +122,11 @@ def _axes_of(symbols: Symbols, symbol: Symbol) -> set[int]:
 
 def written_order(symbols: Symbols, expr: Basic) -> int:
     """The most derivatives that are taken of anything in an expression."""
-    order, layer = 0, set(symbols.probes_in(expr).values())
-    for depth in itertools.count():
-        if not layer:
-            break
+    order, depth, layer = 0, 0, set(symbols.probes_in(expr).values())
+    while layer:
         order = max(order, *(depth + sum(probe.orders) if isinstance(probe, Jet) else depth for probe in layer))
-        inner = sp.Tuple(*(probe.inner for probe in layer if isinstance(probe, Deferred)))
-        layer = set(symbols.probes_in(inner).values())
+        inner = [probe.inner for probe in layer if isinstance(probe, Deferred)]
+        depth, layer = depth + 1, {probe for each in inner for probe in symbols.probes_in(each).values()}
     return order
 
 
@@ -177,8 +182,8 @@ def is_linear(symbols: Symbols, expr: Basic, held: frozenset[int] = frozenset())
 
 
 def _degree(symbols: Symbols, root: Basic, held: frozenset[int]) -> int:
-    degree: dict[Basic, int] = {}
-    for node in postorder(root):
+    degree = symbols.degree_memo.setdefault(held, {})
+    for node in postorder(root, skip=degree):
         below = [degree[argument] for argument in node.args]
         if node.is_Symbol and (probe := symbols.probes.get(node)):
             inner = [_degree(symbols, each, held) for each in inner_expressions(probe)]
@@ -187,7 +192,7 @@ def _degree(symbols: Symbols, root: Basic, held: frozenset[int]) -> int:
                 degree[node] *= 2
         elif node.is_Mul:
             degree[node] = sum(below)
-        elif node.is_Add or isinstance(node, (sp.Piecewise, sp.Tuple)):
+        elif node.is_Add or node.is_Piecewise or isinstance(node, sp.Tuple):
             degree[node] = max(below)
         else:
             degree[node] = 2 * any(below)

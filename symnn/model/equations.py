@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import sympy as sp
 from sympy import Basic, Expr
@@ -115,7 +115,7 @@ def _places(context: Context, expr: Expr, leading: Sequence[Jet], mixed_is_fine:
         yield axis, symbols.exact_place(axis, places[0])
 
 
-def check_point(context: Context, places: dict[int, float | str]) -> None:
+def check_point(context: Context, places: Mapping[int, float | str]) -> None:
     """Refuses a point of space that is within the ranges but not in the shape."""
     point = [places.get(axis) for axis in context.symbols.space]
     if context.shape and all(isinstance(place, float) for place in point):

@@ -24,7 +24,7 @@ def regions(context: Context, test: Basic, span: Span) -> list[Region]:
     symbols = context.symbols
     if symbols.variables(resolve(symbols, test)) - {BOUNDARY, *context.outlines, *symbols.coordinates}:
         raise error(span, "the test after `on` can depend only on coordinates")
-    if any(node.func == TABLE for node in postorder(test)):
+    if any(node.func is TABLE for node in postorder(test)):
         raise error(span, "the test after `on` cannot use a table")
     test = _spelled_out(context, test)
     alternatives = test.args if isinstance(test, sp.Or) else (test,)
@@ -45,9 +45,9 @@ def on_region(context: Context, expr: Expr, region: Region) -> Expr:
     if region.fixed or region.boundary:
         expr = resolve(symbols, expr, shapes=False)
     expr = localise(symbols, expr, symbols.by_axis(region.fixed))
-    probes = symbols.probes_in(expr)
-    held = [probe.inner for probe in probes.values() if isinstance(probe, Deferred)]
-    if region.boundary or not any(isinstance(p, Normal) for p in symbols.probes_in(sp.Tuple(expr, *held)).values()):
+    parts = [expr, *(probe.inner for probe in symbols.probes_in(expr).values() if isinstance(probe, Deferred))]
+    probes = (probe for part in parts for probe in symbols.probes_in(part).values())
+    if region.boundary or not any(isinstance(probe, Normal) for probe in probes):
         return expr
     sides = {axis: end_of(symbols, axis, value) for axis, value in region.fixed if axis in symbols.space}
     if context.shape or len(sides := {axis: side for axis, side in sides.items() if side}) != 1:

@@ -52,13 +52,13 @@ def read_report(elaborator: Elaborator, statement: nodes.Report) -> Iterator[Rep
 def reports(context: Context, name: str, value: Value, span: Span, fixed: dict[int, Expr]) -> Iterator[Report]:
     """One for each real component."""
     symbols, region = context.symbols, Region(tuple(sorted(fixed.items())))
-    numbers: dict[int, float | str] = symbols.by_axis(fixed.items())
+    numbers = symbols.by_axis(region.fixed)
     axes = tuple(sorted(free_axes(symbols, bundle(value)) - fixed.keys()))
     check_point(context, numbers)
     for label, expr in components(value, [symbol.name for symbol in context.symbols.space_coordinates], name):
         expr = on_region(context, resolve(symbols, expr), region)
         for jet in symbols.jets_in(expr).values():
-            check_point(context, numbers | dict(jet.at))
+            check_point(context, {**numbers, **dict(jet.at)})
         yield Report(label, expr, span, axes, region.fixed)
 
 

@@ -33,6 +33,8 @@ class Symbols:
         self.tables: list[Interpolant] = []
         self.axes_memo: dict[Symbol, set[int]] = {}  # for `calculus`, whose probes nest and are shared
         self.resolved_memo: dict[tuple[Symbol, bool], Basic] = {}
+        self.slope_memo: dict[tuple[Expr, Symbol], Expr] = {}
+        self.degree_memo: dict[frozenset[int], dict[Basic, int]] = {}
         self.trial_memo: dict[tuple[Expr, tuple[int, ...]], Expr] = {}  # derivatives of trial functions
         self._symbols: dict[tuple[Probe, str], Symbol] = {}
         self._taken: set[str] = set()
@@ -77,6 +79,8 @@ class Symbols:
         """A derivative of an output. Another `stem`, such as N, gives other symbols for the same output."""
         name, axes = self.outputs[unknown]
         stem, orders = stem or name, orders or (0,) * len(self.coordinates)
+        if (known := self._symbols.get((Jet(unknown, orders, at), stem))) is not None:
+            return known
         along = "".join(coordinate.name * order for coordinate, order in zip(self.coordinates, orders, strict=True))
         name = f"{stem}_{along}" if along else stem
         if at:

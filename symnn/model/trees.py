@@ -144,7 +144,7 @@ def differentiate(root: Expr, seed: Callable[[Symbol], Expr]) -> Expr:
     for node in postorder(root):
         if node.is_Symbol:
             slope[node] = seed(node)
-        elif isinstance(node, sp.Piecewise):
+        elif node.is_Piecewise:
             slope[node] = piecewise(*((slope[value], test) for value, test in (pair.args for pair in node.args)))
         elif isinstance(node, Expr) and any(slope[argument] is not S.Zero for argument in node.args):
             slope[node] = _chain_rule(node, [slope[argument] for argument in node.args])
@@ -179,7 +179,7 @@ def _slope_by(node: Expr, index: int) -> Expr:
         return sp.Mul(*arguments[:index], *arguments[index + 1 :])
     if node.func in SLOPES:
         return SLOPES[node.func](arguments[0])
-    if node.func == TABLE:
+    if node.func is TABLE:
         return TABLE(arguments[0], 1, arguments[2]) if arguments[1] == 0 else S.Zero
     first, second = arguments
     if node.is_Pow:

@@ -101,7 +101,7 @@ def partwise(function: Callable[..., Expr], *values: Value) -> Value:
             return function(*scalars)
         return joined(*(function(*row) for row in zip(*map(parts, scalars), strict=True)))
 
-    return entrywise(both, *values)
+    return function(*values) if all(isinstance(value, Expr) for value in values) else entrywise(both, *values)
 
 
 def components(value: Value, labels: Sequence[str] = (), name: str = "") -> Iterator[tuple[str, Expr]]:

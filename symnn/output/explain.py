@@ -55,7 +55,7 @@ def readable(symbols: Symbols, expr: Basic) -> Basic:
     """For display only: integrals, tables and written derivatives spelled out in place of their symbols."""
 
     def spell(node: Basic) -> Basic:
-        if node.func == TABLE:
+        if node.func is TABLE:
             return sp.Function(symbols.tables[int(node.args[0])].name + "'" * int(node.args[1]))(node.args[2])
         match symbols.probes.get(node):
             case Deferred(axis, inner):

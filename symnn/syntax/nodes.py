@@ -31,7 +31,7 @@ class Node:
             if isinstance(item, Node):
                 yield item
                 pending.extend(reversed(vars(item).values()))
-            elif isinstance(item, tuple):
+            elif type(item) is tuple:
                 pending.extend(reversed(item))
 
 
