@@ -139,3 +139,16 @@ def test_the_misfit_is_the_root_mean_square_in_the_units_of_the_data(tmp_path):
     (tmp_path / "level.pde").write_text('time t in [0, 1]\nunknown y(t), c\ny\' = 0\ny(0) = c\ndata "y.csv"')
     solution = symnn.solve(tmp_path / "level.pde")
     assert (solution.unknowns, solution.summary["misfit"]) == (pytest.approx({"c": 5}), pytest.approx({"y": 3}))
+
+
+@pytest.mark.parametrize(
+    ("integral", "truth"),
+    [
+        ("integral(abs(s - 0.3) + abs(s - 0.6), s, 1, 0)", -0.55),
+        ("integral(abs(s - 0.3) + abs(s - 0.6), s, 1, x) at x = 0", -0.55),
+        ("integral(max(s, 0.3, 1 - 2*s), s, 0, 1)", 2 / 3),
+    ],
+)
+def test_no_quadrature_straddles_a_kink(integral, truth):
+    solution = symnn.solve(f"domain x in [0, 1]\nunknown u(x)\nu = x\nreport area = {integral}")
+    assert solution.reports["area"] == pytest.approx(truth, abs=1e-13)

@@ -14,6 +14,7 @@ from sympy import Basic, Expr, S, Symbol
 
 from symnn.model.problem import Problem
 from symnn.model.symbols import exact
+from symnn.model.thresholds import turning_levels
 from symnn.model.trees import STEPS, TABLE, call, partial, postorder, substitute
 
 if TYPE_CHECKING:
@@ -168,8 +169,6 @@ class Samples:
 def _switch_arguments(node: Basic) -> list[Expr]:
     """Functions whose changes of sign are the jumps and kinks of an operation."""
     first = node.args[0]
-    if isinstance(node, (sp.Rel, sp.Min, sp.Max)):
-        return [one - other for index, one in enumerate(node.args) for other in node.args[:index]]
     if isinstance(node, (sp.floor, sp.ceiling, sp.Mod)):
         return [call(sp.sin, sp.pi * (first / node.args[1] if isinstance(node, sp.Mod) else first))]
-    return [first] if isinstance(node, (sp.Abs, sp.sign)) else []
+    return turning_levels(node)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Sequence
-from itertools import combinations
 
 import sympy as sp
 from sympy import Basic, Expr, S
@@ -15,7 +14,7 @@ from symnn.model.probes import Inside
 from symnn.model.problem import Problem
 from symnn.model.shapes import primitives
 from symnn.model.symbols import Symbols, exact
-from symnn.model.thresholds import SAME, SCAN, degree, gap, linear_root, roots, sole_axis
+from symnn.model.thresholds import SAME, SCAN, degree, gap, linear_root, roots, sole_axis, turning_levels
 from symnn.model.trees import TABLE, measure, partial, postorder, substitute
 from symnn.program import Coordinate, ShapeData
 
@@ -65,13 +64,11 @@ class Locator:
     def _levels(self, node: Basic) -> list[Expr] | None:
         """Functions that are zero where the node switches."""
         first = node.args[0]
-        if isinstance(node, (sp.Rel, sp.Min, sp.Max)):
-            return [one - other for one, other in combinations(node.args, 2)]
+        if levels := turning_levels(node):
+            return levels
         if node.func is TABLE:
             knots = self.symbols.tables[int(first)].knots[1:-1]
             return [node.args[2] - exact(knot) for knot in knots] if len(knots) <= MOST_BREAKS else None
-        if isinstance(node, (sp.Abs, sp.sign)):
-            return [first]
         steps = first / node.args[1] if isinstance(node, sp.Mod) else first
         lowest, highest = self.extent(steps)
         if not highest - lowest <= MOST_BREAKS:

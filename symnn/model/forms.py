@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
-from sympy import Abs, Add, Expr, Max, Min, Rel, S, Symbol, Tuple, sign
+from sympy import Add, Expr, Le, Max, Min, S, Symbol, Tuple
 
 from symnn.diagnostics import error
 from symnn.model.arithmetic import MOST_PARTS, too_many_parts
@@ -14,10 +14,10 @@ from symnn.model.calculus import move
 from symnn.model.context import Scope
 from symnn.model.operators import HIGHEST_ORDER, along
 from symnn.model.probes import LineIntegral, Region, SpaceIntegral, inner_expressions
-from symnn.model.regions import on_region, regions
+from symnn.model.regions import on_region, regions, settled
 from symnn.model.symbols import Symbols
-from symnn.model.thresholds import degree, gap
-from symnn.model.trees import call, partial, postorder, solved_for
+from symnn.model.thresholds import degree, turning_levels
+from symnn.model.trees import call, partial, piecewise, postorder, solved_for
 from symnn.model.values import Value, bundle, partwise, real
 from symnn.program import Caputo, Jet
 from symnn.syntax import nodes
@@ -116,24 +116,22 @@ def _over_dummy(elaborator: Elaborator, arguments: Sequence[Node], scope: Scope)
 def _cuts(symbols: Symbols, integrand: Expr, dummy: Symbol, lower: Expr, upper: Expr) -> list[Expr]:
     """Where the integrand kinks or jumps, as `abs(x - s)` does at s = x: quadrature must not straddle that."""
     places = []
-    for node in postorder(integrand):
-        if not isinstance(node, (Rel, Min, Max, Abs, sign)):
-            continue
-        level = node.args[0] if isinstance(node, (Abs, sign)) else gap(node)
+    for level in (level for node in postorder(integrand) for level in turning_levels(node)):
         linear = symbols.variables(level) - {*symbols.coordinates} == {dummy} and degree(symbols, level) == 1
         if linear and partial(level, dummy) != 0:
             places.append(solved_for(level, dummy))
     places = [place for place in dict.fromkeys(places) if place not in (lower, upper)]
     if len(places) > MOST_CUTS:
         return []
-    # Each cut is held between the limits, and the cuts are sorted, at every point.
+    # At every point, each cut is held between the limits, and the cuts are sorted from the one to the other.
     cuts: list[Expr] = []
     for place in places:
         place = call(Min, call(Max, place, call(Min, lower, upper)), call(Max, lower, upper))
         for index, cut in enumerate(cuts):
             cuts[index], place = call(Min, cut, place), call(Max, cut, place)
         cuts.append(place)
-    return cuts
+    rising = settled(symbols, call(Le, lower, upper), {})
+    return [piecewise((cut, rising), (mirrored, S.true)) for cut, mirrored in zip(cuts, cuts[::-1], strict=True)]
 
 
 def _over_space(elaborator: Elaborator, argument: Node, scope: Scope) -> Value:

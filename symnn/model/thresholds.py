@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from itertools import pairwise
+from itertools import combinations, pairwise
 
 import sympy as sp
 from sympy import Basic, Expr, Symbol
@@ -19,6 +19,13 @@ SCAN = 400
 
 def gap(relation: Basic) -> Expr:
     return relation.args[0] - relation.args[1]
+
+
+def turning_levels(node: Basic) -> list[Expr]:
+    """Functions at whose zeros a test, `min`, `max`, `abs` or `sign` changes branch. Anything else has none."""
+    if isinstance(node, (sp.Rel, sp.Min, sp.Max)):
+        return [one - other for one, other in combinations(node.args, 2)]
+    return [node.args[0]] if isinstance(node, (sp.Abs, sp.sign)) else []
 
 
 def sole_axis(symbols: Symbols, expr: Basic) -> int | None:
