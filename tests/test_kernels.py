@@ -1,10 +1,12 @@
 """Generated code against autograd, sympy and scipy, and as text."""
 
 import ast
+import builtins
 import os
 import random
 import subprocess
 import sys
+from importlib.resources import files
 
 import numpy as np
 import pytest
@@ -114,6 +116,14 @@ def test_any_name_works(name, role):
     text = LINE + role.replace("#", name) + f"; param fi = 3; u = fi*{name}*(sin(pi*x) if x < 2 else 0)*sin(pi*x)"
     kernel = program(text).terms[-1].kernel
     assert applied(kernel, [lambda x: 0 * x, lambda x: 2 + 0 * x], [tensor(0.5)]).item() == pytest.approx(-6)
+
+
+def test_no_constant_hides_a_builtin_from_the_helper_functions():
+    prelude = ast.parse((files("symnn.codegen") / "prelude.py").read_text(encoding="utf-8"))
+    names = sorted({node.id for node in ast.walk(prelude) if isinstance(node, ast.Name)} & {*dir(builtins)})
+    declared = ", ".join(f"{name} = 1" for name in names)
+    kernel = program(LINE + f"param {declared}; u = {'*'.join(names)}*besselj(0, x)").unknowns[0].exact
+    assert kernel.call(tensor(5.0))[0].item() == pytest.approx(special.j0(5))
 
 
 def test_the_authors_text_stays_text():

@@ -26,6 +26,7 @@ SPELLED_ALIKE = "sin cos tan asin acos atan atan2 sinh cosh tanh asinh acosh ata
 PLAIN = {name: name for name in SPELLED_ALIKE.split()}
 IN_TORCH = PLAIN | {"Abs": "abs", "sign": "sign", "ceiling": "ceil", "polygamma": "polygamma"}
 IN_MATH = PLAIN | {"Abs": "fabs", "gamma": "gamma"}
+PRELUDE_BUILTINS = ("abs", "complex", "float", "int", "max", "range", "tuple")  # no constant may hide these
 CONNECTIVES = {sp.And: " & ", sp.Or: " | ", sp.Xor: " ^ "}
 
 
@@ -34,7 +35,7 @@ class Printer:
 
     def __init__(self, symbols: Symbols | None = None, hints: Mapping[Basic, str] | None = None) -> None:
         self.symbols, self.hints = symbols or Symbols(), hints or {}
-        self.names = Names(_prelude())
+        self.names = Names([*_prelude(), *PRELUDE_BUILTINS])
         self.helpers: set[str] = set()
         self.constants: set[Symbol] = set()
         self.tables: set[int] = set()
