@@ -42,6 +42,9 @@ REFUSED = [
     (LINE + "u'' = gamma(1e9)" + ENDS, 3, "float64"),
     (LINE + "u'' = exp(exp(exp(100)))" + ENDS, 3, "float64"),
     (LINE + "u'' = 1e300*1e300*x" + ENDS, 3, "float64"),
+    (LINE + "param a = 1e200; u'' = a*a*x" + ENDS, 4, "float64"),
+    (LINE + "u'' = exp(400*x)*sinh(400*x)" + ENDS, 3, "float64"),
+    (LINE + "u'' = 0; u(0) = 0; u = 1/(x^2 - 0.1*x - 0.9) on x = 1", 5, "no real value at x = 1"),
     (LINE + "u'' = sum(x^n, n, 1, 1e9)" + ENDS, 3, "whole number"),
     (LINE + "diff(u, x, 1000) = 1" + ENDS, 3, "whole number"),
     # Numbers and names
@@ -78,7 +81,9 @@ REFUSED = [
     (SQUARE + "laplace(u) = 1; u = 0 on boundary; u = 1 on x = 0.5", 5, "selects no part"),
     (SQUARE + "laplace(u) = 1; u = 0 on boundary and x > 3", 4, "selects no part"),
     (PLATE + "laplace(u) = 1; u = 0 on boundary; u = 1 on disk((0, 0), 0.1)", 6, "selects no part"),
-    (HEAT + "u_t = u_xx; u = 0 on t = 0 and x > 2", 5, "selects no part"),
+    (HEAT + "u_t = u_xx; u = 0 on t = 0 and x > 2", 5, "this test selects no part"),
+    (LINE + "u'' = 0; report r = minimum(dn(u))" + ENDS, 4, "only on a part of the boundary"),
+    (LINE + "u'' = 0; report r = integral(dn(u), x, 0, 1)" + ENDS, 4, "only on a part of the boundary"),
     (SQUARE + "laplace(u) = 1; dn(u) = 0", 4, "on boundary"),
     # Operators
     (FLOW + "dot(U, grad(U)) + grad(p) = laplace(U); div(U) = 0", 4, "dot(grad(U), V)"),

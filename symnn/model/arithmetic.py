@@ -52,6 +52,10 @@ class Arithmetic:
             with mpmath.workdps(DIGITS):
                 expr = sp.Rational(str(self._finite(factor))) * rest
         if not self.symbols.is_constant(expr):
+            # The generated code works out each constant power, a divisor too, in float64.
+            powers = [each for each in sp.Mul.make_args(rest) if each.is_Pow and each.exp.is_Rational]
+            for power in filter(self.symbols.is_constant, powers):
+                self._finite(power.base ** abs(power.exp))
             if not is_modest(factor):
                 self._finite(factor)
             return self.admit(expr)

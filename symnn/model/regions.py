@@ -11,7 +11,7 @@ from sympy import Basic, Expr, S, Symbol
 from symnn.diagnostics import InputError, Span, error, listing
 from symnn.model.calculus import free_axes, localise, resolve
 from symnn.model.context import BOUNDARY, NEAR, Context
-from symnn.model.probes import Deferred, Region
+from symnn.model.probes import Probe, Region, SpaceIntegral, inner_expressions
 from symnn.model.symbols import Symbols, exact
 from symnn.model.thresholds import gap, linear_root, middles, sole_axis
 from symnn.model.trees import TABLE, call, partial, postorder, rewrite, substitute
@@ -45,15 +45,24 @@ def on_region(context: Context, expr: Expr, region: Region) -> Expr:
     if region.fixed or region.boundary:
         expr = resolve(symbols, expr, shapes=False)
     expr = localise(symbols, expr, symbols.by_axis(region.fixed))
-    parts = [expr, *(probe.inner for probe in symbols.probes_in(expr).values() if isinstance(probe, Deferred))]
-    probes = (probe for part in parts for probe in symbols.probes_in(part).values())
-    if region.boundary or not any(isinstance(probe, Normal) for probe in probes):
+    if region.boundary or not _needs_normal(symbols, expr):
         return expr
     sides = {axis: end_of(symbols, axis, value) for axis, value in region.fixed if axis in symbols.space}
     if context.shape or len(sides := {axis: side for axis, side in sides.items() if side}) != 1:
         hint = "add `on boundary`, or the part of it that is meant, as in `on x = 1`"
         raise error(None, "`normal` and `dn` have a meaning only on a part of the boundary", hint)
     return substitute(expr, {symbols.normal(axis): S(sides.get(axis, 0)) for axis in symbols.space})
+
+
+def _needs_normal(symbols: Symbols, expr: Basic) -> bool:
+    """An integral over space does not count, since it has a place of its own."""
+    pending, seen = [expr], set[Probe]()
+    while pending:
+        probes = {*symbols.probes_in(pending.pop()).values()} - seen
+        seen |= probes
+        for probe in probes:
+            pending += () if isinstance(probe, SpaceIntegral) else inner_expressions(probe)
+    return any(isinstance(probe, Normal) for probe in seen)
 
 
 def end_of(symbols: Symbols, axis: int, value: Expr) -> int:
@@ -217,8 +226,10 @@ def _narrow_region(context: Context, test: Basic, span: Span) -> Region | None:
 
 
 def _selects_nothing(context: Context, test: Basic, span: Span, one_of_several: bool) -> InputError:
-    fixed, _ = _equalities(context, test)
-    places = [f"{context.coordinates[axis].name} = {context.symbols.number(value):g}" for axis, value in fixed.items()]
+    symbols, (fixed, rest) = context.symbols, _equalities(context, test)
+    if rest and all(end_of(symbols, *each) for each in fixed.items()):
+        fixed = {axis: place for axis, place in fixed.items() if context.coordinates[axis].periodic}  # blame the rest
+    places = [f"{context.coordinates[axis].name} = {symbols.number(value):g}" for axis, value in fixed.items()]
     subject = f"`{' and '.join(places)}`" if places else "a part of this test" if one_of_several else "this test"
     space = [coordinate for coordinate in context.coordinates if coordinate.role == "space"]
     faces = [f"{each.name} = {end:g}" for each in space if not each.periodic for end in (each.lo, each.hi)]
