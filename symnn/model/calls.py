@@ -9,10 +9,11 @@ import sympy as sp
 from sympy import Expr, S, Symbol
 
 from symnn.diagnostics import InputError, counted, error
-from symnn.model import forms, names, shapes
+from symnn.model import names, shapes
 from symnn.model.arithmetic import FUNCTIONS
 from symnn.model.calculus import free_axes, move
 from symnn.model.context import Context, Scope
+from symnn.model.forms import SPECIAL_FORMS
 from symnn.model.operators import OPERATORS, along
 from symnn.model.trees import TABLE, partial, substitute
 from symnn.model.values import Figure, Test, Value, bundle, partwise, real
@@ -30,14 +31,14 @@ def is_special(context: Context, node: nodes.Call, scope: Scope) -> bool:
     known = name in (*names.BUILT_IN_FUNCTIONS, *names.CONSTANTS, "π", "")
     if not known and names.stem_of(context, node.function, scope)[0] == name:
         raise names.undeclared(context, name, scope, called=True, span=node.function.span)
-    return name in names.SPECIAL_FORMS
+    return name in SPECIAL_FORMS
 
 
 def apply(elaborator: Elaborator, node: nodes.Call, arguments: list[Value], scope: Scope) -> Value:
     context = elaborator.context
     name = names.builtin_name(context, node.function, scope)
-    if name in names.SPECIAL_FORMS:
-        return getattr(forms, f"{name}_form")(elaborator, node.arguments, scope)
+    if name in SPECIAL_FORMS:
+        return SPECIAL_FORMS[name](elaborator, node.arguments, scope)
     if name in FUNCTIONS:
         return context.arithmetic.function(name, arguments)
     if name in shapes.CONSTRUCTORS:

@@ -31,7 +31,7 @@ MOST_CUTS = 3
 MOST_NESTED = 3
 
 
-def diff_form(elaborator: Elaborator, arguments: Sequence[Node], scope: Scope) -> Value:
+def _diff(elaborator: Elaborator, arguments: Sequence[Node], scope: Scope) -> Value:
     """`diff(f, x)`, `diff(f, x, 2)` and `diff(f, x, y)`."""
     context, symbols = elaborator.context, elaborator.symbols
     if len(arguments) < 2:
@@ -55,7 +55,7 @@ def diff_form(elaborator: Elaborator, arguments: Sequence[Node], scope: Scope) -
     return along(context, value, [axis for axis in map(context.axis_of, variables) if axis is not None])
 
 
-def sum_form(elaborator: Elaborator, arguments: Sequence[Node], scope: Scope) -> Value:
+def _sum(elaborator: Elaborator, arguments: Sequence[Node], scope: Scope) -> Value:
     if len(arguments) != 4 or not isinstance(counter := arguments[1], nodes.Name):
         raise error(None, "`sum` takes a term, a counter and two limits", "for example, `sum(x^n, n, 1, 50)`")
     first = elaborator.whole(arguments[2], -(10**9), 10**9, scope)
@@ -69,7 +69,7 @@ def sum_form(elaborator: Elaborator, arguments: Sequence[Node], scope: Scope) ->
     return elaborator.arithmetic.add(*terms)
 
 
-def integral_form(elaborator: Elaborator, arguments: Sequence[Node], scope: Scope) -> Value:
+def _integral(elaborator: Elaborator, arguments: Sequence[Node], scope: Scope) -> Value:
     if len(arguments) == 1:
         value = _over_space(elaborator, arguments[0], scope)
     else:
@@ -153,7 +153,7 @@ def _over_space(elaborator: Elaborator, argument: Node, scope: Scope) -> Value:
     return partwise(integrate, elaborator.value(argument, scope))
 
 
-def caputo_form(elaborator: Elaborator, arguments: Sequence[Node], scope: Scope) -> Value:
+def _caputo(elaborator: Elaborator, arguments: Sequence[Node], scope: Scope) -> Value:
     context, symbols = elaborator.context, elaborator.symbols
     if len(arguments) != 3 or (axis := context.axis_of(elaborator.value(arguments[1], scope))) is None:
         raise error(None, "`caputo` takes an unknown, a coordinate and an order", "for example, `caputo(u, t, 0.5)`")
@@ -171,3 +171,6 @@ def caputo_form(elaborator: Elaborator, arguments: Sequence[Node], scope: Scope)
         return symbols.symbol(Caputo(jet.unknown, axis, order), f"caputo_{expr.name}")
 
     return partwise(fractional, value)
+
+
+SPECIAL_FORMS = {"diff": _diff, "integral": _integral, "sum": _sum, "caputo": _caputo}

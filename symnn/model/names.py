@@ -13,6 +13,7 @@ from symnn.diagnostics import InputError, Span, did_you_mean, error, in_backtick
 from symnn.model.arithmetic import FUNCTIONS
 from symnn.model.calculus import free_axes
 from symnn.model.context import BOUNDARY, Context, Scope
+from symnn.model.forms import SPECIAL_FORMS
 from symnn.model.operators import OPERATORS, along, normal
 from symnn.model.shapes import CONSTRUCTORS
 from symnn.model.values import Test, Value, bundle
@@ -21,7 +22,6 @@ from symnn.syntax import nodes
 if TYPE_CHECKING:
     from symnn.model.expressions import Elaborator
 
-SPECIAL_FORMS = ("diff", "integral", "sum", "caputo")
 BUILT_IN_FUNCTIONS = {*FUNCTIONS, *OPERATORS, *CONSTRUCTORS, *SPECIAL_FORMS, "inside", "table"}
 CONSTANTS = ("pi", "normal", "identity", "boundary")
 OTHER_SPELLINGS = {
