@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from sympy import Expr, S, Symbol
 
@@ -16,9 +16,6 @@ from symnn.model.problem import Unknown
 from symnn.model.regions import on_region
 from symnn.model.values import Complex, Figure, Test, Value, components, entrywise, parts, partwise, real
 from symnn.syntax import nodes
-
-if TYPE_CHECKING:
-    pass
 
 
 def attach(elaborator: Elaborator, statement: nodes.Definition, unknowns: list[Unknown]) -> None:

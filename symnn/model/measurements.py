@@ -24,7 +24,7 @@ def read_data(elaborator: Elaborator, statement: nodes.Data) -> list[Measurement
 
     context, symbols = elaborator.context, elaborator.symbols
     sheet = context.read_table(statement.path)
-    labels = [symbol.name for symbol in context.symbols.space_coordinates]
+    labels = [symbol.name for symbol in symbols.space_coordinates]
     measurable = {
         label: expr
         for name, value in context.values.items()

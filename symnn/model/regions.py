@@ -157,13 +157,8 @@ def _on_outline(context: Context, test: Basic, named: set[int | None]) -> Basic:
             return node
         if not symbols.variables(node) <= space:
             return S(isinstance(node, sp.Ne))
-        slope = sp.Add(
-            *(
-                call(sp.Abs, each)
-                for symbol in context.symbols.space_coordinates
-                if (each := partial(gap(node), symbol)) != 0
-            )
-        )
+        slopes = (partial(gap(node), symbol) for symbol in symbols.space_coordinates)
+        slope = sp.Add(*(call(sp.Abs, each) for each in slopes if each != 0))
         slack = _slack(size) * (exact(symbols.number(slope)) if symbols.is_constant(slope) else slope)
         return call(sp.Le if isinstance(node, sp.Eq) else sp.Gt, call(sp.Abs, gap(node)), slack)
 
@@ -179,7 +174,7 @@ def _holds_on_outline(context: Context, test: Basic) -> bool:
 
     symbols, domain = context.symbols, space_shape(context.coordinates, context.shape)
     tests = [symbols.numeric(settled(symbols, test, moment)) for moment in moments(symbols, context.coordinates, test)]
-    return any(part.selected for part in outline_parts(domain, context.symbols.space_coordinates, tests))
+    return any(part.selected for part in outline_parts(domain, symbols.space_coordinates, tests))
 
 
 def _holds_somewhere(context: Context, test: Basic, axis: int, end: Expr) -> bool:

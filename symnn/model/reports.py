@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from sympy import Expr
 
@@ -19,9 +18,6 @@ from symnn.model.problem import Report
 from symnn.model.regions import on_region
 from symnn.model.values import Value, bundle, components, real
 from symnn.syntax import nodes
-
-if TYPE_CHECKING:
-    pass
 
 
 def read_report(elaborator: Elaborator, statement: nodes.Report) -> Iterator[Report]:
@@ -55,7 +51,7 @@ def reports(context: Context, name: str, value: Value, span: Span, fixed: dict[i
     numbers = symbols.by_axis(region.fixed)
     axes = tuple(sorted(free_axes(symbols, bundle(value)) - fixed.keys()))
     check_point(context, numbers)
-    for label, expr in components(value, [symbol.name for symbol in context.symbols.space_coordinates], name):
+    for label, expr in components(value, [symbol.name for symbol in symbols.space_coordinates], name):
         expr = on_region(context, resolve(symbols, expr), region)
         for jet in symbols.jets_in(expr).values():
             check_point(context, {**numbers, **dict(jet.at)})

@@ -5,16 +5,12 @@ from __future__ import annotations
 import textwrap
 from dataclasses import dataclass
 from itertools import groupby, pairwise
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from symnn.geometry import Shape, build
 from symnn.model.problem import Problem, Term
 from symnn.model.selections import selections
-
-if TYPE_CHECKING:
-    pass
 
 STEPS = 600  # along the domain's width, in a drawn edge
 LANE = 0.011  # of the drawing's width, between conditions that share an edge

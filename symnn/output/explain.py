@@ -159,10 +159,8 @@ def _joins(problem: Problem) -> Iterator[str | Formula]:
     symbols = problem.symbols
 
     def below(counts: list[int], axis: int) -> str:
-        jets = (
-            symbols.jet_along(index, *[axis] * order) for index, count in enumerate(counts) for order in range(count)
-        )
-        return in_backticks(spelled(jet) for jet in jets)
+        paths = ((index, [axis] * order) for index, count in enumerate(counts) for order in range(count))
+        return in_backticks(spelled(symbols.jet_along(index, *axes)) for index, axes in paths)
 
     for axis, coordinate in enumerate(problem.coordinates):
         if is_tiled(problem) and (kept := below([unknown.orders[axis] for unknown in problem.unknowns], axis)):
