@@ -36,6 +36,12 @@ CLOSED_FORMS = {
     "u'(0) = 1e-6; v(0) = 1e9; exact u = 1e-9*exp(1e3*x); exact v = 1e9*exp(1e3*x)",
     "short pulse": "time t in [0, 100]; unknown y(t); y' = exp(-((t - 61.3)/0.02)^2); y(0) = 1; "
     "exact y = 1 + 0.01*sqrt(pi)*(1 + erf((t - 61.3)/0.02))",
+    "pulse of a millisecond in a day": "time t in [0, 86400]; unknown y(t); y' = sech((t - 5000)/1e-3)^2/1e-3; "
+    "y(0) = 1; exact y = 2 + tanh((t - 5000)/1e-3)",
+    "source in a skin": LINE + "-u'' = exp(-x/1e-5)/1e-5; u'(0) = 0; u(1) = 0; exact u = 1 - x - 1e-5*exp(-x/1e-5)",
+    "beside a fine resonance": LINE + "let k = 100.5*pi; u'' + k^2*u = k^2*x; u = x on boundary; exact u = x",
+    "slanted fibres": SQUARE + "let g = sin(9*(x - y)); u_xx + 1.99*u_xy + u_yy = -0.81*g; u = g on boundary; "
+    "exact u = g",
     "stiff": "time t in [0, 10]; unknown y(t); y' = -1e7*(y - cos(t)) - sin(t); y(0) = 1; exact y = cos(t)",
     "periodic in time": "time t in [0, 2*pi]; unknown y(t); y' + y = cos(t); y(0) = y(2*pi); "
     "exact y = (cos(t) + sin(t))/2",
@@ -90,9 +96,26 @@ def test_heating_from_a_jump_agrees_with_the_similarity_solution():
     assert np.allclose(solution(x=x, t=0.8), special.erfc(x / 0.1), rtol=0, atol=1e-5)
 
 
-def test_a_narrow_source_is_not_missed():
-    solution = solve(LINE + "-u'' = exp(-((x - 0.37)/2e-4)^2); u = 0 on boundary")
-    assert solution(x=0.8) == pytest.approx(2e-4 * math.sqrt(math.pi) * 0.37 * 0.2, rel=1e-6)
+@pytest.mark.parametrize("width", [2e-4, 1e-7])
+def test_a_narrow_source_is_not_missed(width):
+    solution = solve(LINE + f"-u'' = exp(-((x - 0.37)/{width})^2); u = 0 on boundary")
+    assert solution(x=0.8) == pytest.approx(width * math.sqrt(math.pi) * 0.37 * 0.2, rel=1e-6)
+
+
+def test_every_pulse_of_a_train_is_counted():
+    text = "time t in [0, 4]; unknown y(t); y' = exp(-(sin(pi*(t - 0.31))/1e-6)^2)*sqrt(pi)/1e-6; y(0) = 0"
+    assert solve(text)(t=4.0) == pytest.approx(4, rel=1e-6)
+
+
+def test_a_march_whose_errors_grow_is_finished_with_more_features():
+    def summary(growth):
+        text = f"u_t = {growth}*(u_xx + 25*pi^2*u); u = 0 on boundary; u(x, 0) = sin(5*pi*x); exact u = sin(5*pi*x)"
+        return solve(STRIP + text, tolerance=1e-7).summary
+
+    calm, unstable = summary(1e-4), summary(0.06)
+    assert unstable["status"] == "converged"
+    assert unstable["errors"]["l2"] < 1e-7
+    assert unstable["degree"] > calm["degree"]
 
 
 def test_a_body_that_is_all_but_insulated_sheds_the_heat_it_gains():
@@ -116,6 +139,9 @@ def test_an_unknown_that_is_zero_does_not_stop_convergence():
         (LINE + "eigenvalue k lowest 2; u'' = k*u; u = 0 on boundary", "no_solution"),
         (LINE + "u'' = x - 1/2; u'(0) = 0; u'(1) = 0", "not_unique"),
         (SQUARE + "laplace(u) + 5*pi^2*u = 0; u = 0 on boundary", "not_unique"),
+        (LINE + "u'' + (3*pi)^2*u = sin(3*pi*x); u = 0 on boundary", "no_solution"),
+        (LINE + "let k = 100*pi; u'' + k^2*u = k^2*x; u = x on boundary", "not_unique"),
+        (LINE + "integral(exp(x*s)*u(s), s, 0, 1) = (exp(x + 1) - 1)/(x + 1)", "not_unique"),
         (LINE + "u'' = sqrt(u - 2 - x^2); u = 0 on boundary", "not_finite"),
         ("time t in [0, 2]; unknown y(t); y' = 1 + y^2; y(0) = 0", "blow_up"),
         (STRIP + "u_t = -u_xx; u(x, 0) = x*(1 - x); u = 0 on boundary", "unstable"),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from dataclasses import dataclass, replace
 
 import numpy as np
 from torch import Tensor
@@ -13,11 +14,11 @@ from symnn.runtime.tiles.descent import Fit, descend
 from symnn.runtime.tiles.estimate import compare, margin, richer_degree
 from symnn.runtime.tiles.indicators import Indicators
 from symnn.runtime.tiles.landmarks import Landmarks
-from symnn.runtime.tiles.network import Layout, transfer
+from symnn.runtime.tiles.network import Layout, State, transfer
 from symnn.runtime.tiles.refinement import axes_to_split, better_degree, refine
 from symnn.runtime.tiles.run import Answer, Run
 from symnn.runtime.tiles.system import System
-from symnn.runtime.tiles.verdicts import IN_DOUBT, check_determined, no_solution, stalled
+from symnn.runtime.tiles.verdicts import check_unique, no_solution, shared_error, stalled
 
 PATIENCE = 8  # refinements without progress; the first ones at a corner or a hidden layer make things worse
 STEPS = 16  # on one layout; where they do not suffice, a finer one usually helps more
@@ -38,66 +39,105 @@ class Equations:
         return self.fit(layout, weights, accuracy)
 
     def unchecked(self, fit: Fit, level: float) -> Answer:
-        return Answer([(fit.layout, fit.weights)], min(10 * level, 1.0))
+        return Answer([fit.state], min(10 * level, 1.0))
+
+    def doubt(self, fit: Fit, found: Indicators) -> None:
+        """Looks into a rough fit that leaves no residual, as that of an integral equation of the first kind does."""
+        check_unique(fit, found)
 
     def judge(self, coarse: Fit, rich: Fit, before: Indicators, after: Indicators, tolerance: float) -> Answer:
         answer = self.compared(coarse, rich, before, after, tolerance)
-        answer.estimate = max(answer.estimate, check_determined(coarse, rich, after, tolerance))
-        return answer
+        shared = shared_error(coarse, rich, after, tolerance)
+        return replace(
+            answer, estimate=max(answer.estimate, 1.0 if shared is None else shared), in_doubt=shared is None
+        )
 
     def compared(self, coarse: Fit, rich: Fit, before: Indicators, after: Indicators, tolerance: float) -> Answer:
-        gap, program = (
-            compare(coarse.state, rich, after).times(margin(before.misfit(), after.misfit())),
-            self.run.program,
-        )
-        states, notes = [(rich.layout, rich.weights)], gap.notes(program, tolerance)
-        return Answer(states, gap.estimate(program, tolerance), True, (coarse.layout, coarse.weights), notes)
+        gap, program = compare(coarse.state, rich, after), self.run.program
+        gap = gap.times(margin(before.misfit(), after.misfit()))
+        return Answer([rich.state], gap.estimate(program, tolerance), True, coarse.state, gap.notes(program, tolerance))
 
 
-def adapt(
-    equations: Equations, landmarks: Landmarks, layout: Layout, weights: Tensor, tolerance: float, check: bool = True
-) -> Fit:
-    """Refines until the estimate meets the tolerance, or, without a `check`, until the cells' own indicators do."""
-    run, target, least, waited, lost = equations.run, tolerance / 2, math.inf, 0, 0
-    wary = False
-    while True:
-        fit = equations.fit(layout, weights, 0.01 * target)
-        found = Indicators(fit, target, wary=wary)
+@dataclass
+class _Search:
+    """How the refinement has gone so far."""
+
+    equations: Equations
+    target: float
+    least: float = math.inf  # the best level of error
+    waited: int = 0  # refinements since then
+    lost: int = 0  # refinements in a row on which Gauss-Newton did not settle
+    wary: bool = False  # a check has found more error than the indicators did
+
+    def train(self, layout: Layout, weights: Tensor) -> tuple[Fit, Indicators, float]:
+        """A fit, its indicators, and its level of error. Fails if refinement cannot help."""
+        run, fit = self.equations.run, self.equations.fit(layout, weights, 0.01 * self.target)
+        found = Indicators(fit, self.target, wary=self.wary)
         level = found.misfit() if found.smooth_misfit() else float(np.linalg.norm(found.errors))
+        self.least, self.waited = (level, 0) if level < 0.7 * self.least else (self.least, self.waited + 1)
+        self.lost = self.lost + 1 if fit.unsettled > 0.01 else 0
         run.log(layout, level=level, misfit=found.misfit(), unsettled=fit.unsettled)
-        least, waited = (level, 0) if level < 0.7 * least else (least, waited + 1)
-        if check:
-            run.offer(equations.unchecked(fit, level))
-        done = math.log(min(least, 1) or 1e-300) / math.log(min(target, 0.1))
+        done = math.log(min(self.least, 1) or 1e-300) / math.log(min(self.target, 0.1))
         run.session.progress(min(done, 0.99), f"{len(layout.tiling)} tiles, error about {level:.0e}")
-        spread = found.smooth_misfit() and _marked(found).sum() > max(SPREAD_CELLS, len(layout.tiling)) / 2
-        lost = lost + 1 if fit.unsettled > 0.01 else 0
-        if (spread and level > target) or lost > (LOST if check else 0):
+        return fit, found, level
+
+    def hopeless(self, found: Indicators, level: float) -> bool:
+        """Whether a smooth residual covers so many cells that refinement will not remove it."""
+        spread = found.smooth_misfit() and _marked(found).sum() > max(SPREAD_CELLS, len(found.excess)) / 2
+        return bool(spread and level > self.target)
+
+    def tighten(self, fit: Fit, overshoot: float) -> Indicators:
+        """Lowers the target after a check has found this many times the tolerance."""
+        self.wary, self.least = True, self.least if self.wary else math.inf
+        level = float(np.linalg.norm(Indicators(fit, self.target, wary=True).errors))
+        self.target = level * float(np.clip(0.5 / overshoot, 1e-4, 0.5))
+        return Indicators(fit, self.target, wary=True)
+
+    def refined(self, fit: Fit, found: Indicators, landmarks: Landmarks) -> State:
+        finer = _finer(fit.layout, found, landmarks)
+        self.waited = PATIENCE if finer is fit.layout else self.waited
+        return finer, transfer(*fit.state, finer)
+
+
+def adapt(equations: Equations, landmarks: Landmarks, layout: Layout, weights: Tensor, tolerance: float) -> None:
+    """Refines until the estimate meets the tolerance."""
+    run, search = equations.run, _Search(equations, tolerance / 2)
+    while True:
+        fit, found, level = search.train(layout, weights)
+        run.offer(equations.unchecked(fit, level))
+        if search.hopeless(found, level) or search.lost > LOST:
             raise no_solution(fit)
-        if not check and (level <= target or waited > PATIENCE // 2):
-            if level > target or found.smooth_misfit():
-                raise no_solution(fit)
-            return fit
-        if level <= target or waited > PATIENCE:
+        if search.waited and level > max(1e10 * found.misfit(), 1e-4):
+            equations.doubt(fit, found)
+        if level <= search.target or search.waited > PATIENCE:
             richer = _richer(layout, found, landmarks)
-            rich = equations.fit_richer(richer, transfer(layout, fit.weights, richer), 0.01 * target)
-            answer = equations.judge(fit, rich, found, Indicators(rich, target), tolerance)
+            rich = equations.fit_richer(richer, transfer(*fit.state, richer), 0.01 * search.target)
+            answer = equations.judge(fit, rich, found, Indicators(rich, search.target), tolerance)
             run.log(richer, estimate=answer.estimate)
             run.offer(answer)
             if answer.estimate <= tolerance:
-                return fit
-            if waited > PATIENCE or (level < 1e-16 and answer.estimate != IN_DOUBT):
+                return
+            if search.waited > PATIENCE or (level < 1e-16 and not answer.in_doubt):
                 raise stalled(run.best.estimate, tolerance)
-            if answer.estimate == IN_DOUBT:  # about a mode that the solution may lack, which more features settle
-                layout, weights, waited = richer, rich.weights, waited + 1
+            if answer.in_doubt:
+                (layout, weights), search.waited = rich.state, search.waited + 1
                 continue
-            wary, least = True, least if wary else math.inf
-            level = float(np.linalg.norm(Indicators(fit, target, wary=True).errors))
-            target = level * float(np.clip(0.5 * tolerance / answer.estimate, 1e-4, 0.5))
-            found = Indicators(fit, target, wary=True)
-        finer = _finer(layout, found, landmarks)
-        waited = PATIENCE if finer is layout else waited
-        layout, weights = finer, transfer(layout, fit.weights, finer)
+            found = search.tighten(fit, answer.estimate / tolerance)
+            del rich  # its factor is the largest thing in memory
+        layout, weights = search.refined(fit, found, landmarks)
+        del fit
+
+
+def adapt_roughly(equations: Equations, landmarks: Landmarks, layout: Layout, weights: Tensor, tolerance: float) -> Fit:
+    """Refines, with little patience, until the cells' own indicators meet the tolerance."""
+    search = _Search(equations, tolerance / 2)
+    while True:
+        fit, found, level = search.train(layout, weights)
+        if level <= search.target and not (found.smooth_misfit() or search.lost):
+            return fit
+        if level <= search.target or search.lost or search.hopeless(found, level) or search.waited > PATIENCE // 2:
+            raise no_solution(fit)
+        layout, weights = search.refined(fit, found, landmarks)
 
 
 def _marked(found: Indicators) -> Array:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from functools import cached_property
 
 import torch
@@ -16,20 +17,16 @@ BLOCKS = 12  # before a restart
 RESTARTS = 6
 
 
+@dataclass
 class Pencil:
     """A - shift B, factored once, and B as its difference from the same rows at a shift `step` further on."""
 
-    def __init__(
-        self, run: Run, system: System, shift: float, shifted: Jacobian, further: Jacobian, step: float
-    ) -> None:
-        self.run, self.system, self.shift, self.shifted, self.further, self.step = (
-            run,
-            system,
-            shift,
-            shifted,
-            further,
-            step,
-        )
+    run: Run
+    system: System
+    shift: float
+    shifted: Jacobian
+    further: Jacobian
+    step: float
 
     @cached_property
     def factor(self) -> Factor:

@@ -80,12 +80,12 @@ class Modes(Equations):
             modes,
             pencil.shifted,
             pencil.factor,
-            ones,
-            ones * scales.max(),
-            0 * ones,
-            system.misfits(residuals),
-            0 * system.emphasis,
-            0.0,
+            row_scales=ones,
+            scales=ones * scales.max(),
+            balances=0 * ones,
+            misfits=system.misfits(residuals),
+            ripples=0 * system.emphasis,
+            unsettled=0.0,
         )
 
     def _random(self, layout: Layout, count: int) -> Tensor:

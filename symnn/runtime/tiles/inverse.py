@@ -118,9 +118,8 @@ class Inverse(Equations):
                 trial = self._descend(system, start, max(accuracy, 1e-9), self.weight, 10**power, limit=3)
                 squares, count, freedom, _ = sensitivity(trial)
                 # Counting each degree of freedom 1.4 times guards against the occasional gross undersmoothing.
-                score = (squares + (1e-4 * self.run.tolerance * self.weight) ** 2) / max(
-                    count - 1.4 * freedom, 0.05 * count
-                ) ** 2
+                spare = max(count - 1.4 * freedom, 0.05 * count)
+                score = (squares + (1e-4 * self.run.tolerance * self.weight) ** 2) / spare**2
                 self.run.log(system.layout, smoothing=10**power, freedom=freedom, score=score)
                 tried[power] = score, trial.weights
             return power in tried and tried[power][0] < tried[near][0]
@@ -132,6 +131,9 @@ class Inverse(Equations):
                 best += stride
         self.smoothing = 10**best
         return self._descend(system, tried[best][1], accuracy, self.weight, self.smoothing)
+
+    def doubt(self, fit: Fit, found: Indicators) -> None:
+        """Data leave much open until the smoothing is chosen."""
 
     def judge(self, coarse: Fit, rich: Fit, before: Indicators, after: Indicators, tolerance: float) -> Answer:
         answer = self.compared(coarse, rich, before, after, tolerance)

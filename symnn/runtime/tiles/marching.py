@@ -21,7 +21,7 @@ from symnn.runtime.tiles.slabs import Slab, Track
 from symnn.runtime.tiles.starts import saved_state, starts
 from symnn.runtime.tiles.system import System
 from symnn.runtime.tiles.tiling import Tiling, halve
-from symnn.runtime.tiles.verdicts import check_determined
+from symnn.runtime.tiles.verdicts import check_unique
 
 STRETCHES = 2.0 ** np.linspace(-2, 2, 33)
 OPENING = 1 / 8  # of the whole interval: the first slab tried
@@ -77,7 +77,7 @@ class March:
                 break
             self.target, self.length = max(self.target / 10, TIGHTEST), self.length / 2
         if not self.coarse.slabs:
-            check_determined(fit, rich, after, math.inf)
+            check_unique(rich, after)
         self.coarse.accept(fit, found)
         self.now = fit.layout.tiling.hi[0, self.time]
         self.ledger.enter(self.coarse.slabs[-1], rich, after, gap)

@@ -33,6 +33,7 @@ class Answer:
     eigenvalues: list[float] = field(default_factory=list)
     uncertainty: dict[str, float] = field(default_factory=dict)
     deviations: list[State] = field(default_factory=list)
+    in_doubt: bool = False  # about a mode that the solution may lack, which more features settle
 
 
 class Run:
@@ -43,6 +44,11 @@ class Run:
         self.tolerance = stated.settings.tolerance or DEFAULT_TOLERANCE
         self.history: list[dict[str, float]] = []
         self.best = Answer([], math.inf)
+
+    @property
+    def linear(self) -> bool:
+        kernels = [term.kernel for term in self.program.terms] + [column.kernel for column in self.program.data]
+        return all(kernel.linear for kernel in kernels)
 
     def check(self) -> None:
         if status := self.session.halt():

@@ -79,14 +79,12 @@ def starts(run: Run, layout: Layout, resume: bool = True) -> Iterator[State]:
     program, saved = run.program, run.session.start
     if resume and isinstance(saved, TiledNetwork):
         yield _resumed(run, layout, saved)
-    if all(term.kernel.linear for term in program.terms) and all(column.kernel.linear for column in program.data):
+    if run.linear:
         yield layout, layout.zeros()
         return
     # A number that no condition sets starts at 1, where it switches no term off.
-    lifted, numbers = (
-        lift(layout, program.terms),
-        constant(layout, layout.lo.new_tensor([not u.axes for u in program.unknowns])),
-    )
+    numbers = constant(layout, layout.lo.new_tensor([not unknown.axes for unknown in program.unknowns]))
+    lifted = lift(layout, program.terms)
     yield layout, with_guesses(layout, lifted + numbers * (lifted == 0))
     if all(unknown.guess for unknown in program.unknowns):
         return

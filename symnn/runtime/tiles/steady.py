@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import suppress
 
-from symnn.runtime.tiles.adaptation import Equations, adapt
+from symnn.runtime.tiles.adaptation import Equations, adapt, adapt_roughly
 from symnn.runtime.tiles.descent import descend
 from symnn.runtime.tiles.failure import Failure
 from symnn.runtime.tiles.landmarks import Landmarks
@@ -29,7 +29,7 @@ def solve_steady(run: Run, landmarks: Landmarks, first: Layout) -> None:
             return
         except Failure as failure:
             nearly = run.best.checked and run.best.estimate < 1e-3
-            if failure.status not in START_MATTERS or nearly or all(term.kernel.linear for term in equations.terms):
+            if failure.status not in START_MATTERS or nearly or run.linear:
                 raise
             failures.append(failure)
     try:
@@ -45,7 +45,7 @@ def _promising(run: Run, first: Layout) -> Iterator[State]:
     """The starts in turn, except that those from which Gauss-Newton wanders come last, the best fitted first."""
     wandering = []
     for layout, weights in starts(run, first):
-        if not all(term.kernel.linear for term in run.program.terms):
+        if not run.linear:
             with suppress(Failure):  # it comes again in the solve proper, which knows what to do with it
                 fit = descend(run, System(layout, run.program.terms), weights, 1e-3, QUICK_STEPS)
                 weights = fit.weights
@@ -64,7 +64,7 @@ def _raise_load(run: Run, landmarks: Landmarks, layout: Layout) -> State:
         trial = min(load + step, 1.0)
         equations = Equations(run, tuple(with_load(term, trial) for term in run.program.terms))
         try:
-            fit = adapt(equations, landmarks, layout, weights * trial / (load or 1), ON_THE_WAY, check=False)
+            fit = adapt_roughly(equations, landmarks, layout, weights * trial / (load or 1), ON_THE_WAY)
         except Failure as failure:
             if failure.status != "no_solution":
                 raise

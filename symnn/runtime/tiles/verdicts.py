@@ -11,31 +11,37 @@ from symnn.runtime.tiles.moments import greatest_boost
 
 FAINT = 1e-7  # a resistance below this may be hidden by the factor's shift
 SINGULAR = 1e-11
-IN_DOUBT = 1.0
+LAST_SLABS = 60  # over which a blow-up shows; a march is given up after about as many short ones
+UNMET = 1e-3  # of the sources: a residual that is no round-off
 
 
-def check_determined(coarse: Fit, rich: Fit, found: Indicators, tolerance: float) -> float:
-    """Fails if the equations have no solution or many. Otherwise returns an error that both fits could share."""
-    resistance, mode = weakest_mode(rich)
-    if resistance < SINGULAR:
-        if found.smooth_misfit():
-            raise no_solution(rich)
-        sizes = rich.system.measure.norms(mode) / rich.row_scales
-        name = rich.layout.program.unknowns[int(sizes.argmax())].name
-        raise Failure(
-            "not_unique",
-            f"The equations and conditions do not determine {name}: it can change without breaking them. Add a "
-            f"condition that fixes it, such as its value at a point or `integral({name}) = 0`, or move a parameter "
-            "off its resonance.",
-        )
-    if found.smooth_misfit() and found.misfit() > tolerance * resistance * greatest_boost(
-        rich.layout.degree, rich.layout.order
-    ):
+def check_unique(fit: Fit, found: Indicators) -> float:
+    """Fails if the equations do not resist some change of the solution. Otherwise returns their least resistance."""
+    resistance, mode = weakest_mode(fit)
+    if resistance >= SINGULAR:
+        return resistance
+    # At a resonance the mode grows until any residual looks small beside it, so the sources are the yardstick.
+    left, sources = (float(fit.system.residuals(weights).norm()) for weights in (fit.weights, fit.layout.zeros()))
+    if found.smooth_misfit() or (fit.system.linear and left > UNMET * sources > 0):
+        raise no_solution(fit)
+    name = fit.layout.program.unknowns[int((fit.system.measure.norms(mode) / fit.row_scales).argmax())].name
+    raise Failure(
+        "not_unique",
+        f"The equations and conditions do not determine {name}: it can change without breaking them. Add a "
+        f"condition that fixes it, such as its value at a point or `integral({name}) = 0`, or move a parameter "
+        "off its resonance.",
+    )
+
+
+def shared_error(coarse: Fit, rich: Fit, found: Indicators, tolerance: float) -> float | None:
+    """An error that both fits could have, or None if only more features can tell. Fails if there is no one answer."""
+    resistance, boost = check_unique(rich, found), greatest_boost(rich.layout.degree, rich.layout.order)
+    if found.smooth_misfit() and found.misfit() > tolerance * resistance * boost:
         raise no_solution(rich)
     # A resistance that changes as features are added is the truncation's, and may hide a zero.
     before = weakest_mode(coarse)[0] if resistance < 1e-3 else resistance
     if min(resistance, before) < min(1e-4, 0.12 * max(resistance, before)):
-        return IN_DOUBT
+        return None
     return _left_to_move(rich) if resistance < FAINT else 0.0
 
 
@@ -82,7 +88,7 @@ def error_grows(estimate: float, tolerance: float, time: str, since: float) -> F
 
 def cannot_go_on(time: str, now: float, heights: list[float]) -> Failure:
     """Why the slabs have shrunk to nothing, from the solution's greatest size on each."""
-    if len(heights) > 5 and heights[-1] > 100 * min(heights[-60:]) and heights[-1] >= max(heights[:-3]):
+    if len(heights) > 5 and heights[-1] > 100 * min(heights[-LAST_SLABS:]) and heights[-1] >= max(heights[:-3]):
         return Failure("blow_up", f"The solution blows up at {time} = {now:.8g}. End the interval before that.")
     return Failure(
         "unstable",
