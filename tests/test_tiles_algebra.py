@@ -13,9 +13,11 @@ from symnn.runtime.tiles.factor import DenseFactor, SparseFactor, least_squares
 from symnn.runtime.tiles.features import line
 from symnn.runtime.tiles.jacobian import Block, Jacobian, square
 from symnn.runtime.tiles.landmarks import Landmarks
-from symnn.runtime.tiles.network import Layout, TiledNetwork, transfer
+from symnn.runtime.tiles.layout import Layout
+from symnn.runtime.tiles.network import TiledNetwork
 from symnn.runtime.tiles.system import System
 from symnn.runtime.tiles.tiling import Tiling, halve, nearest_box
+from symnn.runtime.tiles.transfer import transfer
 
 CPU = torch.device("cpu")
 SYSTEMS = {

@@ -12,7 +12,7 @@ from symnn.compiler import compile_text
 from symnn.loader import load_program
 from symnn.runtime import tiles
 from symnn.runtime.result import Session
-from symnn.runtime.tiles import failure
+from symnn.runtime.tiles import evolution, failure
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")  # failures also warn
 
@@ -107,15 +107,13 @@ def test_every_pulse_of_a_train_is_counted():
     assert solve(text)(t=4.0) == pytest.approx(4, rel=1e-6)
 
 
-def test_a_march_whose_errors_grow_is_finished_with_more_features():
-    def summary(growth):
-        text = f"u_t = {growth}*(u_xx + 25*pi^2*u); u = 0 on boundary; u(x, 0) = sin(5*pi*x); exact u = sin(5*pi*x)"
-        return solve(STRIP + text, tolerance=1e-7).summary
-
-    calm, unstable = summary(1e-4), summary(0.06)
-    assert unstable["status"] == "converged"
-    assert unstable["errors"]["l2"] < 1e-7
-    assert unstable["degree"] > calm["degree"]
+def test_a_march_that_falls_short_is_finished_with_more_features(monkeypatch):
+    monkeypatch.setattr(evolution, "SLAB_SHARE", 3)
+    monkeypatch.setattr(evolution, "MARCHES", 1)
+    summary = solve(CLOSED_FORMS["travelling front"], tolerance=1e-8).summary
+    assert summary["status"] == "converged"
+    assert summary["errors"]["l2"] < 1e-8
+    assert summary["degree"] > 15  # that of the march's own richer track
 
 
 def test_a_body_that_is_all_but_insulated_sheds_the_heat_it_gains():
@@ -136,7 +134,6 @@ def test_an_unknown_that_is_zero_does_not_stop_convergence():
     [
         (LINE + "u'' = 1; u'(0) = 0; u'(1) = 0", "no_solution"),
         (LINE + "u'' + 5*exp(u) = 0; u = 0 on boundary", "no_solution"),
-        (LINE + "eigenvalue k lowest 2; u'' = k*u; u = 0 on boundary", "no_solution"),
         (LINE + "u'' = x - 1/2; u'(0) = 0; u'(1) = 0", "not_unique"),
         (SQUARE + "laplace(u) + 5*pi^2*u = 0; u = 0 on boundary", "not_unique"),
         (LINE + "u'' + (3*pi)^2*u = sin(3*pi*x); u = 0 on boundary", "no_solution"),
@@ -207,6 +204,28 @@ def test_eigenvalues(name):
     summary = solve(text).summary
     assert summary["status"] == "converged", summary["message"]
     assert summary["eigenvalues"] == pytest.approx(list(truth), rel=1e-6, abs=1e-8)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        SQUARE + "laplace(u) = k*u; u = 0 on boundary",
+        LINE + "-u'' = k*(x - 0.3)*u; u = 0 on boundary",
+        "domain x in [0, 1]; unknown u(x), v(x); v' = k*u; -u' = k*v; u = 0 on boundary",
+    ],
+)
+def test_eigenvalues_that_fall_without_bound_have_no_lowest(text):
+    summary = solve(text + "; eigenvalue k lowest 2").summary
+    assert summary["status"] == "no_solution"
+    assert "without bound" in summary["message"]
+
+
+def test_a_lowest_eigenvalue_far_below_the_rest():
+    text = "domain x in [-10, 10]; unknown u(x); eigenvalue k lowest 3; -u'' - 2e4*sech(100*x)^2*u = k*u; "
+    # The well reflects nothing, and shifts the phase of a wave by atan(q/100).
+    waves = [optimize.brentq(lambda q, n=n: 10 * q - math.atan(q / 100) - n * math.pi / 2, 0.01, 1) for n in (1, 2)]
+    found = solve(text + "u = 0 on boundary").summary["eigenvalues"]
+    assert found == pytest.approx([-1e4, *np.square(waves)], rel=1e-6)
 
 
 def test_modes_have_unit_norm_and_a_positive_peak():

@@ -15,6 +15,7 @@ from multiprocessing.connection import Connection, wait
 from typing import Any
 
 from symnn.cli import Failure
+from symnn.solution.interrupts import stop_requests
 
 Outcome = dict[str, Any]
 Progress = Callable[[float, str], None] | None
@@ -41,9 +42,8 @@ def share_out(
         return [done[index] for index in mine]
     import torch.distributed as distributed
 
-    distributed.init_process_group(
-        "gloo", timeout=timedelta(days=30)
-    )  # shares differ in length; a death is seen at once
+    # Shares differ in length, and a death is seen at once whatever the timeout.
+    distributed.init_process_group("gloo", timeout=timedelta(days=30))
     done = _run_here(work, mine, processes, progress)
     if rank:
         try:
@@ -73,17 +73,12 @@ def _run_here(
         with suppress(OSError):  # a dead process shows when its answer is read
             pipe.send(jobs[index])
 
-    def stop(number: int, frame: Any) -> None:
-        if stopped and number == signal.SIGINT:
-            raise KeyboardInterrupt
-        stopped.append(number)
+    def stop() -> None:
         waiting.clear()
         for _, process in busy.values():
             process.terminate()  # which a solve takes as the wish to stop
 
-    stopped: list[int] = []
-    earlier = {number: signal.signal(number, stop) for number in (signal.SIGINT, signal.SIGTERM)}
-    try:
+    with stop_requests(stop) as stopped:
         while waiting or busy:
             while waiting and len(busy) < processes:
                 pipe, theirs = context.Pipe()
@@ -105,9 +100,6 @@ def _run_here(
                     hand_out(pipe, process)
                 else:
                     pipe.close()
-    finally:
-        for number, handler in earlier.items():
-            signal.signal(number, handler)
     return {index: done.get(index, _SKIPPED) for index in jobs}
 
 

@@ -13,8 +13,7 @@ from torch import Tensor, nn
 from symnn.program import Jet
 from symnn.runtime.integrals import Place
 from symnn.runtime.named.network import NamedNetwork, Site
-from symnn.runtime.points import SLACK, Extent
-from symnn.runtime.tiles.network import holds_points
+from symnn.runtime.points import SLACK, Extent, holds_points
 from symnn.solution.problem import refusal
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
@@ -139,6 +139,18 @@ class Extent:
         edges = torch.cat([lo[:, axis], hi[:, axis]]).to(self.device).clamp(self.lo[axis], self.hi[axis]).unique()
         steps = self.tensor(np.arange(each) / each)
         return torch.cat([(edges[:-1, None] + edges.diff()[:, None] * steps).ravel(), edges[-1:]])
+
+
+def holds_points(shape: Any, points: Tensor, formula: Any = None) -> Tensor:
+    """A shape's test for its inside, in tensor operations that can be exported."""
+    formula = shape.formula if formula is None else formula
+    if isinstance(formula, int):
+        surface = shape.surfaces[formula]
+        offsets = points - points.new_tensor(surface.origin)
+        bent = offsets @ points.new_tensor(surface.square) if surface.square else 0
+        return ((points.new_tensor(surface.linear) + bent) * offsets).sum(1) + surface.constant < 0
+    parts = [holds_points(shape, points, part) for part in formula[1:]]
+    return ~parts[0] if formula[0] == "not" else reduce(getattr(torch, f"logical_{formula[0]}"), parts)
 
 
 def _between(points: Tensor, lo: Tensor, hi: Tensor) -> bool:

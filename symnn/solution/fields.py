@@ -82,9 +82,8 @@ class FieldSolution(Solution):
             modes.setdefault(int(mode), {})[name] = torch.tensor(arrays[key])
         networks = [trainers.restore(program, modes[mode]) for mode in sorted(modes)]
         solution = cls(problem, Extent(program), networks, summary, history)
-        if (
-            networks
-        ):  # the problem was compiled afresh, perhaps by another release, so the weights must prove themselves
+        # The problem was compiled afresh, perhaps by another release, so the weights must prove themselves.
+        if networks:
             then, now = arrays[_ANSWERS], solution._answers(torch.tensor(arrays[_PROBES]))
             slack = 1e-6 * np.abs(np.nan_to_num(then)).max(1, keepdims=True)
             if then.shape != now.shape or not np.isclose(now, then, 0, slack, equal_nan=True).all():

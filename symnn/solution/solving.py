@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import signal
-import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +22,7 @@ from symnn.runtime import train as trainers
 from symnn.runtime.result import Network, Result, Session
 from symnn.solution.base import Solution
 from symnn.solution.fields import FieldSolution
+from symnn.solution.interrupts import stop_requests
 from symnn.solution.problem import Problem, refusal
 
 CHECKPOINT_SECONDS = 30.0
@@ -83,7 +83,7 @@ def run(
         session.start = _starting_network(program, start, device)
     if progress is not None:
         session.progress = progress
-    with _stopping(session):
+    with stop_requests(partial(setattr, session, "interrupted", True)):
         if not isinstance(program, Program):
             return kind.train(problem, program, session)
         keeper = _Keeper(problem, program, session, out)
@@ -118,24 +118,6 @@ class _Keeper:
         if result.networks:
             solution = FieldSolution.of(self.problem, self.program, self.session, result)
             store.write(self.out / saved.CHECKPOINT, solution.essentials())
-
-
-@contextmanager
-def _stopping(session: Session) -> Iterator[None]:
-    """The first Ctrl-C or SIGTERM asks the trainer for its best so far; a second Ctrl-C does not wait."""
-
-    def stop(number: int, frame: Any) -> None:
-        if session.interrupted and number == signal.SIGINT:
-            raise KeyboardInterrupt
-        session.interrupted = True
-
-    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
-    earlier = {number: signal.signal(number, stop) for number in numbers}
-    try:
-        yield
-    finally:
-        for number, handler in earlier.items():
-            signal.signal(number, signal.SIG_DFL if handler is None else handler)
 
 
 def _starting_network(program: Any, start: Solution, device: torch.device) -> Network:

@@ -16,7 +16,8 @@ from symnn.runtime.tiles.evolution import can_march, solve_evolution
 from symnn.runtime.tiles.failure import Failure
 from symnn.runtime.tiles.inverse import solve_inverse
 from symnn.runtime.tiles.landmarks import Landmarks, first_degree
-from symnn.runtime.tiles.network import Layout, TiledNetwork
+from symnn.runtime.tiles.layout import Layout
+from symnn.runtime.tiles.network import TiledNetwork
 from symnn.runtime.tiles.run import Run
 from symnn.runtime.tiles.steady import solve_steady
 
@@ -32,9 +33,8 @@ def train(program: Program, session: Session) -> Result:
             solve_evolution(run, landmarks)
         else:
             driver = solve_modes if program.spectrum else solve_inverse if program.data else solve_steady
-            driver(
-                run, landmarks, Layout(landmarks.first_tiling(), first_degree(program, run.tolerance), session.device)
-            )
+            first = Layout(landmarks.first_tiling(), first_degree(program, run.tolerance), session.device)
+            driver(run, landmarks, first)
     except Failure as failure:
         if failure.status in NO_ANSWER:
             run.best.estimate = math.inf

@@ -14,10 +14,11 @@ from symnn.runtime.tiles.descent import Fit, descend
 from symnn.runtime.tiles.estimate import compare, margin, richer_degree
 from symnn.runtime.tiles.indicators import Indicators
 from symnn.runtime.tiles.landmarks import Landmarks
-from symnn.runtime.tiles.network import Layout, State, transfer
+from symnn.runtime.tiles.layout import Layout, State
 from symnn.runtime.tiles.refinement import axes_to_split, better_degree, refine
 from symnn.runtime.tiles.run import Answer, Run
 from symnn.runtime.tiles.system import System
+from symnn.runtime.tiles.transfer import transfer
 from symnn.runtime.tiles.verdicts import check_unique, no_solution, shared_error, stalled
 
 PATIENCE = 8  # refinements without progress; the first ones at a corner or a hidden layer make things worse

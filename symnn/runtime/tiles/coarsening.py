@@ -7,7 +7,7 @@ import numpy as np
 from symnn.runtime.quadrature import Array
 from symnn.runtime.tiles.descent import Fit
 from symnn.runtime.tiles.indicators import Indicators, reach
-from symnn.runtime.tiles.network import transform
+from symnn.runtime.tiles.transfer import transform
 
 
 def coarsen(fit: Fit, found: Indicators, roots: list[Array], split: Array, target: float) -> tuple[Array, Array, Array]:

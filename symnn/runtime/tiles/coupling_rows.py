@@ -12,7 +12,7 @@ from symnn.program import Caputo, Extreme, Jet, Kernel, Normal, Probe
 from symnn.runtime.integrals import Place, spread, sums
 from symnn.runtime.tiles.features import Table
 from symnn.runtime.tiles.jacobian import Block
-from symnn.runtime.tiles.network import Layout
+from symnn.runtime.tiles.layout import Layout
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,8 @@ from torch import Tensor
 from symnn.runtime.tiles.factor import Factor, least_squares
 from symnn.runtime.tiles.failure import Failure
 from symnn.runtime.tiles.jacobian import Jacobian
+from symnn.runtime.tiles.layout import Layout, State
 from symnn.runtime.tiles.moments import greatest_boost
-from symnn.runtime.tiles.network import Layout, State
 from symnn.runtime.tiles.run import Run
 from symnn.runtime.tiles.system import System
 from symnn.runtime.tiles.weighting import balances

@@ -9,8 +9,8 @@ import numpy as np
 
 from symnn.program import Jet
 from symnn.runtime.quadrature import Array
+from symnn.runtime.tiles.layout import Layout
 from symnn.runtime.tiles.local_rows import LocalRows
-from symnn.runtime.tiles.network import Layout
 
 WEAKEST_ALONG = 0.2  # of the operator across the face: Laplace's passes on a cell twice as long as it is wide
 

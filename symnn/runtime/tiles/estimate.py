@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
+from itertools import compress
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from symnn.program import Program, Where
@@ -14,10 +14,14 @@ from symnn.runtime.evaluate import values
 from symnn.runtime.quadrature import Array, rule
 from symnn.runtime.tiles.descent import Fit
 from symnn.runtime.tiles.indicators import LEAST_MARGIN, Indicators
+from symnn.runtime.tiles.layout import State, kinship
 from symnn.runtime.tiles.moments import greatest_boost, mean_boost
-from symnn.runtime.tiles.network import State, TiledNetwork, transfer
+from symnn.runtime.tiles.network import TiledNetwork
+from symnn.runtime.tiles.transfer import transfer
 
 ROUND_OFF = 2e-15
+ZERO = "is zero to within the tolerance, so its error is relative to the terms beside it."
+UNBOUNDED = "is unbounded at a point, so its error is judged outside a fiftieth of the domain around it."
 
 
 def richer_degree(degree: int, dim: int) -> int:
@@ -47,24 +51,15 @@ class Gap:
         return (self.solution < tolerance**2 * self.balance) & (self.difference > tolerance**2 * self.solution)
 
     def estimate(self, program: Program, tolerance: float) -> float:
-        names = np.array([unknown.part_of or unknown.name for unknown in program.unknowns])
-        together = names[:, None] == names
+        together = kinship(program)
         sizes = together @ np.where(self.vanishing(tolerance), self.balance, self.solution)
         relative = np.sqrt(together @ self.difference / np.maximum(sizes, 1e-300))
         return float(np.nan_to_num(max(relative.max(), self.misfit, ROUND_OFF), nan=np.inf))
 
     def notes(self, program: Program, tolerance: float) -> list[str]:
-        zero = [
-            u.name
-            for u, gone in zip(program.unknowns, self.vanishing(tolerance), strict=True)
-            if gone and not u.part_of
-        ]
-        return [
-            f"{name} is zero to within the tolerance, so its error is relative to the terms beside it." for name in zero
-        ] + [
-            f"{name} is unbounded at a point, so its error is judged outside a fiftieth of the domain around it."
-            for name in self.spared
-        ]
+        vanished = compress(program.unknowns, self.vanishing(tolerance))
+        zero = [unknown.name for unknown in vanished if not unknown.part_of]
+        return [f"{name} {ZERO}" for name in zero] + [f"{name} {UNBOUNDED}" for name in self.spared]
 
 
 def compare(coarse: State, rich: Fit, after: Indicators) -> Gap:
@@ -102,11 +97,7 @@ def weakest_mode(fit: Fit) -> tuple[float, Tensor]:
     """How little the equations resist some change of the solution, and that change, by inverse iteration."""
     layout, measure = fit.layout, fit.system.measure
     scales = layout.owners @ fit.row_scales
-    generator = torch.Generator().manual_seed(layout.program.settings.seed)
-    mode = (
-        torch.randn(1, *fit.weights.shape, generator=generator, dtype=torch.float64, device="cpu").to(layout.device)
-        * scales
-    )
+    mode = layout.random(1, 0) * scales
     boost = greatest_boost(layout.degree, layout.order) * mean_boost(layout.dim, layout.order)
 
     def resistance(mode: Tensor) -> float:

@@ -49,9 +49,8 @@ class Line:
         places = (spans.real + spans.imag)[:, None] / 2 + (spans.imag - spans.real)[:, None] / 2 * self._nodes
         # Exactly triangular: the round-off below the diagonal would feed high derivatives.
         matrices = np.triu(self._project @ legendre.legvander(places, self.degree) * self._plain_norms)
-        return torch.as_tensor(matrices, device=self.ends.device), torch.as_tensor(
-            which.reshape(lo.shape), device=self.ends.device
-        )
+        device = self.ends.device
+        return torch.as_tensor(matrices, device=device), torch.as_tensor(which.reshape(lo.shape), device=device)
 
     def restriction(self, lo: Array, hi: Array) -> Tensor:
         matrices, which = self.restrictions(lo, hi)

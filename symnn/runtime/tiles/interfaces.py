@@ -13,8 +13,8 @@ from symnn.runtime.integrals import Place, jet_kernel
 from symnn.runtime.quadrature import Array, extrude
 from symnn.runtime.tiles.jacobian import Block
 from symnn.runtime.tiles.joins import face_rule
+from symnn.runtime.tiles.layout import Layout
 from symnn.runtime.tiles.local_rows import LocalRows
-from symnn.runtime.tiles.network import Layout
 from symnn.runtime.tiles.sites import Site, groups
 
 Piece = tuple[Array, Array, Array, Array]  # points, weights, normals, and the cells behind and before each point

@@ -22,7 +22,7 @@ from symnn.runtime.tiles.estimate import weakest_mode
 from symnn.runtime.tiles.failure import Failure
 from symnn.runtime.tiles.indicators import Indicators
 from symnn.runtime.tiles.landmarks import Landmarks
-from symnn.runtime.tiles.network import Layout
+from symnn.runtime.tiles.layout import Layout
 from symnn.runtime.tiles.rewrites import SMOOTHNESS, open_fields, with_number
 from symnn.runtime.tiles.run import Answer, Run
 from symnn.runtime.tiles.starts import starts

@@ -11,8 +11,8 @@ from torch import Tensor
 from symnn.runtime.quadrature import Array, box_rule, extrude
 from symnn.runtime.tiles.features import Features
 from symnn.runtime.tiles.jacobian import Block
+from symnn.runtime.tiles.layout import Layout
 from symnn.runtime.tiles.moments import boosts
-from symnn.runtime.tiles.network import Layout
 from symnn.runtime.tiles.tiling import group
 
 SHORT_JOIN = 0.65  # of the degree; below about 0.6 the joins no longer outnumber what the equation leaves free

@@ -13,14 +13,15 @@ from symnn.runtime.tiles.descent import Fit
 from symnn.runtime.tiles.failure import Failure
 from symnn.runtime.tiles.indicators import Indicators
 from symnn.runtime.tiles.landmarks import Landmarks, first_degree
+from symnn.runtime.tiles.layout import Layout
 from symnn.runtime.tiles.ledger import Ledger
-from symnn.runtime.tiles.network import Layout, transfer
 from symnn.runtime.tiles.refinement import FINEST, axes_to_split, better_degree, refine
 from symnn.runtime.tiles.run import Run
 from symnn.runtime.tiles.slabs import Slab, Track
 from symnn.runtime.tiles.starts import saved_state, starts
 from symnn.runtime.tiles.system import System
 from symnn.runtime.tiles.tiling import Tiling, halve
+from symnn.runtime.tiles.transfer import transfer
 from symnn.runtime.tiles.verdicts import check_unique
 
 STRETCHES = 2.0 ** np.linspace(-2, 2, 33)

@@ -8,7 +8,7 @@ from torch import Tensor
 from symnn.runtime.tiles.factor import cholesky
 from symnn.runtime.tiles.features import Features
 from symnn.runtime.tiles.jacobian import square
-from symnn.runtime.tiles.network import Layout
+from symnn.runtime.tiles.layout import Layout
 from symnn.runtime.tiles.sites import PatternSite, Site
 
 

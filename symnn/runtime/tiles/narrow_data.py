@@ -65,8 +65,8 @@ def _unfaded(domain: Domain, term: Term, index: int, axes: list[int]) -> Iterato
     if not axes:
         return
     count, lattice = len(axes), np.indices((5,) * len(axes)).reshape(len(axes), -1) / 4
-    width, corners = 1 / FIRST_BOXES[count], np.indices((FIRST_BOXES[count],) * count).reshape(count, -1)
-    corners, held = corners * width, []
+    width, held = 1 / FIRST_BOXES[count], []
+    corners: Array = width * np.indices((FIRST_BOXES[count],) * count).reshape(count, -1)
     for _ in range(ZOOMS):
         with Arguments() as arguments:
             call(domain, term, dict(zip(axes, corners[..., None] + width * lattice[:, None], strict=True)))

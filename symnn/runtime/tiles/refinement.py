@@ -9,7 +9,7 @@ import numpy as np
 from symnn.runtime.quadrature import Array
 from symnn.runtime.tiles.indicators import Indicators
 from symnn.runtime.tiles.landmarks import Landmarks
-from symnn.runtime.tiles.network import Layout
+from symnn.runtime.tiles.layout import Layout
 from symnn.runtime.tiles.tiling import Tiling, halve
 
 FINEST = 2e-13  # of the size of a tile's coordinates: its points must stay apart

@@ -10,11 +10,12 @@ from dataclasses import dataclass, field
 import torch
 
 from symnn.program import Program, Where
-from symnn.runtime.evaluate import evaluate, values
+from symnn.runtime.accuracy import gaps
 from symnn.runtime.quadrature import Domain, rule_on
 from symnn.runtime.result import DEFAULT_TOLERANCE, Result, Session
 from symnn.runtime.tiles.failure import Failure
-from symnn.runtime.tiles.network import Layout, State, TiledNetwork
+from symnn.runtime.tiles.layout import Layout, State
+from symnn.runtime.tiles.network import TiledNetwork
 from symnn.runtime.tiles.rewrites import prepared
 
 LOG = logging.getLogger("symnn.tiles")
@@ -59,13 +60,11 @@ class Run:
 
     def record_error(self, state: State) -> None:
         """Adds the largest true error, at a few points of each tile, to the history's last row."""
-        known = [(index, unknown.exact) for index, unknown in enumerate(self.program.unknowns) if unknown.exact]
-        if known:
-            network, tiling = TiledNetwork(*state), state[0].tiling
+        if any(unknown.exact for unknown in self.program.unknowns):
+            tiling = state[0].tiling
             points = rule_on(self.domain, Where(), tiling.lo, tiling.hi, 6, self.session.device).points
-            found = values(self.program, network, points)
-            gaps = [found[index] - evaluate(self.program, network, exact, points) for index, exact in known]
-            self.history[-1]["error"] = max(float(gap.abs().max()) for gap in gaps)
+            found = gaps(self.program, TiledNetwork(*state), points).values()
+            self.history[-1]["error"] = max(float(gap.abs().max()) for gap, _ in found)
 
     def log(self, layout: Layout, **figures: float) -> None:
         if LOG.isEnabledFor(logging.DEBUG):

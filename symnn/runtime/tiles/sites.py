@@ -14,8 +14,8 @@ from symnn.runtime.integrals import Place
 from symnn.runtime.quadrature import Array, box_nodes, extrude, gauss, rule_on, wall_normal
 from symnn.runtime.tiles.features import Features, Line, Orders, Table
 from symnn.runtime.tiles.jacobian import Block, SharedBlock
+from symnn.runtime.tiles.layout import Layout
 from symnn.runtime.tiles.moments import Moments
-from symnn.runtime.tiles.network import Layout
 from symnn.runtime.tiles.tiling import group
 
 Pattern = tuple[int, tuple[tuple[int, float], ...]]  # Gauss order, and each pinned axis with its local value

@@ -10,10 +10,11 @@ from torch import Tensor
 from symnn.runtime.tiles.descent import Fit, descend
 from symnn.runtime.tiles.estimate import Gap, compare, richer_degree
 from symnn.runtime.tiles.indicators import Indicators
-from symnn.runtime.tiles.network import Layout, State, transfer, transform, with_degree
+from symnn.runtime.tiles.layout import Layout, State
 from symnn.runtime.tiles.run import Run
 from symnn.runtime.tiles.system import Incoming, System
 from symnn.runtime.tiles.tiling import join_tilings
+from symnn.runtime.tiles.transfer import transfer, transform, with_degree
 
 FAINTEST = 1e-4  # of an unknown's peak so far: below it, slabs stop following a decay relatively
 STEPS = 10  # a slab that needs more is too long

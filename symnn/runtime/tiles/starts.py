@@ -16,11 +16,13 @@ from symnn.runtime.integrals import jet_kernel
 from symnn.runtime.tiles.data_rows import add_data, data_size
 from symnn.runtime.tiles.factor import least_squares
 from symnn.runtime.tiles.failure import Failure
+from symnn.runtime.tiles.layout import Layout, State
 from symnn.runtime.tiles.moments import greatest_boost
-from symnn.runtime.tiles.network import Layout, State, TiledNetwork, transfer
+from symnn.runtime.tiles.network import TiledNetwork
 from symnn.runtime.tiles.run import Run
 from symnn.runtime.tiles.sites import PatternSite, training_order
 from symnn.runtime.tiles.system import System
+from symnn.runtime.tiles.transfer import transfer
 
 
 def project(layout: Layout, function: Callable[[Tensor], Tensor]) -> Tensor:

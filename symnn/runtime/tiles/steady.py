@@ -9,7 +9,7 @@ from symnn.runtime.tiles.adaptation import Equations, adapt, adapt_roughly
 from symnn.runtime.tiles.descent import descend
 from symnn.runtime.tiles.failure import Failure
 from symnn.runtime.tiles.landmarks import Landmarks
-from symnn.runtime.tiles.network import Layout, State
+from symnn.runtime.tiles.layout import Layout, State
 from symnn.runtime.tiles.rewrites import with_load
 from symnn.runtime.tiles.run import Run
 from symnn.runtime.tiles.starts import starts

@@ -19,9 +19,9 @@ from symnn.runtime.tiles.failure import Failure, require_memory
 from symnn.runtime.tiles.interfaces import interface_rows
 from symnn.runtime.tiles.jacobian import Jacobian
 from symnn.runtime.tiles.joins import joins
+from symnn.runtime.tiles.layout import Layout
 from symnn.runtime.tiles.local_rows import LocalRows, is_local
 from symnn.runtime.tiles.measure import Measure
-from symnn.runtime.tiles.network import Layout
 from symnn.runtime.tiles.rewrites import reads_space
 from symnn.runtime.tiles.sites import Site, sites
 from symnn.runtime.tiles.weighting import Rows, weigh

@@ -17,8 +17,8 @@ from symnn.program import Jet, Term
 from symnn.runtime.tiles.coupling_rows import CouplingRows
 from symnn.runtime.tiles.interfaces import InterfaceRows
 from symnn.runtime.tiles.joins import Joins
+from symnn.runtime.tiles.layout import Layout
 from symnn.runtime.tiles.local_rows import LocalRows
-from symnn.runtime.tiles.network import Layout
 
 Rows = LocalRows | CouplingRows | InterfaceRows | Joins
 Parts = Sequence[tuple[Term | None, Rows]]
