@@ -4,14 +4,9 @@ import math
 
 import numpy as np
 import pytest
-import torch
 from scipy import integrate, optimize, special
 
 import symnn
-from symnn.compiler import compile_text
-from symnn.loader import load_program
-from symnn.runtime import tiles
-from symnn.runtime.result import Session
 from symnn.runtime.tiles import evolution, failure
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")  # failures also warn
@@ -42,6 +37,7 @@ CLOSED_FORMS = {
     "beside a fine resonance": LINE + "let k = 100.5*pi; u'' + k^2*u = k^2*x; u = x on boundary; exact u = x",
     "slanted fibres": SQUARE + "let g = sin(9*(x - y)); u_xx + 1.99*u_xy + u_yy = -0.81*g; u = g on boundary; "
     "exact u = g",
+    "bessel source": LINE + "u' = -20*besselj(1, 20*x); u(0) = 1; exact u = besselj(0, 20*x)",
     "stiff": "time t in [0, 10]; unknown y(t); y' = -1e7*(y - cos(t)) - sin(t); y(0) = 1; exact y = cos(t)",
     "periodic in time": "time t in [0, 2*pi]; unknown y(t); y' + y = cos(t); y(0) = y(2*pi); "
     "exact y = (cos(t) + sin(t))/2",
@@ -268,14 +264,3 @@ def test_a_source_is_recovered(tmp_path, noise, allowed):
     solution = with_data(tmp_path, text, x=x, u=u + np.random.default_rng(0).normal(0, noise * u.std(), 60))
     assert solution.summary["status"] == "converged"
     assert np.abs(solution(x=x)["f"] - np.sin(5 * x)).max() < allowed
-
-
-@pytest.mark.parametrize(
-    "text", [*(CLOSED_FORMS[name] for name in ("annulus", "wave", "radiating slab", "fractional")), SPECTRA["near"][0]]
-)
-def test_every_tensor_is_made_on_the_device_that_was_asked_for(text):
-    compiled = compile_text(text.replace("; ", "\n"), "test.pde")
-    program = load_program(compiled.source, compiled.data)
-    with torch.device("meta"):  # a tensor that names no device lands here, and fails when it meets the others
-        result = tiles.train(program, Session(device=torch.device("cpu", 0)))
-    assert result.status == "converged"

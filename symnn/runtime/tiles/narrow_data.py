@@ -27,7 +27,7 @@ def narrow_features(domain: Domain) -> list[list[Fence]]:
         if term.kind not in ("equation", "condition"):
             continue
         with Arguments() as arguments:
-            axes = varying(call(domain, term, grid(range(dim), 2, dim))[0])
+            axes = varying(call(domain, term, grid(range(dim), 2, dim + 2))[0])
         if not axes:
             continue
         values = call(domain, term, grid(axes, SAMPLES[len(axes)], dim))[0].nan_to_num(0, 0, 0).numpy()
@@ -68,9 +68,10 @@ def _unfaded(domain: Domain, term: Term, index: int, axes: list[int]) -> Iterato
     width, held = 1 / FIRST_BOXES[count], []
     corners: Array = width * np.indices((FIRST_BOXES[count],) * count).reshape(count, -1)
     for _ in range(ZOOMS):
+        points = corners[:, None, :, None] + width * lattice[:, None, None]
         with Arguments() as arguments:
-            call(domain, term, dict(zip(axes, corners[..., None] + width * lattice[:, None], strict=True)))
-        argument = arguments.found[index].real.nan_to_num(1e300, 1e300, -1e300).numpy()
+            call(domain, term, dict(zip(axes, points, strict=True)))
+        argument = arguments.found[index][0].nan_to_num(1e300, 1e300, -1e300).numpy()
         least, spread = np.abs(argument).min(1), np.ptp(argument, axis=1)
         near, steep = least <= FADED + spread / 2, spread > 4 * FADED
         held += [(corners[:, near & ~steep], width)]

@@ -40,13 +40,16 @@ def varying(values: Any) -> list[int]:
 
 
 class Arguments(torch.overrides.TorchFunctionMode):
-    """Collects what a kernel passes to the `FADING` functions."""
+    """Collects what a kernel passes to the `FADING` functions, if its inputs have three axes or more.
+
+    That leaves out the inner workings of the Bessel functions, which have fewer.
+    """
 
     def __init__(self) -> None:
         super().__init__()
         self.found: list[Tensor] = []
 
     def __torch_function__(self, function: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if function in FADING:
+        if function in FADING and args[0].ndim > 2:
             self.found.append(args[0])
         return function(*args, **(kwargs or {}))
