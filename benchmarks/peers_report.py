@@ -14,6 +14,7 @@ COLOURS = {"symnn": "black", "deepxde": "#d55e00", "scimba": "#cc79a7", "fastlsq
 FLOOR = 1e-10  # errors below this are not raced for
 SLACK = 2  # a peer is timed to within this factor of its best, so that a long flat tail does not count against it
 UNSOLVED = 0.1
+SIX_DIGITS = 1e-6
 COLUMNS = 4
 
 Rows = list[tuple[float, float]]
@@ -29,49 +30,72 @@ def best(rows: Rows, within: float = math.inf) -> float:
     return min((error for seconds, error in rows if seconds <= within), default=math.inf)
 
 
+def goal(theirs: Rows) -> float:
+    return max(SLACK * best(theirs), FLOOR)
+
+
+def ratio(ours: Rows, theirs: Rows, error: float) -> float:
+    """How many times sooner symnn reaches an error."""
+    return time_to(theirs, error) / time_to(ours, error)
+
+
 def table(results: Results, features: dict[str, str], method: str) -> str:
-    ours = results["symnn"]["traces"]
-    lines = ["# symnn beside its peers", "", method, "", "## symnn", ""]
-    lines += ["| Problem | Feature | Best error | Seconds to 1e-6 |", "| --- | --- | --- | --- |"]
-    for name, rows in ours.items():
-        lines.append(f"| {name} | {features[name]} | {best(rows):.0e} | {_seconds(time_to(rows, 1e-6))} |")
-    for peer in (peer for peer in results if peer != "symnn"):
+    peers, ours = [peer for peer in results if peer != "symnn"], results["symnn"]["traces"]
+    lines = ["# symnn beside its peers", "", method, "", *_overview(results, peers, features)]
+    for peer in peers:
         lines += ["", f"## {LABELS[peer]} {results[peer]['version']}", "", *_race(ours, results[peer]["traces"])]
         if "adam" in results[peer]:
             theirs, own = results[peer]["adam"], results["symnn"]["adam"]
-            lines += ["", f"An Adam step on `sine` takes {1e3 * theirs:.2f} ms, and {1e3 * own:.3f} ms in symnn: "]
-            lines[-1] += f"a ratio of {theirs / own:.1f}."
+            times = f"{1e3 * theirs:.2f} ms, and {1e3 * own:.3f} ms in symnn"
+            lines += ["", f"An Adam step on `sine` takes {times}: a ratio of {theirs / own:.1f}."]
     return "\n".join(lines) + "\n"
 
 
+def _overview(results: Results, peers: list[str], features: dict[str, str]) -> list[str]:
+    """Each peer's best error, and the ratio of times to it."""
+    rows, ratios = [], {peer: [] for peer in peers}
+    for name, ours in results["symnn"]["traces"].items():
+        rows.append([features[name], _seconds(time_to(ours, SIX_DIGITS))])
+        for peer in peers:
+            theirs = results[peer]["traces"].get(name)
+            if theirs is not None and best(theirs) < UNSOLVED:
+                ratios[peer].append(ratio(ours, theirs, goal(theirs)))
+                rows[-1].append(f"{best(theirs):.0e}: {_shown(ratios[peer][-1])}")
+            else:
+                rows[-1].append("-" if theirs is None else "unsolved")
+    rows.append(["median ratio", "", *(_shown(statistics.median(own)) if own else "-" for own in ratios.values())])
+    return _markdown(["Problem", "symnn's seconds to 1e-6", *(LABELS[peer] for peer in peers)], rows)
+
+
 def _race(ours: dict[str, Rows], theirs: dict[str, Rows]) -> list[str]:
-    lines = [
-        "| Problem | Its best error | Its seconds | symnn's seconds | Ratio | symnn's error in a tenth of its time |"
-    ]
-    lines.append("| --- " * 6 + "|")
-    ratios = []
-    for name, rows in theirs.items():
-        if not best(rows) < UNSOLVED:
-            lines.append(f"| {name} | {f'{best(rows):.0e}, not solved' if rows else 'failed'} | | | | |")
-            continue
-        target = max(SLACK * best(rows), FLOOR)
-        their_time, our_time = time_to(rows, target), time_to(ours[name], target)
-        ratios.append(their_time / our_time)
-        ratio = (
-            f"{ratios[-1]:.1f} faster"
-            if ratios[-1] >= 1
-            else f"**{1 / ratios[-1]:.1f} slower**"
-            if ratios[-1]
-            else "**lost**"
+    rows = []
+    for name, runs in theirs.items():
+        target = goal(runs)
+        seconds = time_to(runs, target)
+        early = best(ours[name], seconds / 10)
+        rows.append(
+            [
+                name,
+                f"{best(runs):.0e}",
+                _seconds(seconds),
+                _seconds(time_to(ours[name], target)),
+                _shown(ratio(ours[name], runs, target)) if best(runs) < UNSOLVED else "unsolved",
+                _shown(ratio(ours[name], runs, SIX_DIGITS)) if best(runs) <= SIX_DIGITS else "-",
+                f"{early:.0e}" if early < math.inf else "not finished",
+            ]
         )
-        early = best(ours[name], their_time / 10)
-        cells = [f"{best(rows):.0e}", _seconds(their_time), _seconds(our_time), ratio]
-        lines.append(f"| {name} | {' | '.join(cells)} | {f'{early:.0e}' if early < math.inf else 'not finished'} |")
-    if ratios:
-        wins = sum(ratio >= 1 for ratio in ratios)
-        lines += ["", f"symnn is faster on {wins} of the {len(ratios)} that it solved; the median ratio is "]
-        lines[-1] += f"{statistics.median(ratios):.2g}."
-    return lines
+    titles = ["Its best error", "Its seconds", "symnn's seconds", "Ratio", "Ratio at 1e-6"]
+    return _markdown(["Problem", *titles, "symnn's error in a tenth of its time"], rows)
+
+
+def _markdown(header: list[str], rows: list[list[str]]) -> list[str]:
+    return [f"| {' | '.join(cells)} |" for cells in (header, ["---"] * len(header), *rows)]
+
+
+def _shown(ratio: float) -> str:
+    """Two digits, and a loss in bold."""
+    text = f"{float(f'{ratio:.2g}'):,g}"
+    return text if ratio >= 1 else f"**{text}**"
 
 
 def _seconds(seconds: float) -> str:

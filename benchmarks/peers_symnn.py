@@ -15,18 +15,29 @@ from torch import Tensor
 
 import symnn
 
-TOLERANCES = (1e-2, 1e-4, 1e-6, 1e-8, 1e-10)
+TOLERANCES = [10.0**-digits for digits in range(1, 11)]
 LEAST_SECONDS = 5.0  # so that a small budget still leaves a first answer, which is charged its true time
 
-for package in ("derive", "geometry", "model", "runtime"):  # symnn imports on demand, and imports are not timed
-    module = importlib.import_module(f"symnn.{package}")
-    for found in pkgutil.walk_packages(module.__path__, f"{module.__name__}."):
-        importlib.import_module(found.name)
+# symnn imports on demand, and imports are not timed.
+MODULES = [
+    importlib.import_module(found.name)
+    for package in ("symnn.derive", "symnn.geometry", "symnn.model", "symnn.runtime")
+    for found in pkgutil.walk_packages(importlib.import_module(package).__path__, f"{package}.")
+]
+
+
+def forget() -> None:
+    """Empties sympy's caches and symnn's, so that no run gains from the one before."""
+    clear_cache()
+    for module in MODULES:
+        for value in vars(module).values():
+            if hasattr(value, "cache_clear") and value.__module__ == module.__name__:
+                value.cache_clear()
 
 
 def measure(trace: Trace, problem: Problem, tolerance: float, seconds: float) -> bool:
     """Adds one run to the trace, and says whether it converged."""
-    clear_cache()
+    forget()
     trace.restart()
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", RuntimeWarning)  # a missed tolerance shows in the error
