@@ -13,12 +13,12 @@ from dataclasses import replace
 
 import numpy as np
 import torch
-from numpy.polynomial import legendre
 from torch import Tensor
 
 from symnn.program import Jet, Kernel, Probe, Program, SpaceIntegral, Where
 from symnn.runtime.evaluate import evaluate
 from symnn.runtime.integrals import Place, spread
+from symnn.runtime.legendre import legendre
 from symnn.runtime.quadrature import radial_measure, rule
 from symnn.runtime.result import Network, Result
 
@@ -34,9 +34,9 @@ def checked_for_minimum(program: Program, result: Result) -> Result:
     energies = [term for term in program.terms if term.kind == "energy"]
     if program.settings.loss != "residual" or not energies or result.status not in ("converged", "finished"):
         return result
+    if program.axes("parameter") or len(program.coordinates) > len(DEGREES):
+        return result
     with torch.no_grad():
-        if program.axes("parameter") or len(program.coordinates) > len(DEGREES):
-            return result
         if not _Variations(program, result.networks[0]).lower_the_functional():
             return result
     message = (
@@ -84,9 +84,10 @@ class _Variations:
         blocks = [self.network.boxes()[0].new_zeros(count, count)]
         for term in self.program.terms:
             if term.kind == "condition" and not term.natural:
-                whole = all(not isinstance(probe, Jet) for probe in term.kernel.probes)
-                for place, _ in itertools.islice(self._places(term.where), 1 if whole else None):
-                    blocks.append(self._change(term.kernel, place.take(slice(1 if whole else None))))
+                # A condition on integrals alone says the same at every point, so one point serves.
+                limit = None if any(isinstance(probe, Jet) for probe in term.kernel.probes) else 1
+                for place, _ in itertools.islice(self._places(term.where), limit):
+                    blocks.append(self._change(term.kernel, place.take(slice(limit))))
         blocks += self._periodicity()
         rows = torch.cat([block / block.abs().max().clamp(min=1e-300) for block in blocks])
         _, sizes, directions = torch.linalg.svd(rows.nan_to_num(), full_matrices=False)
@@ -126,14 +127,14 @@ class _Variations:
         return [read(probe) for probe in kernel.probes]
 
     def _jet(self, jet: Jet, place: Place) -> Tensor:
-        points = place.moved(self.program, jet).cpu().numpy()
-        block = np.ones((len(points), len(self.powers)))
-        for axis, coordinate in enumerate(self.program.coordinates):
+        """A jet of each variation: points by variations."""
+        points = place.moved(self.program, jet)
+        block = points.new_ones(len(points), len(self.powers))
+        for axis, (coordinate, order) in enumerate(zip(self.program.coordinates, jet.orders, strict=True)):
             scale = 2 / (coordinate.hi - coordinate.lo)
-            series = legendre.legder(np.eye(self.degree + 1), jet.orders[axis], scale)
-            block *= legendre.legval((points[:, axis] - coordinate.lo) * scale - 1, series).T[:, self.powers[:, axis]]
-        columns = np.kron(np.array(self.fields) == jet.unknown, block)
-        return torch.as_tensor(columns, device=place.points.device)
+            along = legendre((points[:, axis] - coordinate.lo) * scale - 1, self.degree + 1, order)
+            block *= along[:, self.powers[:, axis]] * scale**order
+        return torch.cat([block * (field == jet.unknown) for field in self.fields], 1)
 
     def _places(self, where: Where) -> Iterator[tuple[Place, Tensor]]:
         lo, hi, order = self.network.boxes()
