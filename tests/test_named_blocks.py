@@ -9,8 +9,8 @@ from scipy.integrate import quad
 
 from symnn.program import Coordinate, Program, Unknown
 from symnn.runtime.named import restore
-from symnn.runtime.named.growth import widened
 from symnn.runtime.named.network import NamedNetwork, Site
+from symnn.runtime.named.widening import widened
 
 LINE = [(0,), (1,), (2,), (5,)]
 PLANE = [(2, 1), (0, 0), (1, 0), (0, 2), (1, 1), (2, 2), (0, 3)]
@@ -21,6 +21,7 @@ CASES = [
     ((("sigmoid", (4,)),), LINE),
     ((("legendre", (6,)),), PLANE),
     ((("sparse", (5, 3)),), PLANE),
+    ((("products", (2, 5)),), PLANE),
     ((("muntz", (3,)),), LINE),
     ((("hat", (7,)),), LINE[:2]),
 ]
@@ -106,10 +107,10 @@ def test_caputo_derivative_of_powers():
     assert close(jacobian, torch.autograd.functional.jacobian(lambda w: site(w).values[0], network.weights.data))
 
 
-@pytest.mark.parametrize("widths", [(4,), (4, 3, 2)])
-def test_widening_keeps_the_function(widths):
-    network, points = random_network((("sine", widths),), 5)
-    wider, weights = widened(network, network.weights.data, np.random.default_rng(0))
+@pytest.mark.parametrize("design", [("sine", (4,)), ("sine", (4, 3, 2)), ("products", (2, 3)), ("products", (2, 6))])
+def test_widening_keeps_the_function(design):
+    network, points = random_network((design,), 5)
+    wider, weights = widened(network, network.weights.data, 1e-3, np.random.default_rng(0))
     assert wider.size > network.size
     assert close(wider.holding(weights)(points), network(points))
 

@@ -163,6 +163,7 @@ def test_a_deep_network_moves_its_points():
     [
         ("exp(a) + b*c + cos(d) + f^3", 1e-8, "sparse"),
         ("sin(2*a + b - c)*cos(d - 2*f)", 1e-8, "sine"),
+        ("exp(-a^2 - b^2 - c^2 - d^2 - f^2)", 1e-9, "products"),
         ("exp(-a*b - c*d*f)", 1e-3, "sine"),
     ],
 )
@@ -172,6 +173,16 @@ def test_five_dimensions(exact, tolerance, network):
     assert solution.status == "converged"
     assert solution.summary["network"].startswith(network)
     check(solution, tolerance)
+
+
+def test_a_sum_of_products_is_saved_and_goes_on(tmp_path):
+    text = FIVE + "let g = exp(a + b^2 - c*c*c + d - f)\nlaplace(u) = laplace(g)\nu = g on boundary\nexact u = g"
+    first = symnn.solve(text, train={"tolerance": 1e-4}, out=tmp_path / "first")
+    point = dict.fromkeys("abcdf", 0.3)
+    assert symnn.load(tmp_path / "first")(**point) == first(**point)
+    second = symnn.solve(text, train={"tolerance": 1e-8}, start=tmp_path / "first")
+    assert (second.status, second.summary["network"][:8]) == ("converged", "products")
+    check(second, 1e-8)
 
 
 @pytest.mark.parametrize(

@@ -83,7 +83,9 @@ def test_every_factorisation_gives_the_damped_step(shape):
     generator = torch.Generator().manual_seed(0)
     jacobian = torch.randn(shape, dtype=torch.float64, generator=generator)
     residual = torch.randn(shape[0], dtype=torch.float64, generator=generator)
-    step, promised = LeastSquares(residual, jacobian).step(0.3)
+    step, promised = LeastSquares(residual, jacobian).step(vector(0.3)[0])
     assert torch.allclose(gram(jacobian.T), jacobian.T @ jacobian)
     assert torch.allclose(jacobian.T @ (jacobian @ step + residual), -0.3 * step)
-    assert promised == pytest.approx(float(residual.square().sum() - (residual + jacobian @ step).square().sum()))
+    assert float(promised) == pytest.approx(
+        float(residual.square().sum() - (residual + jacobian @ step).square().sum())
+    )

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from symnn.runtime.fuzzy.tree import Pair, Tree
+from symnn.runtime.fuzzy.tree import Pair, Signal, Tree
 
 Triple = tuple[Tensor, Tensor, Tensor]  # second derivatives by a node's sums: (bad bad, bad good, good good)
 
@@ -25,9 +25,9 @@ class Chain:
     A loss enters through `seeds`: its derivatives by the sums of the nodes that it reads.
     """
 
-    def __init__(self, tree: Tree, weights: Tensor) -> None:
+    def __init__(self, tree: Tree, weights: Tensor, earlier: Chain | None = None) -> None:
         self.tree, self.weights = tree, weights
-        self.signals = tree.signals(weights)
+        self.signals: list[Signal] = tree.signals(weights, earlier.signals if earlier else ())
         self._slopes: dict[int, Pair] = {}
 
     def slope(self, index: int) -> Pair:
@@ -40,13 +40,14 @@ class Chain:
         return finite(self.tree.units[index].formula.score.curvature(*self.signals[index].sums))
 
     def gradient(self, seeds: Mapping[int, Pair]) -> Tensor:
-        gradient = torch.zeros_like(self.weights)
-        for index, by_sums in self._backward(seeds)[0].items():
-            unit = self.tree.units[index]
-            if unit.free:
+        by_sums, parts = self._backward(seeds)[0], []
+        for index, unit in enumerate(self.tree.units):
+            if unit.free and index in by_sums:
                 (slope,) = finite([unit.formula.weight.slope(self.weights[unit.span])])
-                gradient[unit.span] = slope * self._by_factors(index, by_sums)
-        return gradient
+                parts.append(_times(self._by_factors(index, by_sums[index]), slope))
+            else:
+                parts.append(self.weights.new_zeros(len(unit.inputs)))
+        return torch.cat(parts)
 
     def jacobian(self, index: int) -> Tensor:
         """A node's scores differentiated by all weights: weights by alternatives."""
@@ -96,27 +97,18 @@ class Chain:
                 pulls = (bad, good) if pulls is None else (bad + pulls[0], good + pulls[1])
             if pulls is None:
                 continue
-            by_sums[index], unit = pulls, self.tree.units[index]
-            for place, child in enumerate(unit.children, len(unit.criteria)):
-                if len(self.tree.reach[child]):
-                    slopes = finite(unit.formula.input.slope(self.signals[child].score))
-                    pull = self.signals[index].factors[place] * _dot(pulls, slopes)
-                    by_score[child] = by_score[child] + pull if child in by_score else pull
+            by_sums[index], unit, signal = pulls, self.tree.units[index], self.signals[index]
+            if unit.children:
+                by_children = _dot(pulls, finite(unit.formula.input.slope(signal.children)))
+                by_children = signal.factors[len(unit.criteria) :, None] * by_children
+                for child, pull in zip(unit.children, by_children.unbind(), strict=True):
+                    if self.tree.moves[child]:
+                        by_score[child] = by_score[child] + pull if child in by_score else pull
         return by_sums, by_score
 
     def _by_factors(self, index: int, pulls: Pair) -> Tensor:
         """The loss differentiated by the factors of a node's weights."""
-        near, far = self._inputs(index)
-        return torch.addmv(near @ pulls[0], far, pulls[1])
-
-    def _inputs(self, index: int) -> Pair:
-        """The factors of all of a node's inputs: inputs by alternatives."""
-        below = self.signals[index].inputs
-        leaves = [self.tree.leaves(index)] if self.tree.units[index].criteria else []
-        if not below:
-            return leaves[0]
-        near, far = (torch.vstack(rows) for rows in zip(*leaves, *below, strict=True))
-        return near, far
+        return _joined([torch.addmv(near.mv(pulls[0]), far, pulls[1]) for near, far in self.signals[index].inputs])
 
     @cached_property
     def _tangents(self) -> list[tuple[Pair, Tensor]]:
@@ -131,12 +123,22 @@ class Chain:
                     total.index_add_(0, rows, tangents[child][1] * (factor * slope))
             if unit.free:
                 (slope,) = finite([unit.formula.weight.slope(self.weights[unit.span, None])])
-                for total, factors in zip((bad, good), self._inputs(index), strict=True):
-                    total[-len(unit.inputs) :] = slope * factors  # its own weights come after all that feed it
+                for total, factors in zip((bad, good), zip(*self.signals[index].inputs, strict=True), strict=True):
+                    total[-len(unit.inputs) :] = slope * _joined(factors)  # its own weights come after all that feed it
             by_bad, by_good = self.slope(index)
             tangents.append(((bad, good), (bad * by_bad).addcmul_(good, by_good)))
         return tangents
 
 
+def _joined(parts: Sequence[Tensor]) -> Tensor:
+    return parts[0] if len(parts) == 1 else torch.cat(list(parts))
+
+
+def _times(values: Tensor, slope: Any) -> Tensor:
+    """Slopes of distance 1 are the plain numbers 1 and -1, and on a small table every operation counts."""
+    return values if not isinstance(slope, Tensor) and slope == 1 else values * slope
+
+
 def _dot(pulls: Pair, slopes: tuple[Any, Any]) -> Tensor:
-    return pulls[0] * slopes[0] + pulls[1] * slopes[1]
+    first = _times(pulls[0], slopes[0])
+    return first.addcmul(pulls[1], slopes[1]) if isinstance(slopes[1], Tensor) else first.add(pulls[1], alpha=slopes[1])

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from symnn.program_fuzzy import DecisionProgram
 from symnn.runtime.fuzzy.nearest import nearest
-from symnn.runtime.fuzzy.objectives import Literal
+from symnn.runtime.fuzzy.objectives import WishLoss
 from symnn.runtime.fuzzy.obstacles import obstacles
 from symnn.runtime.fuzzy.simplex import Simplices
 from symnn.runtime.fuzzy.tree import Tree
@@ -24,7 +24,7 @@ ROUND_OFF = 1e-15
 PATIENCE = 200  # steps without progress, after which a run with no step count ends
 ADAM_RATE = 1e-2
 SMALL_MODEL = 64  # weights that the history lists
-DENSE_HISTORY = 1000  # rows, after which the history thins out
+DENSE_HISTORY, THINNING = 1000, 8  # after each so many rows, the history keeps this many times fewer steps
 MOST_REASONS = 3
 
 
@@ -42,7 +42,8 @@ class Learned:
 def learn(program: DecisionProgram, tree: Tree, stated: Tensor, session: Session) -> Learned:
     if not program.targets and not program.preferences:
         return Learned(stated)
-    loss = program.settings.optimizer and program.settings.loss  # both have the same zeros, which the default seeks
+    # Both losses have the same zeros, which the default method seeks.
+    loss = program.settings.loss if program.settings.optimizer else None
     run = _Run(program, Wishes.of(program, tree, loss or "squared"), Simplices(tree, stated), session)
     weights = run.weights()
     error = Error(run.wishes, weights)
@@ -82,7 +83,7 @@ class _Run:
     def step(self, error: Error) -> bool:
         """Counts a step, and says whether it must be the last."""
         self.steps += 1
-        if self.steps % 2 ** (len(self.history) // DENSE_HISTORY * 3) == 0:
+        if self.steps % THINNING ** (len(self.history) // DENSE_HISTORY) == 0:
             self.record(error)
             self.session.progress(self.steps / (self.settings.steps or math.inf), f"miss {error.largest_miss:.1e}")
         self.halted = self.session.halt()
@@ -121,7 +122,7 @@ class _Run:
         return "unmet", f"{why}. {closest} Drop or soften a wish, free a fixed node, or allow a miss with `tolerance`."
 
     def _literal(self, optimizer: str) -> Tensor:
-        settings, objective = self.settings, Literal(self.wishes, self.simplices)
+        settings, objective = self.settings, WishLoss(self.wishes, self.simplices)
         enough = settings.tolerance or (ROUND_OFF if settings.steps is None else None)
         best, best_step, reached = math.inf, 0, None
 
@@ -147,10 +148,10 @@ class _Run:
         )
         return outcome.weights if reached is None else reached
 
-    def _rate(self, optimizer: str, objective: Literal) -> float | None:
+    def _rate(self, optimizer: str, objective: WishLoss) -> float | None:
         """Gradient descent is stable below twice the inverse of the largest curvature."""
         if optimizer == "gradient":
-            return 1 / (objective.linearise(self.simplices.stated).size or 1.0)
+            return 1 / (float(objective.linearise(self.simplices.stated).size) or 1.0)
         return ADAM_RATE if optimizer == "adam" else None
 
 
@@ -159,5 +160,5 @@ def _undetermined(error: Error, simplices: Simplices) -> int:
     columns = [
         error.chain.jacobian(aim.node)[:, slice(None) if aim.given is None else aim.given] for aim in error.wishes.aims
     ]
-    jacobian = simplices.along(simplices.free) @ torch.cat(columns, 1)
+    jacobian = simplices.tangent @ torch.cat(columns, 1)
     return simplices.directions - int(torch.linalg.matrix_rank(jacobian.T, atol=1e-12, rtol=1e-9))

@@ -13,18 +13,17 @@ STRAIGHT = 1e-6  # a step so short needs no second-order correction
 LARGEST_BEND = 0.5
 
 
-class Literal:
+class WishLoss:
     """The loss as the file names it. Its derivatives are those along the directions in which weights may move."""
 
     def __init__(self, wishes: Wishes, simplices: Simplices) -> None:
         self.wishes, self.simplices = wishes, simplices
         self._latest = Error(wishes, simplices.stated)
-        self._everywhere = simplices.along(simplices.free)
 
     def at(self, weights: Tensor) -> Error:
         """An optimizer asks several things at one point, which share one pass through the tree."""
         if self._latest.weights is not weights:
-            self._latest = Error(self.wishes, weights)
+            self._latest = Error(self.wishes, weights, self._latest)
         return self._latest
 
     def loss(self, weights: Tensor) -> Tensor:
@@ -32,7 +31,7 @@ class Literal:
 
     def gradient(self, weights: Tensor) -> tuple[Tensor, Tensor]:
         slope = self.at(weights).gradient
-        return self.loss(weights), self._along(weights, slope) @ slope
+        return self.loss(weights), self._along(weights, slope).mv(slope)
 
     def hessian(self, weights: Tensor, exact: bool = True) -> Tensor:
         along = self._along(weights, self.at(weights).gradient)
@@ -42,10 +41,10 @@ class Literal:
         return Curvature(self.gradient(weights)[1], self.hessian(weights, exact=False))
 
     def _along(self, weights: Tensor, slope: Tensor) -> Tensor:
-        return self._everywhere if weights.all() else self.simplices.along(self.simplices.movable(weights, slope))
+        return self.simplices.tangent if weights.all() else self.simplices.along(self.simplices.movable(weights, slope))
 
 
-class Anchored(Literal):
+class Anchored(WishLoss):
     """Half the squared distance from the stated weights, plus `stiffness` times the loss of the wishes."""
 
     def __init__(self, wishes: Wishes, simplices: Simplices, stiffness: float) -> None:
@@ -75,13 +74,13 @@ class BoundedNewton:
         model = Curvature(self.gradient, along @ hessian @ along)
         self.matrix = (model.vectors * model.values) @ model.vectors.T
         self.round_off = 1e-15 * model.size
-        self.size = 1.0 + float(self.gradient.norm())  # the anchor's curvature, far below the wishes' near the end
+        self.size = 1.0 + self.gradient.norm()  # the anchor's curvature, far below the wishes' near the end
 
-    def step(self, damping: float) -> tuple[Tensor, float]:
+    def step(self, damping: Tensor) -> tuple[Tensor, Tensor]:
         weights = self.error.weights
-        damped = self.matrix + torch.diag(torch.full_like(weights, damping + self.round_off))
+        damped = self.matrix + torch.diag((damping + self.round_off).expand_as(weights))
         step = self.simplices.step(weights, self.gradient, damped, self.movable)
-        promised = -float(step @ (self.gradient + self.matrix @ step / 2))
+        promised = -step @ (self.gradient + self.matrix @ step / 2)
         if step.norm() > STRAIGHT:
             gradient = self.gradient + self.stiffness * self.error.remainder(step)
             bent = self.simplices.step(weights, gradient, damped, self.movable)

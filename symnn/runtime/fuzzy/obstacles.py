@@ -26,7 +26,7 @@ def obstacles(program: DecisionProgram, tree: Tree, stated: Tensor, tolerance: f
         for row, wanted in target.scores.items():
             if not lo[row] - tolerance <= wanted <= hi[row] + tolerance:
                 reach = f"between {lo[row]:.6g} and {hi[row]:.6g} whatever the weights"
-                if not len(tree.reach[index]):
+                if not tree.moves[index]:
                     reach = f"{lo[row]:.6g}, and no weight that it depends on is free to change"
                 yield f"{names[row]} cannot score {wanted:g} on {target.node}: its score is {reach}"
         rows = list(target.scores)[:MOST_COMPARED]

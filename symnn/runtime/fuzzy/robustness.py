@@ -70,7 +70,8 @@ def switches(tree: Tree, weights: Tensor, scores: Sequence[Tensor], order: Tenso
     if its highest score up to their crossing reaches the winner's lowest.
     """
     winner, found = int(order[0]), {}
-    everyone, contenders = _Field(tree, weights, scores), _Field(tree, weights, scores).among(order[:CONTENDERS])
+    everyone = _Field(tree, weights, scores)
+    contenders = everyone.among(order[:CONTENDERS])
     for index, unit in enumerate(tree.units):
         for place in range(unit.span.start, unit.span.stop) if len(unit.inputs) > 1 else ():
             now = float(weights[place])

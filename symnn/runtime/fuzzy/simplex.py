@@ -21,9 +21,14 @@ class Simplices:
         self.directions = int(self.free.sum()) - len(self.spans)
         self._padding = self.members.log()
         self._counts = torch.arange(1, len(stated) + 1, dtype=stated.dtype, device=stated.device)
+        self.tangent = self.along(self.free)  # projects onto the changes that keep every sum
+        self._centre = torch.where(self.free, self.members.sum(1).reciprocal() @ self.members, stated)
 
     def project(self, weights: Tensor) -> Tensor:
         """The nearest allowed weights: each node's are lowered by one amount and cut off at zero."""
+        uncut = self._centre.addmv(self.tangent, weights)
+        if float(uncut.min()) > 0:  # the usual case, which needs no sorting
+            return uncut
         descending = (weights + self._padding).sort(descending=True).values
         lowering = ((descending.cumsum(1) - 1) / self._counts).amax(1) @ self.members
         return torch.where(self.free, (weights - lowering).clamp_min(0), self.stated)

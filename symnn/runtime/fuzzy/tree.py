@@ -28,11 +28,11 @@ class Unit:
     start: int
     fixed: bool
 
-    @property
+    @cached_property
     def span(self) -> slice:
         return slice(self.start, self.start + len(self.inputs))
 
-    @property
+    @cached_property
     def free(self) -> bool:
         return not self.fixed and len(self.inputs) > 1
 
@@ -42,7 +42,8 @@ class Signal:
     """What one node worked out. Each has a last axis of alternatives."""
 
     factors: Tensor  # of the weights
-    inputs: list[Pair]  # the factors of each child's score
+    children: Tensor | None  # their scores, a row each; only if no child has an axis of trials
+    inputs: list[Pair]  # the factors of the criteria, and then of those scores
     sums: Pair
     score: Tensor
 
@@ -89,23 +90,31 @@ class Tree:
         """One node, from its own weights and the scores of all before it. Both may have a first axis of trials."""
         unit = self.units[index]
         factors, count = unit.formula.weight.value(weights), len(unit.criteria)
-        inputs = [unit.formula.input.value(scores[child]) for child in unit.children]
-        bad = good = None
-        if count:
-            own = factors[..., :count] if inputs else factors
-            bad, good = (own @ leaf for leaf in self.leaves(index))
-        if inputs:
-            for factor, (near, far) in zip(factors[..., count:].split(1, -1), inputs, strict=True):
-                bad = factor * near if bad is None else torch.addcmul(bad, factor, near)
-                good = factor * far if good is None else torch.addcmul(good, factor, far)
-        assert bad is not None and good is not None
-        return Signal(factors, inputs, (bad, good), unit.formula.score.value(bad, good).clamp_max(1))
+        below = [scores[child] for child in unit.children]
+        children = torch.stack(below) if below and all(score.dim() == 1 for score in below) else None
+        inputs = [self.leaves(index)] if count else []
+        if children is not None:
+            inputs.append(unit.formula.input.value(children))
+        sums = None
+        shares = factors.tensor_split([count], -1) if count and below else [factors]
+        for share, (near, far) in zip(shares, inputs, strict=False):
+            sums = (share @ near, share @ far) if sums is None else (sums[0] + share @ near, sums[1] + share @ far)
+        for factor, score in zip(shares[-1].split(1, -1), below, strict=True) if below and children is None else ():
+            near, far = unit.formula.input.value(score)
+            if sums is None:
+                sums = factor * near, factor * far
+            else:
+                sums = torch.addcmul(sums[0], factor, near), torch.addcmul(sums[1], factor, far)
+        assert sums is not None
+        return Signal(factors, children, inputs, sums, unit.formula.score.value(*sums).clamp_max(1))
 
-    def signals(self, weights: Tensor) -> list[Signal]:
+    def signals(self, weights: Tensor, earlier: Sequence[Signal] = ()) -> list[Signal]:
+        """`earlier` signals are kept for the nodes that no free weight feeds."""
         signals: list[Signal] = []
         scores: list[Tensor] = []
         for index, unit in enumerate(self.units):
-            signals.append(self.signal(index, weights[..., unit.span], scores))
+            kept = earlier and not self.moves[index]
+            signals.append(earlier[index] if kept else self.signal(index, weights[unit.span], scores))
             scores.append(signals[-1].score)
         return signals
 
@@ -129,6 +138,11 @@ class Tree:
         readers = [index for index, unit in enumerate(self.units) if not changed.keys().isdisjoint(unit.criteria)]
         tree._leaves = {index: pair for index, pair in self._leaves.items() if index not in readers}
         return tree, readers
+
+    @cached_property
+    def moves(self) -> list[bool]:
+        """For each node, whether any free weight feeds it."""
+        return [len(places) > 0 for places in self.reach]
 
     @cached_property
     def reach(self) -> list[Tensor]:

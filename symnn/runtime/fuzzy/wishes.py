@@ -70,8 +70,12 @@ class Wishes:
 
     def misses(self, scores: Sequence[Tensor]) -> Tensor:
         """The size of every miss, along the last axis."""
-        beyond = [(offset.abs() - self.slack).clamp_min(0) for offset in self.offsets(scores)]
-        return torch.cat([*beyond, self.shortfalls(scores).clamp_min(0)], -1)
+        sizes = [offset.abs() for offset in self.offsets(scores)]
+        if self.slack:
+            sizes = [(size - self.slack).clamp_min(0) for size in sizes]
+        if len(self.margins):
+            sizes.append(self.shortfalls(scores).clamp_min(0))
+        return torch.cat(sizes, -1)
 
     def raised(self, original: Wishes, scores: Sequence[Tensor], share: float) -> Wishes:
         """The original wishes, overshot by a share of what these still miss: the method of multipliers."""
@@ -86,9 +90,9 @@ class Wishes:
 class Error:
     """The loss of the wishes at one set of weights, with its derivatives."""
 
-    def __init__(self, wishes: Wishes, weights: Tensor) -> None:
+    def __init__(self, wishes: Wishes, weights: Tensor, earlier: Error | None = None) -> None:
         self.wishes, self.weights = wishes, weights
-        self.chain = Chain(wishes.tree, weights)
+        self.chain: Chain = Chain(wishes.tree, weights, earlier.chain if earlier else None)
         self.scores = [signal.score for signal in self.chain.signals]
         self.top = len(self.scores) - 1
         self.terms = [self._term(aim) for aim in wishes.aims]
@@ -137,9 +141,8 @@ class Error:
         pulls = [(aim.node, _only(bend(aim.node), counted)) for aim, _, counted in self.terms]
         if self.shortfalls is not None:
             top = bend(self.top)
-            pulls.append(
-                (self.top, self._pull((top[self.wishes.worse] - top[self.wishes.better]) * (self.shortfalls > 0)))
-            )
+            narrowing = (top[self.wishes.worse] - top[self.wishes.better]) * (self.shortfalls > 0)
+            pulls.append((self.top, self._pull(narrowing)))
         return torch.stack([self.chain.jacobian(node) @ pull for node, pull in pulls]).sum(0)
 
     def _term(self, aim: Aim) -> tuple[Aim, tuple[Tensor, Tensor, Tensor], Tensor | None]:

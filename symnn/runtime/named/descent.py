@@ -10,9 +10,9 @@ from torch import Tensor
 
 from symnn.runtime.named.monitor import Monitor
 from symnn.runtime.named.network import NamedNetwork
-from symnn.runtime.named.plan import Batch
+from symnn.runtime.named.plan import Batch, Misfits
 from symnn.runtime.named.points import Sample
-from symnn.runtime.named.projection import Projected
+from symnn.runtime.named.projection import FIRST_RIDGE, Projected
 from symnn.runtime.optimizers import Damping, gauss_newton
 
 LEG = 5  # steps between changes of points
@@ -22,6 +22,7 @@ POOL = 6  # candidates for each training point
 POLISH, POLISH_DAMPING = 8, 30  # points and damping of the last step, beside those of the others
 POINTS_PER_WEIGHT, FIRST_POINTS, MOST_ENTRIES = 1.6, (600, 2000), 6e7
 OVERFIT = 4.0  # fresh loss over training loss, beyond which more points are added
+POINT_GROWTH, MOST_PER_WEIGHT = 1.1, 4
 SETBACK = 2.0  # a fresh loss is noisy, so later weights are preferred unless they are this much worse
 
 
@@ -36,17 +37,12 @@ class Descent:
         random: np.random.Generator,
         projected: bool = False,
     ) -> None:
-        self.monitor, self.plan, self.network, self.weights, self.random = (
-            monitor,
-            monitor.plan,
-            network,
-            weights,
-            random,
-        )
+        self.monitor, self.plan, self.random = monitor, monitor.plan, random
+        self.network, self.weights = network, weights
         settings = self.plan.settings
         self.count = settings.points or int(np.clip(POINTS_PER_WEIGHT * network.size, *FIRST_POINTS))
         self.batch = self.plan.draw(self.count, settings.sampling or "sobol", random, settings.boundary_points)
-        self.damping, self.projected, self.ridge = Damping(1e-4), projected, 1e-10
+        self.damping, self.projected, self.ridge = Damping(1e-4), projected, FIRST_RIDGE
         self.scores: list[float] = []
 
     def leg(self, steps: int = LEG) -> None:
@@ -58,30 +54,36 @@ class Descent:
             iterates = gauss_newton(objective, objective.project(self.weights), objective.follow, damping=self.damping)
         else:
             iterates = gauss_newton(loss, self.weights, damping=self.damping)
-        trained = float(next(iterates)[1])
-        for self.weights, value in itertools.islice(iterates, steps):
-            trained = float(value)
+        _, trained = next(iterates)
+        for self.weights, trained in itertools.islice(iterates, steps):  # noqa: B007
             if monitor.tick(monitor.steps + 1):
                 break
         if self.projected:
-            self.ridge = objective.ridge / objective.size
+            self.ridge = float(objective.ridge) / objective.size
         pool = self._pool(POOL)
         pool_loss = plan.loss(self.network, pool)
         score = float(pool_loss.loss(self.weights))
         self.scores.append(score if math.isfinite(score) else math.inf)
         monitor.offer(self.network, self.weights, score, SETBACK)
         if plan.settings.sampling is None:
-            crowded = plan.settings.points or self.count * self.network.size > MOST_ENTRIES
-            growth = 1.1 if score > OVERFIT * trained and not crowded and self.count < 4 * self.network.size else 1.0
-            self.count = round(self.count * growth)
             old, new = plan.misfits(loss, self.batch, self.weights), plan.misfits(pool_loss, pool, self.weights)
-            samples = dict(self.batch.samples)
-            for where, sample in samples.items():
-                if len(pool.samples[where]) > len(sample):
-                    kept = self._pick(sample, old[where], int(KEPT * len(sample)))
-                    added = round(growth * len(sample)) - len(kept)
-                    samples[where] = kept + self._pick(pool.samples[where], new[where], added)
-            self.batch = Batch(samples)
+            self._move_points(old, pool, new, score > OVERFIT * trained)
+
+    def _move_points(self, old: Misfits, pool: Batch, new: Misfits, overfitted: bool) -> None:
+        """Replaces some of the points by some of the pool's. Those with a large misfit are likelier to be chosen."""
+        size = self.network.size
+        room = (
+            not self.plan.settings.points and self.count * size <= MOST_ENTRIES and self.count < MOST_PER_WEIGHT * size
+        )
+        growth = POINT_GROWTH if overfitted and room else 1.0
+        self.count = round(self.count * growth)
+        samples = dict(self.batch.samples)
+        for where, sample in samples.items():
+            if len(pool.samples[where]) > len(sample):
+                kept = self._pick(sample, old[where], int(KEPT * len(sample)))
+                added = round(growth * len(sample)) - len(kept)
+                samples[where] = kept + self._pick(pool.samples[where], new[where], added)
+        self.batch = Batch(samples)
 
     def _pool(self, factor: int) -> Batch:
         draw, samples = self.plan.sampler.draw, self.batch.samples
@@ -122,5 +124,5 @@ class Descent:
         loss.bends = True
         iterates = gauss_newton(loss, monitor.weights, damping=Damping(POLISH_DAMPING * self.damping.level))
         for weights, value in itertools.islice(iterates, 1, 2):
-            monitor.keep(self.network, weights, float(value))
+            monitor.keep(self.network, weights, value)
             monitor.tick(monitor.steps + 1)

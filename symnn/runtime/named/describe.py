@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import torch
 from torch import Tensor
 
 from symnn.runtime.named.blocks import Muntz
@@ -10,36 +11,34 @@ from symnn.runtime.named.network import NamedNetwork, Part
 MOST_NAMED = 16
 
 
-def _terms(network: NamedNetwork, part: Part, weights: Tensor) -> list[tuple[float, float]]:
-    """The coefficient and power of each Muntz term."""
+def _muntz_coefficients(network: NamedNetwork, part: Part, weights: Tensor) -> Tensor:
     (axis,) = network.program.unknowns[part.unknown].axes
-    powers = weights[part.inner]
-    coefficients = weights[part.outer] * network.scales[part.unknown] / network.radius[axis] ** powers
-    return list(zip(coefficients.tolist(), powers.tolist(), strict=True))
+    return weights[part.outer] * network.scales[part.unknown] / network.radius[axis] ** weights[part.inner]
 
 
-def named_weights(network: NamedNetwork, weights: Tensor) -> dict[str, float]:
+def weight_names(network: NamedNetwork) -> list[str]:
     """Columns for the history: `a` for outer weights and `w` for inner ones. A large network has none."""
-    if network.size > MOST_NAMED:
-        return {}
-    weights = weights.clone()
-    for part in network.parts:
-        if isinstance(part.block, Muntz):
-            weights[part.outer] = weights.new_tensor([coefficient for coefficient, _ in _terms(network, part, weights)])
-        else:
-            weights[part.outer] *= network.scales[part.unknown]
-    names = [f"a{index + 1}" for index in range(network.outer)]
-    names += [f"w{index + 1}" for index in range(network.size - network.outer)]
-    return dict(zip(names, weights.tolist(), strict=True))
+    counts = {"a": network.outer, "w": network.size - network.outer} if network.size <= MOST_NAMED else {}
+    return [f"{letter}{index + 1}" for letter, count in counts.items() for index in range(count)]
+
+
+def in_problem_units(network: NamedNetwork, weights: Tensor) -> Tensor:
+    outer = [
+        _muntz_coefficients(network, part, weights)
+        if isinstance(part.block, Muntz)
+        else weights[part.outer] * network.scales[part.unknown]
+        for part in network.parts
+    ]
+    return torch.cat([*outer, weights[network.outer :]])
 
 
 def formulas(network: NamedNetwork) -> dict[str, list[tuple[float, float]]]:
     """For each output that is a Muntz polynomial, its (coefficient, power) pairs from the highest power down."""
-    found = {}
+    found, weights = {}, in_problem_units(network, network.weights).tolist()
     for index, unknown in enumerate(network.program.unknowns):
         parts = network.parts_of(index)
         if all(isinstance(part.block, Muntz) for part in parts):
-            terms = [term for part in parts for term in _terms(network, part, network.weights)]
+            terms = [term for part in parts for term in zip(weights[part.outer], weights[part.inner], strict=True)]
             found[unknown.name] = sorted(terms, key=lambda term: -term[1])
     return found
 

@@ -1,64 +1,45 @@
 """Above four coordinates: chooses a network, and grows it until the tolerance is met.
 
-Sparse polynomials go first, since one linear solve settles a solution that couples its coordinates weakly. Then one
-sine layer, which finds sums of waves exactly, races a deep sine network, which finds compositions.
+Sparse polynomials go first, since one linear solve settles a solution that couples its coordinates weakly. Then three
+networks race: a sum of products, which finds separable solutions; one sine layer, which finds sums of waves exactly;
+and a deep sine network, which finds compositions.
 """
 
 from __future__ import annotations
 
 import math
+from dataclasses import dataclass
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from symnn.runtime.named import linear
-from symnn.runtime.named.blocks import Deep
+from symnn.runtime.named.blocks import Deep, Products
 from symnn.runtime.named.blocks.bases import count_polynomials
 from symnn.runtime.named.descent import Descent
 from symnn.runtime.named.monitor import Monitor
 from symnn.runtime.named.network import Design, NamedNetwork
 from symnn.runtime.named.start import Starts
+from symnn.runtime.named.widening import widened
 
 FIRST_DESIGN: Design = (("sine", (32,)),)
 AXIS_DEGREES = (8, 14)
 MOST_POLYNOMIALS, MOST_WEIGHTS = 2000, 6000
 POLYNOMIALS_PER_INPUT = 50
-WIDENING = 1.5
-STALL_LEGS, STALL_GAIN = 6, 2.0
+FIRST_TERMS = 10  # of each factor of a product
+STALL_LEGS, PRODUCT_STALL_LEGS, STALL_GAIN = 6, 2, 2.0
 OPENING_LEGS, SLOW = 4, 1500  # a network with more weights than this opens with one leg
-TRAILING_SHARE = 0.12  # of the work, for the network that is behind
+TRAILING_SHARE = 0.08  # of the work, for each network that is behind
 FIRST_RATIO = 0.1  # of the error to the balanced residual, until an estimate has measured it
 
 
 def _sparse_designs(network: NamedNetwork) -> list[Design]:
     """Sums of functions of one input; then higher degrees, with as many products of two as can be afforded."""
     inputs = max(len(unknown.axes) for unknown in network.program.unknowns)
-    fields = sum(bool(unknown.axes) for unknown in network.program.unknowns)
-    room = min(MOST_POLYNOMIALS / fields, POLYNOMIALS_PER_INPUT * inputs)
+    room = min(MOST_POLYNOMIALS / network.fields, POLYNOMIALS_PER_INPUT * inputs)
     options = [(first, second) for second in range(1, AXIS_DEGREES[-1]) for first in AXIS_DEGREES]
     fitting = [degrees for degrees in options if count_polynomials(degrees, inputs) <= room]
     return [(("sparse", degrees),) for degrees in [AXIS_DEGREES[:1], *fitting[-1:]]]
-
-
-def widened(network: NamedNetwork, weights: Tensor, random: np.random.Generator) -> tuple[NamedNetwork, Tensor]:
-    """The same function on wider layers: nothing listens to the new units yet."""
-    ((kind, widths),) = network.design
-    wider = network.redesigned(((kind, tuple(math.ceil(WIDENING * width) for width in widths)),))
-    grown = wider.draw(random, 1.0)
-    for old, new in zip(network.parts, wider.parts, strict=True):
-        outer, inner = weights[old.outer], weights[old.inner]
-        if isinstance(old.block, Deep) and isinstance(new.block, Deep):
-            pairs = list(zip(old.block.layers(inner), new.block.layers(grown[new.inner]), strict=True))
-            outer = torch.cat([outer[:-1], outer.new_zeros(new.block.outer - len(outer)), outer[-1:]])
-        else:
-            pairs = [(inner.view(-1, len(outer)), grown[new.inner].view(-1, new.block.outer))] if len(inner) else []
-        grown[new.outer][: len(outer)] = outer
-        for before, after in pairs:
-            rows, columns = before.shape
-            after[:, :columns] = 0
-            after[: rows - 1, :columns], after[-1, :columns] = before[:-1], before[-1]
-    return wider, grown
 
 
 class Goal:
@@ -91,31 +72,68 @@ def grow(monitor: Monitor, starts: Starts, saved: Tensor | None, random: np.rand
         if goal.reached():
             return
 
-    inputs = len(first.centre)
-    racers = []
-    for widths in ((max(32, inputs + 8),), (min(2 * inputs + 4, 32), 12, 8)):
-        network = first.redesigned((("sine", widths),))
+    _race(_entrants(monitor, first, starts, saved if resumed else None, random), goal, random)
+
+
+@dataclass(eq=False)
+class _Racer:
+    descent: Descent
+    work: float = 0.0  # counted, not timed, so that runs repeat
+
+    @property
+    def score(self) -> float:
+        return min(self.descent.scores, default=0.0)
+
+    def leg(self) -> None:
+        self.descent.leg()
+        size = self.descent.network.size
+        self.work += self.descent.count * size * (1000 + size)
+
+
+def _family(design: Design) -> tuple[str, bool]:
+    ((kind, widths),) = design
+    return kind, len(widths) == 1
+
+
+def _entrants(
+    monitor: Monitor, first: NamedNetwork, starts: Starts, saved: Tensor | None, random: np.random.Generator
+) -> list[_Racer]:
+    """`saved` weights, of the `first` network, take the place of a new one of the same family."""
+    inputs, racers = len(first.centre), []
+    for entrant in (
+        ("products", (1, FIRST_TERMS)),
+        ("sine", (max(32, inputs + 8),)),
+        ("sine", (min(2 * inputs + 4, 32), 12, 8)),
+    ):
+        network = first.redesigned((entrant,))
         weights = starts.fitted(network, network.draw(random, 1.0))
-        if resumed and saved is not None and (len(first.design[0][1]) == 1) == (len(widths) == 1):
+        if saved is not None and _family(first.design) == _family(network.design):
             network, weights = first, saved
-        racers.append(Descent(monitor, network, weights, random, projected=len(widths) == 1))
-    work = dict.fromkeys((racer.projected for racer in racers), 0.0)
-    opening = [racer for racer in racers for _ in range(OPENING_LEGS if racer.network.size < SLOW else 1)]
+        racers.append(_Racer(Descent(monitor, network, weights, random, projected=not network.has(Deep))))
+    return racers
+
+
+def _race(racers: list[_Racer], goal: Goal, random: np.random.Generator) -> None:
+    opening = [racer for racer in racers for _ in range(OPENING_LEGS if racer.descent.network.size < SLOW else 1)]
     while racers:
-        racer = opening.pop(0) if opening else _next(racers, work)
+        racer = opening.pop(0) if opening else _next(racers)
         racer.leg()
-        work[racer.projected] += racer.count * racer.network.size * (1000 + racer.network.size)
         if goal.reached():
             return
-        if racer.gain(STALL_LEGS) < STALL_GAIN:
-            racers.remove(racer)
-            network, weights = widened(racer.network, racer.weights, random)
-            if network.size <= MOST_WEIGHTS and 1e-28 < min(racer.scores) < math.inf:
-                racers.append(Descent(monitor, network, weights, random, racer.projected))
-                racers[-1].scores.append(racer.scores[-1])
+        descent = racer.descent
+        if descent.gain(PRODUCT_STALL_LEGS if descent.network.has(Products) else STALL_LEGS) < STALL_GAIN:
+            network, weights = widened(descent.network, descent.weights, math.sqrt(racer.score), random)
+            if network.size <= MOST_WEIGHTS and 1e-28 < racer.score < math.inf:
+                racer.descent = Descent(goal.monitor, network, weights, random, descent.projected)
+                racer.descent.scores.append(descent.scores[-1])
+            else:
+                racers.remove(racer)
+                opening = [other for other in opening if other is not racer]
 
 
-def _next(racers: list[Descent], work: dict[bool, float]) -> Descent:
-    """The one with the lower loss gets most of the work."""
-    ranked = sorted(racers, key=lambda racer: min(racer.scores, default=0.0))
-    return ranked[-1] if work[ranked[-1].projected] < TRAILING_SHARE * sum(work.values()) else ranked[0]
+def _next(racers: list[_Racer]) -> _Racer:
+    """The one with the lowest loss gets most of the work."""
+    idlest = min(racers, key=lambda racer: racer.work)
+    if idlest.work < TRAILING_SHARE * sum(racer.work for racer in racers):
+        return idlest
+    return min(racers, key=lambda racer: racer.score)

@@ -20,7 +20,7 @@ def solve(monitor: Monitor, loss: ResidualLoss, weights: Tensor, keep: bool = Tr
     for _ in range(NEWTON_STEPS):
         trial = objective.project(weights, 1)
         value = float(loss.loss(trial))
-        gain, settled = least - value, objective.ridge <= objective.least
+        gain, settled = least - value, bool(objective.ridge <= objective.least)
         if gain > 0:
             weights, least = trial, value
             if keep:
@@ -28,5 +28,5 @@ def solve(monitor: Monitor, loss: ResidualLoss, weights: Tensor, keep: bool = Tr
         slow = not gain > (0.0 if keep else 0.01 * value)
         if monitor.tick(monitor.steps + 1) or loss.linear or (settled and slow):
             break
-        objective.ridge = max(objective.ridge * RIDGE_FALL, objective.least)
+        objective.ridge = (objective.ridge * RIDGE_FALL).clamp_min(objective.least)
     return weights

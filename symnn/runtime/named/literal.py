@@ -10,9 +10,10 @@ from torch import Tensor
 from symnn.runtime.named.fused import fuse
 from symnn.runtime.named.monitor import Monitor
 from symnn.runtime.named.network import NamedNetwork
-from symnn.runtime.optimizers import minimize
+from symnn.runtime.optimizers import BLIND, minimize
 
 STEPS = {"gradient": 20_000, "adam": 20_000, "lbfgs": 5_000, "newton": 1_000, "gauss_newton": 1_000}
+LONGEST_BURST, BURST_WORK = 100, 3e7  # steps, and their sum of points times weights: a stop is heeded between bursts
 
 
 def random_start(network: NamedNetwork, random: np.random.Generator) -> Tensor:
@@ -28,15 +29,20 @@ def random_start(network: NamedNetwork, random: np.random.Generator) -> Tensor:
 def follow(monitor: Monitor, method: str, weights: Tensor, random: np.random.Generator) -> bool:
     """Trains, and returns whether the loss stayed finite."""
     plan, network, settings = monitor.plan, monitor.network, monitor.plan.settings
-    loss = plan.loss(network, plan.first_batch(network, random))
+    batch = plan.first_batch(network, random)
+    loss = plan.loss(network, batch)
+    burst = int(np.clip(BURST_WORK / (len(batch) * network.size), 1, LONGEST_BURST)) if method in BLIND else 1
     monitor.expected_steps = steps = STEPS[method] if settings.steps is None else settings.steps
 
     def watch(step: int, iterate: Tensor, value: float) -> bool:
         admitted = loss.admitted(iterate)
         if value <= monitor.loss:
             monitor.keep(network, admitted, value)
-        return monitor.tick(step, (admitted, value)) or monitor.satisfied()
+        monitor.note(step, admitted, value)
+        return ((step + 1) % burst == 0 and monitor.poll()) or monitor.satisfied()
 
-    objective = fuse(loss) if method in ("gradient", "adam", "lbfgs") else loss
-    outcome = minimize(objective, weights, method, steps, rate=settings.rate, momentum=settings.momentum, watch=watch)
+    objective = fuse(loss) if method in (*BLIND, "lbfgs") else loss
+    outcome = minimize(
+        objective, weights, method, steps, rate=settings.rate, momentum=settings.momentum, watch=watch, burst=burst
+    )
     return outcome.reason != "diverged"

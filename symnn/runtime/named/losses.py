@@ -166,9 +166,8 @@ class RitzLoss(ResidualLoss):
             count = len(state.probes)
             if not count:
                 continue
-            units = torch.eye(count, dtype=weights.dtype, device=weights.device)[:, :, None].expand(
-                -1, -1, len(part.rows)
-            )
+            units = torch.eye(count, dtype=weights.dtype, device=weights.device)
+            units = units[:, :, None].expand(-1, -1, len(part.rows))
             tangents = self._along(torch.stack([state.jacobian(unit, columns) for unit in units]))
             pulled = torch.einsum("pqn,qnw->pnw", part.rows.curvatures(state.probes) * part.weights, tangents)
             gradient = gradient + (state.slopes * part.weights).flatten() @ tangents.flatten(0, 1)

@@ -51,7 +51,7 @@ class NamedNetwork(torch.nn.Module):
         for index, block in built:
             self.parts.append(Part(index, block, slice(outer, outer + block.outer), slice(inner, inner + block.inner)))
             outer, inner = outer + block.outer, inner + block.inner
-        self.size = inner
+        self.size, self.fields = inner, sum(bool(unknown.axes) for unknown in program.unknowns)
         self.weights = torch.nn.Parameter(centre.new_zeros(inner), requires_grad=False)
 
     @classmethod
@@ -85,6 +85,9 @@ class NamedNetwork(torch.nn.Module):
     def parts_of(self, unknown: int) -> list[Part]:
         return [part for part in self.parts if part.unknown == unknown]
 
+    def has(self, kind: type[Block]) -> bool:
+        return any(isinstance(part.block, kind) for part in self.parts)
+
     def forward(self, points: Tensor) -> Tensor:
         value = [(0,) * len(self.centre)]
         sites = [Site(self, unknown, points, value) for unknown in range(len(self.scales))]
@@ -92,7 +95,7 @@ class NamedNetwork(torch.nn.Module):
 
     def jets(self, points: Tensor, wanted: Sequence[tuple[int, Orders]]) -> Tensor:
         result = points.new_zeros(len(wanted), len(points))
-        chunk = max(256, CHUNK // max(max(*part.block.widths, part.block.outer) for part in self.parts))
+        chunk = max(256, CHUNK // max(part.block.breadth for part in self.parts))
         for unknown in {unknown for unknown, _ in wanted}:
             rows = [row for row, (owner, _) in enumerate(wanted) if owner == unknown]
             for start in range(0, len(points), chunk):

@@ -25,7 +25,10 @@ PAPER_PENALTIES = {"equation": 1.0, "energy": 1e3, "weak": 1e3}
 STIFFNESS = 1e6  # of a penalty beside an energy, when none is given: the error is near its inverse
 BOUNDARY_WEIGHT = 10.0
 SIZING_POINTS = 200
+POINTS_PER_WEIGHT, MOST_POINTS = 3, 4000
 LEAST_POINTS = (1, 100, 400, 1000)  # by number of coordinates
+
+Misfits = dict[Where, Tensor]
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,9 @@ class Batch:
 
     samples: Mapping[Where, Sample]
     stands_for: Batch | None = None  # a penalty sums over points, so one on other points is scaled to this batch's
+
+    def __len__(self) -> int:
+        return sum(map(len, self.samples.values()))
 
 
 def periodic_conditions(program: Program) -> Iterator[Term]:
@@ -54,6 +60,11 @@ def loss_kind(program: Program) -> str:
     return "energy" if minimised else "equation"
 
 
+def even_sampling(program: Program, kind: str = "equation") -> str:
+    """An integral needs a Gauss rule. Residuals do better on Sobol points, from three coordinates on."""
+    return "gauss" if len(program.coordinates) < 3 or kind != "equation" else "sobol"
+
+
 class Plan:
     """With a named optimizer or a penalty the loss is the literal one. Otherwise terms are divided by their size."""
 
@@ -71,9 +82,7 @@ class Plan:
         strong = [term for term in program.terms if term.kind in ("equation", "condition", "weak")]
         self.linear = all(term.kernel.linear for term in strong) and all(each.kernel.linear for each in program.data)
         self.linear &= any(term.kind != "condition" for term in strong)
-        self.sampling = settings.sampling or (
-            "gauss" if len(program.coordinates) < 3 or kind != "equation" else "sobol"
-        )
+        self.sampling = settings.sampling or even_sampling(program, kind)
         self.is_fit = kind == "equation" and len(self.terms) == len(program.unknowns) and not program.data
         self.is_fit &= not any(any(unknown.orders) for unknown in program.unknowns)
         self.penalty = settings.penalty
@@ -116,7 +125,7 @@ class Plan:
                 size = (state.sizes(state.slopes) * test.sizes(test.slopes)) @ sample.weights
             else:
                 sizes = state.sizes(state.slopes).nan_to_num(0.0, 0.0)
-                size = sizes.quantile(0.75) or sizes.max() if len(sizes) else sizes.sum()
+                size = (sizes.quantile(0.75) or sizes.max()) if len(sizes) else sizes.sum()
             self.sizes[index] = abs(float(size)) if math.isfinite(size) else 0.0
 
     def _test_rows(self, network: NamedNetwork, term: Term, sample: Sample) -> Rows:
@@ -127,7 +136,7 @@ class Plan:
         term, where = self.terms[index], self.places[index]
         count = len(batch.samples[where])
         if self.penalty is not None:
-            counted = len((batch.stands_for or batch).samples[where])
+            counted = len((batch if batch.stands_for is None else batch.stands_for).samples[where])
             return (1 if term.kind == "equation" else self.penalty * counted) / count
         weight = 1 / (count * (self.sizes[index] or 1.0) ** 2)
         if term.kind == "equation":
@@ -162,7 +171,7 @@ class Plan:
         loss.linear = self.linear
         return loss
 
-    def misfits(self, loss: ResidualLoss, batch: Batch, weights: Tensor) -> dict[Where, Tensor]:
+    def misfits(self, loss: ResidualLoss, batch: Batch, weights: Tensor) -> Misfits:
         """What each point of a batch adds to its loss, from all processes."""
         found = {where: torch.zeros_like(sample.weights) for where, sample in batch.samples.items()}
         for part, _, misfit in loss.misfits(weights):
@@ -177,14 +186,14 @@ class Plan:
     def first_batch(self, network: NamedNetwork, random: np.random.Generator, count: int | None = None) -> Batch:
         """The points that the file asks for, or else enough to fix the weights."""
         settings, dim = self.settings, len(self.program.coordinates)
-        each = network.size // max(1, sum(bool(unknown.axes) for unknown in self.program.unknowns))
-        count = settings.points or count or max(LEAST_POINTS[min(dim, 3)], min(3 * each, max(4000, 3 * network.outer)))
+        wanted = POINTS_PER_WEIGHT * (network.size // max(1, network.fields))
+        affordable = max(MOST_POINTS, POINTS_PER_WEIGHT * network.outer)
+        count = settings.points or count or max(LEAST_POINTS[min(dim, 3)], min(wanted, affordable))
         return self.draw(count, self.sampling, random, settings.boundary_points)
 
     def finer(self, batch: Batch, random: np.random.Generator, factor: int = 3) -> Batch:
         """Other points, and more of them, on which to judge a network trained on `batch`."""
-        method = "gauss" if self.kind != "equation" or len(self.program.coordinates) < 3 else "sobol"
-        method = "grid" if self.is_fit else method
+        method = "grid" if self.is_fit else even_sampling(self.program, self.kind)
         samples = {
             where: self.sampler.draw(where, max(factor * len(sample), 16) + 7, method, random)
             for where, sample in batch.samples.items()

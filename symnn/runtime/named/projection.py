@@ -23,7 +23,7 @@ class Projected:
 
     def __init__(self, base: ResidualLoss, weights: Tensor, ridge: float = FIRST_RIDGE) -> None:
         self.base, self.outer = base, base.network.outer
-        self.here: Tensor | None = None
+        self.jets_here: tuple[Tensor, Tensor] | None = None  # and the squared distance that a step may move them
         system = base.system(weights, self.outer)
         if isinstance(system, Quadratic):
             size = float(system.matrix.diagonal().abs().sum())
@@ -31,7 +31,7 @@ class Projected:
             size = float(system.team.total(system.jacobian.square().sum()))
         self.size = size or 1.0
         self.least = LEAST_RIDGE[type(system)] * self.size
-        self.ridge = max(ridge * self.size, self.least)
+        self.ridge = weights.new_full((), max(ridge * self.size, self.least))
 
     def loss(self, weights: Tensor) -> Tensor:
         return self.base.loss(weights) + self.ridge * weights[: self.outer].square().sum()
@@ -57,12 +57,13 @@ class Projected:
     def follow(self, weights: Tensor) -> Tensor:
         """Projects a trial step, and spoils one that leaps: it could land on another branch of a nonlinear problem."""
         weights = self.project(weights)
-        if self.here is None:
+        if self.jets_here is None:
             return weights
-        leap, size = self.base.team.total(torch.stack([self._probes(weights) - self.here, self.here]).square().sum(1))
-        return weights * torch.nan if leap > LONGEST_LEAP**2 * size > 0 else weights
+        here, allowed = self.jets_here
+        leap = self.base.team.total((self._jets(weights) - here).square().sum())
+        return weights.masked_fill((leap > allowed) & (allowed > 0), torch.nan)
 
-    def _probes(self, weights: Tensor) -> Tensor:
+    def _jets(self, weights: Tensor) -> Tensor:
         states = self.base.states(weights).values()
         passes = [each for state in states for each in state.passes]
         return torch.cat([weights[:0], *((each.values / each.site.factors).nan_to_num().flatten() for each in passes)])
@@ -76,9 +77,12 @@ class Projected:
     def linearise(self, weights: Tensor) -> LocalModel:
         system, ridge = self._eliminate(weights, len(weights)), self.ridge
         if not self.base.linear:
-            # While the outer weights have far to go, leaps are in order; and they take their own, shortened, steps.
-            unsettled = isinstance(system, _Squares) and 2 * system.reach.square().sum() > self.loss(weights)
-            self.here, system.reach = None if unsettled else self._probes(weights), 0 * system.reach
+            here = self._jets(weights)
+            allowed = LONGEST_LEAP**2 * self.base.team.total(here.square().sum())
+            if isinstance(system, _Squares):  # while the outer weights have far to go, leaps are in order
+                allowed = allowed.masked_fill(2 * system.reach.square().sum() > self.loss(weights), torch.inf)
+            self.jets_here = here, allowed
+            system.reach = 0 * system.reach  # `project` takes the outer weights' own step, and can shorten it
         # Large weights are damped by their relative change, or a steep unit would hardly move.
         units = (1 + weights[self.outer :].square()).sqrt()
 
@@ -90,19 +94,19 @@ class Projected:
             return _with_ridge(self.base.residual(trial), trial[: self.outer], ridge, self.base.team)
 
         if isinstance(system, _Quadratic):
-            self.ridge = max(ridge / 2, self.least)
+            self.ridge = (ridge / 2).clamp_min(self.least)
             return _Joined(system.inner_model(units), whole)
-        wanted = RIDGE_SHARE * float(self.base.loss(weights) / weights[: self.outer].square().sum())
-        self.ridge = max(min(ridge / 2, wanted), self.least)
+        wanted = RIDGE_SHARE * self.base.loss(weights) / weights[: self.outer].square().sum()
+        self.ridge = torch.fmin(ridge / 2, wanted).clamp_min(self.least)
         return _Joined(system.inner_model(units, moved), whole)
 
 
-def _with_ridge(rows: Tensor, ridge_rows: Tensor, ridge: float, team: Team) -> Tensor:
-    return torch.cat([rows, ridge_rows * ridge**0.5]) if team.rank == 0 else rows
+def _with_ridge(rows: Tensor, ridge_rows: Tensor, ridge: Tensor, team: Team) -> Tensor:
+    return torch.cat([rows, ridge_rows * ridge.sqrt()]) if team.rank == 0 else rows
 
 
 class _Squares:
-    def __init__(self, system: Squares, outer: Tensor, ridge: float) -> None:
+    def __init__(self, system: Squares, outer: Tensor, ridge: Tensor) -> None:
         self.team, count = system.team, len(outer)
         units = torch.eye(count, system.jacobian.shape[1], dtype=outer.dtype, device=outer.device)
         self.residual = _with_ridge(system.residual, outer, ridge, self.team)
@@ -124,7 +128,7 @@ class _Squares:
 
 
 class _Quadratic:
-    def __init__(self, system: Quadratic, outer: Tensor, ridge: float) -> None:
+    def __init__(self, system: Quadratic, outer: Tensor, ridge: Tensor) -> None:
         count, self.system = len(outer), system
         values, vectors = torch.linalg.eigh(system.matrix[:count, :count].nan_to_num(0.0, 0.0, 0.0))
         self.whiten = vectors / (values.abs() + 2 * ridge).sqrt()
@@ -148,6 +152,6 @@ class _Joined:
         self.inner, self.whole = inner, whole
         self.size, self.least_damping = inner.size, inner.least_damping
 
-    def step(self, damping: float) -> tuple[Tensor, float]:
+    def step(self, damping: Tensor) -> tuple[Tensor, Tensor]:
         step, promised = self.inner.step(damping)
         return self.whole(step), promised

@@ -25,6 +25,7 @@ class Reading:
     """Jets that fill some of a kernel's probes. With `repeats`, point i reads the site's point `repeats[i]`."""
 
     probes: list[int]
+    index: Tensor | slice  # the same places, in a form that needs no copy from the host
     site: Site
     repeats: Tensor | None = None
 
@@ -88,15 +89,19 @@ class Rows:
     def call(self, probes: Tensor) -> tuple[Tensor, Tensor]:
         """The kernel's value, and a row for its slope by each probe."""
         value, slopes = self.kernel.call(*self.arguments, *probes)
-        rows = [spread(slope, self.like) for slope in slopes]
-        return spread(value, self.like), torch.stack(rows) if rows else probes
+        rows = [self._row(slope) for slope in slopes]
+        return self._row(value), torch.stack(rows) if rows else probes
+
+    def _row(self, result: Tensor | float) -> Tensor:
+        """A plain number is filled in on the device, not copied to it."""
+        return spread(result, self.like) if isinstance(result, Tensor) else torch.full_like(self.like, result)
 
     def curvatures(self, probes: Tensor) -> Tensor:
         """Second derivatives by the probes: probes by probes by points."""
         if self.kernel.hessian is None:
             return probes.new_zeros(len(probes), *probes.shape)
         table = self.kernel.hessian(*self.arguments, *probes)
-        return torch.stack([torch.stack([spread(entry, self.like) for entry in row]) for row in table])
+        return torch.stack([torch.stack([self._row(entry) for entry in row]) for row in table])
 
     def _reading(self, network: NamedNetwork, jets: dict[int, Jet]) -> Reading:
         first = next(iter(jets.values()))
@@ -105,11 +110,11 @@ class Rows:
             distinct, inverse = points.unique(dim=0, return_inverse=True)
             if 2 * len(distinct) * len(jets) < len(points):
                 points, repeats = distinct, inverse
-        deep = any(isinstance(part.block, Deep) for part in network.parts)
-        summed = self._laplacian(jets) if deep and repeats is None else {}
-        return Reading(
-            list(jets), Site(network, first.unknown, points, [j.orders for j in jets.values()], summed), repeats
-        )
+        summed = self._laplacian(jets) if network.has(Deep) and repeats is None else {}
+        site, probes = Site(network, first.unknown, points, [jet.orders for jet in jets.values()], summed), list(jets)
+        adjacent = probes[-1] - probes[0] == len(probes) - 1
+        index = slice(probes[0], probes[-1] + 1) if adjacent else torch.tensor(probes, device=points.device)
+        return Reading(probes, index, site, repeats)
 
     def _laplacian(self, jets: dict[int, Jet]) -> dict[int, float]:
         """Second derivatives whose slopes keep fixed ratios at random arguments: the kernel sees only their sum."""
@@ -154,7 +159,7 @@ class Rows:
         inner = [integral.integrand(weights) for integral in self.integrals]
         probes = self.constants.clone()
         for reading, each in zip(self.readings, passes, strict=True):
-            probes[reading.probes] = each.values if reading.repeats is None else each.values[:, reading.repeats]
+            probes[reading.index] = each.values if reading.repeats is None else each.values[:, reading.repeats]
         for integral, state in zip(self.integrals, inner, strict=True):
             totals = torch.zeros_like(self.like).index_add(0, integral.owners, integral.weights * state.value)
             probes[integral.probe] = probes[integral.probe] + totals[integral.repeats]
@@ -214,11 +219,11 @@ class State:
     def add_jacobian(self, slopes: Tensor, matrix: Tensor) -> None:
         for reading, each in zip(self.rows.readings, self.passes, strict=True):
             if reading.repeats is None:
-                each.add_jacobian(slopes[reading.probes], matrix)
+                each.add_jacobian(slopes[reading.index], matrix)
                 continue
             for row, probe in enumerate(reading.probes):
                 unit, distinct = torch.zeros_like(each.values), matrix.new_zeros(each.values.shape[1], matrix.shape[1])
-                unit[row] = 1
+                unit[row].fill_(1)
                 each.add_jacobian(unit, distinct)
                 matrix.addcmul_(slopes[probe, :, None], distinct[reading.repeats])
         for integral, state in zip(self.rows.integrals, self.inner, strict=True):
@@ -228,7 +233,7 @@ class State:
 
     def add_gradient(self, slopes: Tensor, vector: Tensor) -> None:
         for reading, each in zip(self.rows.readings, self.passes, strict=True):
-            own = slopes[reading.probes]
+            own = slopes[reading.index]
             if reading.repeats is not None:
                 own = torch.zeros_like(each.values).index_add(1, reading.repeats, own)
             each.add_gradient(own, vector)
@@ -241,7 +246,7 @@ class State:
         total = torch.zeros_like(self.value)
         for reading in self.rows.readings:
             if unknown in (None, reading.site.unknown):
-                total += (slopes[reading.probes].abs() * reading.site.factors).sum(0)
+                total += (slopes[reading.index].abs() * reading.site.factors).sum(0)
         for integral, state in zip(self.rows.integrals, self.inner, strict=True):
             parts = state.sizes(state.slopes * integral.weights, unknown)
             totals = torch.zeros_like(total).index_add_(0, integral.owners, parts)

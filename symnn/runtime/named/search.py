@@ -62,8 +62,8 @@ class Run:
             self.alive = math.isfinite(loss)
             if self.alive:
                 self.latest = weights
-                self.losses.append(float(loss))
-                self.alive = search.energy or self.losses[-1] > FLOOR * search.unit
+                self.losses.append(loss)
+                self.alive = search.energy or loss > FLOOR * search.unit
             search.stopped |= monitor.tick(monitor.steps + 1)
             if self.losses and (search.stopped or not self.alive or step % JUDGE_EVERY == 0 or step == steps - 1):
                 self._judge()
@@ -123,7 +123,8 @@ class Search:
         if self.plan.is_fit:
             parts = torch.cat(list(self.plan.misfits(self.check, self.finer, weights).values())).sort().values
             jumps = not parts[-1] * len(parts) < JUMP**2 * self.unit
-            kept = float(parts[: len(parts) - jumps * int(OUTLIERS * len(parts))].sum())
+            excused = int(OUTLIERS * len(parts)) if jumps else 0
+            kept = float(parts[: len(parts) - excused].sum())
             return max(kept, float(self.loss.loss(weights)))
         return float(self.check.loss(weights))
 
@@ -162,7 +163,7 @@ class Search:
 
     def spent(self) -> float:
         """The work so far, in steps of the smallest network. It is counted, not timed, so that runs repeat."""
-        size, points = self.network.size, sum(map(len, self.batch.samples.values()))
+        size, points = self.network.size, len(self.batch)
         passes = max(
             len({(jet.unknown, jet.at) for jet in term.kernel.probes if isinstance(jet, Jet)})
             for term in self.plan.terms
@@ -170,7 +171,7 @@ class Search:
         return (self.monitor.steps - self.first_step) * (1 + points * size * (passes + size / 200) / 4e4)
 
     def run(self, saved: Tensor | None) -> None:
-        layered = any(isinstance(part.block, Shallow) for part in self.network.parts)
+        layered = self.network.has(Shallow)
         idle = 0
         for number in itertools.count():
             before = self.best
@@ -182,11 +183,8 @@ class Search:
             idle = 0 if self.best < before / 2 and not self.energy else idle + 1
             if self.stopped or idle >= PATIENCE or self._within(FLOOR) or self.monitor.satisfied(now=True):
                 return
-            enough = (
-                self.energy
-                or (self.plan.program.data and (idle or self.plan.data_weight < 1))
-                or self._within(GOOD if layered else FLOOR)
-            )
+            data_settled = self.plan.program.data and (idle or self.plan.data_weight < 1)
+            enough = self.energy or data_settled or self._within(GOOD if layered else FLOOR)
             tired = self.spent() > EFFORT
             if self.monitor.tolerance is None and math.isfinite(self.best) and (enough or tired):
                 return

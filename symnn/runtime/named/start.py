@@ -16,8 +16,9 @@ from symnn.runtime.named.network import NamedNetwork
 from symnn.runtime.named.plan import Batch, Plan
 from symnn.runtime.named.projection import Projected
 from symnn.runtime.optimizers import Team
+from symnn.runtime.train import MOST_TILED_COORDINATES
 
-POINTS = 400
+POINTS, HIGH_DIMENSION_POINTS = 400, 1000
 SCALING_ROUNDS = 5
 DATA_PULL = 100.0  # beside a guess
 
@@ -32,7 +33,9 @@ class Starts:
     def __init__(self, plan: Plan, network: NamedNetwork) -> None:
         self.plan, self.program = plan, plan.program
         self.following = False
-        count = max(POINTS, 2 * network.outer, 1000 * (len(network.centre) > 4))
+        count = max(
+            POINTS, 2 * network.outer, HIGH_DIMENSION_POINTS if len(network.centre) > MOST_TILED_COORDINATES else 0
+        )
         self.sample = plan.sampler.draw(Where(), count, "random", np.random.default_rng(0))
         self.targets = {
             index: evaluate(self.program, network, unknown.guess, self.sample.points)

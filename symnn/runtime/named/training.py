@@ -12,15 +12,17 @@ from torch import Tensor
 from symnn.program import Program
 from symnn.runtime.named import linear, literal
 from symnn.runtime.named.blocks import Deep
+from symnn.runtime.named.correction import EXACT_DATA_WEIGHT
 from symnn.runtime.named.descent import Descent
 from symnn.runtime.named.describe import formula_notes, formulas
-from symnn.runtime.named.estimate import EXACT_DATA_WEIGHT, Estimate, estimate
+from symnn.runtime.named.estimate import estimate
 from symnn.runtime.named.growth import FIRST_DESIGN, grow
 from symnn.runtime.named.losses import ResidualLoss
 from symnn.runtime.named.monitor import Monitor
 from symnn.runtime.named.network import NamedNetwork
 from symnn.runtime.named.plan import Plan, loss_kind
 from symnn.runtime.named.ranks import RankLost
+from symnn.runtime.named.ruler import Estimate
 from symnn.runtime.named.search import Search
 from symnn.runtime.named.start import Starts
 from symnn.runtime.optimizers import Team
@@ -90,12 +92,11 @@ def _train(monitor: Monitor, saved: Tensor | None, random: np.random.Generator) 
 
 def _by_default(monitor: Monitor, starts: Starts, saved: Tensor | None, random: np.random.Generator) -> None:
     plan, network = monitor.plan, monitor.network
-    deep = any(isinstance(part.block, Deep) for part in network.parts)
     if not plan.settings.network and plan.kind == "equation":
         grow(monitor, starts, saved, random)
     elif network.size == network.outer:
         linear.solve(monitor, plan.loss(network, plan.first_batch(network, random)), monitor.weights)
-    elif plan.kind == "equation" and network.size > (SMALL if deep else MOST_FOR_RESTARTS):
+    elif plan.kind == "equation" and network.size > (SMALL if network.has(Deep) else MOST_FOR_RESTARTS):
         Descent(monitor, network, monitor.weights, random).run()
     else:
         Search(monitor, starts, random).run(saved)
@@ -125,7 +126,7 @@ def _favour_equations(monitor: Monitor, starts: Starts, random: np.random.Genera
 def _result(monitor: Monitor, stop: str | None, found: Estimate) -> Result:
     """Uses no other process, so that it can save the work when one is lost."""
     network, settings = monitor.best(), monitor.plan.settings
-    monitor.record(monitor.weights, monitor.loss)
+    monitor.history.add(monitor.steps, monitor.network, monitor.weights, monitor.loss)
     notes = formula_notes(network)
     if monitor.tolerance is not None and found.error <= monitor.tolerance and stop in (None, "out_of_time"):
         status = "converged"
@@ -139,9 +140,10 @@ def _result(monitor: Monitor, stop: str | None, found: Estimate) -> Result:
     details: dict[str, object] = {
         "network": " + ".join(f"{kind}({', '.join(map(str, widths))})" for kind, widths in network.design)
     }
-    if errors := [row["error"] for row in monitor.history if "error" in row]:
+    history = monitor.history.rows()
+    if errors := [row["error"] for row in history if "error" in row]:
         details["best_max"] = min(errors)
     if terms := formulas(network):
         details["muntz"] = {name: [{"coefficient": a, "power": w} for a, w in own] for name, own in terms.items()}
-    result = Result([network], status, found.error, network.size, monitor.steps, message, list(monitor.history))
+    result = Result([network], status, found.error, network.size, monitor.steps, message, history)
     return replace(result, uncertainty=found.uncertainty, comparison=found.comparison, notes=notes, details=details)

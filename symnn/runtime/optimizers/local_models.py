@@ -36,11 +36,12 @@ class Curvature:
         values, self.vectors = torch.linalg.eigh(matrix.nan_to_num(0.0, 0.0, 0.0))
         self.values = values.abs()
         self.slopes = gradient @ self.vectors
-        self.size = float(self.values.max()) or float(gradient.norm())
+        largest = self.values.max()
+        self.size = torch.where(largest > 0, largest, gradient.norm())
 
-    def step(self, damping: float) -> tuple[Tensor, float]:
+    def step(self, damping: Tensor) -> tuple[Tensor, Tensor]:
         lengths = -self.slopes / (self.values + damping)
-        return self.vectors @ lengths, -float(lengths @ (self.slopes + 0.5 * self.values * lengths))
+        return self.vectors @ lengths, -lengths @ (self.slopes + 0.5 * self.values * lengths)
 
 
 def gram(rows: Tensor) -> Tensor:
@@ -79,12 +80,12 @@ class LeastSquares:
             basis, triangle = team.qr(jacobian.nan_to_num(0.0, 0.0, 0.0))
             left, self.values, self.right = torch.linalg.svd(triangle, full_matrices=False)
             self.left = basis @ left
-            self.size, self.least_damping = float(self.values[0]) ** 2, 1e-30
+            self.size, self.least_damping = self.values[0].square(), 1e-30
         else:
             self.matrix = self.total(gram(jacobian if self.by_samples else jacobian.T))
-            self.size, self.least_damping = float(self.matrix.diagonal().sum()), 1e-17
+            self.size, self.least_damping = self.matrix.trace(), 1e-17
 
-    def solver(self, damping: float) -> Callable[[Tensor], Tensor]:
+    def solver(self, damping: Tensor) -> Callable[[Tensor], Tensor]:
         """The map from a residual to the damped step that cancels it."""
         if self.small:
             gains = self.values / (self.values.square() + damping)
@@ -101,12 +102,12 @@ class LeastSquares:
             return lambda residual: -divide(residual) @ self.jacobian
         return lambda residual: -divide(self.total(residual @ self.jacobian))
 
-    def step(self, damping: float) -> tuple[Tensor, float]:
+    def step(self, damping: Tensor) -> tuple[Tensor, Tensor]:
         solve = self.solver(damping)
         step = solve(self.residual)
         change = self.jacobian @ step
-        promised = -float(self.total(change @ (2 * self.residual + change)))
-        if self.moved and promised > 0:
+        promised = -self.total(change @ (2 * self.residual + change))
+        if self.moved:
             slope = (self.moved(PROBE_LENGTH * step) - self.residual) / PROBE_LENGTH
             bend = solve((slope - change) * (2 / PROBE_LENGTH))
             step = torch.where(bend.norm() <= LARGEST_BEND * step.norm(), step + 0.5 * bend, step)

@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
+import torch
 from torch import Tensor
 
 from symnn.runtime.optimizers.first_order import adam, gradient, lbfgs
-from symnn.runtime.optimizers.objective import Iterates, Objective, Projection
+from symnn.runtime.optimizers.objective import BlindIterates, Iterates, Objective, Projection
 from symnn.runtime.optimizers.second_order import gauss_newton, newton
 
-METHODS: dict[str, Callable[..., Iterates]] = {
-    method.__name__: method for method in (gradient, adam, lbfgs, newton, gauss_newton)
-}
+BLIND: dict[str, Callable[..., BlindIterates]] = {"gradient": gradient, "adam": adam}
+CAREFUL: dict[str, Callable[..., Iterates]] = {"lbfgs": lbfgs, "newton": newton, "gauss_newton": gauss_newton}
 
 
 @dataclass
@@ -38,12 +39,22 @@ def minimize(
     momentum: float | None = None,
     project: Projection = lambda weights: weights,
     watch: Callable[[int, Tensor, float], object] = lambda step, weights, loss: False,
+    burst: int = 1,
 ) -> Outcome:
-    """Takes up to `steps` steps. `watch` sees each iterate, the start being step 0, and returns true to stop."""
+    """Takes up to `steps` steps. `watch` sees each iterate, the start being step 0, and returns true to stop.
+
+    A blind method runs `burst` steps ahead of `watch`, so that a device need not wait for the host after each one.
+    """
     options = {name: value for name, value in (("rate", rate), ("momentum", momentum)) if value is not None}
+    if method in BLIND:
+        iterates = _read_in_bursts(
+            itertools.islice(BLIND[method](objective, weights, project, **options), steps + 1), burst
+        )
+    else:
+        iterates = CAREFUL[method](objective, weights, project, **options)
     outcome = Outcome(weights, math.inf)
-    for step, (iterate, value) in enumerate(METHODS[method](objective, weights, project, **options)):
-        loss, outcome.steps = float(value), step
+    for step, (iterate, loss) in enumerate(iterates):
+        outcome.steps = step
         if not math.isfinite(loss):
             outcome.reason = "diverged"
             break
@@ -56,3 +67,11 @@ def minimize(
             outcome.reason = "steps"
             break
     return outcome
+
+
+def _read_in_bursts(iterates: BlindIterates, burst: int) -> Iterates:
+    if burst == 1:
+        yield from ((weights, float(loss)) for weights, loss in iterates)
+    while taken := list(itertools.islice(iterates, burst)):
+        weights, losses = zip(*taken, strict=True)
+        yield from zip(weights, torch.stack(losses).tolist(), strict=True)

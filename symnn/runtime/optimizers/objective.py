@@ -8,17 +8,19 @@ from typing import Protocol
 from torch import Tensor
 
 Projection = Callable[[Tensor], Tensor]
-Iterates = Iterator[tuple[Tensor, Tensor]]
+Iterates = Iterator[tuple[Tensor, float]]
 """(weights, loss), from the start on. It ends when no step lowers the loss."""
+BlindIterates = Iterator[tuple[Tensor, Tensor]]
+"""The same from a method that never looks at its loss, which can therefore stay on the device."""
 
 
 class LocalModel(Protocol):
     """A convex quadratic that agrees with the loss to first order."""
 
-    size: float  # its largest curvature, roughly: the unit of damping
+    size: Tensor  # its largest curvature, roughly: the unit of damping
     least_damping: float  # in that unit; below it, round-off decides the step
 
-    def step(self, damping: float) -> tuple[Tensor, float]:
+    def step(self, damping: Tensor) -> tuple[Tensor, Tensor]:
         """The minimiser with `damping` added to the curvature, and the fall in the loss that it promises."""
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import torch
 from torch import Tensor
 
 from symnn.runtime.optimizers.local_models import Curvature
@@ -52,21 +53,20 @@ def _damped(
     momentum: float,
     damping: Damping,
 ) -> Iterates:
-    loss, before = objective.loss(weights), weights
+    loss, before = float(objective.loss(weights)), weights
     while True:
         yield weights, loss
         model = model_at(weights)
-        if not model.size > 0:
-            return
         level, growth, carried = max(damping.level, model.least_damping), 2.0, momentum
         while True:
-            step, promised = model.step(level * model.size)
-            fall = 0.0
-            if promised > 0:
-                trial = project(weights + rate * step + carried * (weights - before))
-                trial_loss = objective.loss(trial)
-                fall = float(loss - trial_loss)
-            if fall > 0:
+            step, promise = model.step(level * model.size)
+            start = torch.lerp(weights, before, -carried) if carried else weights
+            trial = project(start.add(step, alpha=rate))
+            # All that the decision needs comes to the host in one copy.
+            size, promised, trial_loss = torch.stack([model.size, promise, objective.loss(trial)]).tolist()
+            if not size > 0:
+                return
+            if promised > 0 and trial_loss < loss:
                 break
             if carried:
                 carried = 0.0
@@ -74,6 +74,6 @@ def _damped(
             level, growth = level * growth, growth * 2
             if level > MOST_DAMPING:
                 return
-        agreement = min(fall / (promised * min(rate, 1.0)), 1.0)
+        agreement = min((loss - trial_loss) / (promised * min(rate, 1.0)), 1.0)
         damping.level = level * max(0.2, 1 - (2 * agreement - 1) ** 3)  # Nielsen's rule
         before, weights, loss = weights, trial, trial_loss

@@ -8,15 +8,22 @@ from symnn.runtime.named.blocks.bases import Hat, Legendre
 from symnn.runtime.named.blocks.block import Block, Orders, Pass
 from symnn.runtime.named.blocks.deep import Deep
 from symnn.runtime.named.blocks.muntz import Muntz
+from symnn.runtime.named.blocks.products import Products
 from symnn.runtime.named.blocks.shallow import Shallow
 
-__all__ = ["Block", "Deep", "Hat", "Legendre", "Muntz", "Orders", "Pass", "Shallow", "build"]
+__all__ = ["Block", "Deep", "Hat", "Legendre", "Muntz", "Orders", "Pass", "Products", "Shallow", "build"]
 
-BASES: dict[str, type[Legendre | Hat | Muntz]] = {"legendre": Legendre, "sparse": Legendre, "hat": Hat, "muntz": Muntz}
+UNLAYERED: dict[str, type[Block]] = {
+    "legendre": Legendre,
+    "sparse": Legendre,
+    "products": Products,
+    "hat": Hat,
+    "muntz": Muntz,
+}
 
 
 def build(kind: str, widths: tuple[int, ...], lo: Tensor, hi: Tensor) -> Block:
     """The block that a `network` statement names, for inputs between `lo` and `hi`."""
-    if kind in BASES:
-        return BASES[kind](kind, widths, lo, hi)
+    if kind in UNLAYERED:
+        return UNLAYERED[kind](kind, widths, lo, hi)
     return (Shallow if len(widths) == 1 else Deep)(kind, widths, lo, hi)

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from symnn.runtime.legendre import legendre
 from symnn.runtime.named.blocks.block import Block, Evaluator, Orders, Pass
 
 
@@ -31,6 +32,13 @@ def _products(highest: Sequence[int], inputs: int) -> Iterator[list[tuple[int, i
             yield from (list(zip(axes, degrees, strict=True)) for axes in itertools.combinations(range(inputs), size))
 
 
+def legendre_jets(block: Block, points: Tensor, terms: int, jets: Sequence[Orders]) -> list[Tensor]:
+    """For each order up to the jets' highest, that derivative on the block's box: points by inputs by polynomials."""
+    radius = (block.hi - block.lo) / 2
+    unit = (points - block.lo) / radius - 1
+    return [legendre(unit, terms, order) / radius[:, None] ** order for order in range(max(map(max, jets)) + 1)]
+
+
 class Legendre(Block):
     """Products of Legendre polynomials; with no inputs, a number.
 
@@ -46,24 +54,15 @@ class Legendre(Block):
         ]
         self.axes, self.degrees = np.array(products).T[:, : max(1, len(highest))]
         self.outer, self.terms = len(products), max(highest, default=0) + 1
+        self.breadth = self.outer
 
     def at(self, points: Tensor, jets: Sequence[Orders], laplacian: Mapping[int, float]) -> Evaluator:
         if not self.inputs:
             tables = [(slice(None), points.new_ones(points.shape[0], 1))] * len(jets)
             return lambda outer, inner: _SparsePass(tables, outer)
-        radius = (self.hi - self.lo) / 2
-        unit = (points - self.lo) / radius - 1
-        orders = range(max(map(max, jets)) + 1)
-        along = torch.stack([self._along(unit, order) / radius[:, None] ** order for order in orders], 1).flatten(1)
+        along = torch.stack(legendre_jets(self, points, self.terms, jets), 1).flatten(1)
         found = [self._table(along, np.array(jet)) for jet in jets]
         return lambda outer, inner: _SparsePass(found, outer)
-
-    def _along(self, x: Tensor, order: int) -> Tensor:
-        """Derivatives of Legendre polynomials are Gegenbauer polynomials, which have a stable recurrence."""
-        columns = [torch.zeros_like(x)] * (order + 1) + [torch.full_like(x, float(math.prod(range(1, 2 * order, 2))))]
-        for n in range(order + 1, self.terms):
-            columns.append(((2 * n - 1) * x * columns[-1] - (n + order - 1) * columns[-2]) / (n - order))
-        return torch.stack(columns[1 : self.terms + 1], 2)
 
     def _table(self, along: Tensor, jet: np.ndarray) -> tuple[Tensor | slice, Tensor]:
         """The polynomials whose derivative is not zero, which in many dimensions are few, and its values."""

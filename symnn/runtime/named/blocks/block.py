@@ -47,6 +47,7 @@ class Block(ABC):
     def __init__(self, kind: str, widths: tuple[int, ...], lo: Tensor, hi: Tensor) -> None:
         self.kind, self.widths, self.lo, self.hi = kind, widths, lo, hi
         self.inputs, self.outer = len(lo), widths[-1]
+        self.breadth = max(widths)  # numbers for each point in its largest table
 
     @abstractmethod
     def at(self, points: Tensor, jets: Sequence[Orders], laplacian: Mapping[int, float]) -> Evaluator:

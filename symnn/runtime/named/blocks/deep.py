@@ -97,7 +97,7 @@ class _Pass(Pass):
     def __init__(self, kind: str, channels: Channels, outer: Tensor, layers: list[Tensor]) -> None:
         self.channels, self.outer, self.layers = channels, outer, layers
         self.signals = [channels.inputs]
-        self.turns: list[tuple[Derivatives, list[Tensor]]] = []
+        self.activations: list[tuple[Derivatives, list[Tensor]]] = []
         for layer in layers:
             arguments = list((self.signals[-1] @ layer[:-1]).unbind())
             activation = Derivatives(kind, arguments[0] + layer[-1])
@@ -107,7 +107,7 @@ class _Pass(Pass):
                 for count, factors in rule:
                     total = _add(total, count, [activation[len(factors)], *(arguments[factor] for factor in factors)])
                 signals.append(total)
-            self.turns.append((activation, arguments))
+            self.activations.append((activation, arguments))
             self.signals.append(torch.stack(signals))  # type: ignore[arg-type]
         self.values = channels.selection @ (self.signals[-1] @ outer[:-1]) + channels.selection[:, :1] * outer[-1]
 
@@ -119,7 +119,7 @@ class _Pass(Pass):
         """Each layer's inputs and the derivative by its arguments, channel by channel, from the last layer."""
         pulls = (self.channels.selection.T @ slopes)[:, :, None] * self.outer[:-1]
         for depth in reversed(range(len(self.layers))):
-            activation, arguments = self.turns[depth]
+            activation, arguments = self.activations[depth]
             totals: dict[int, Tensor] = {}
             for pull, rule in zip(pulls, self.channels.rules, strict=True):
                 orders = {len(factors) + extra for _, factors in rule for extra in (0, 1) if factors or extra}

@@ -52,7 +52,7 @@ class _Pass(Pass):
         self.factors, self.factor_slopes = (
             torch.stack(part)[:, None] for part in zip(*(_factor(powers, order) for order in orders), strict=True)
         )
-        exponents = powers - powers.new_tensor(orders)[:, None, None]
+        exponents = torch.stack([powers - order for order in orders])[:, None]
         self.moving = ~((powers == 0) | (powers == 1)) if reaches_zero else torch.ones_like(powers, dtype=torch.bool)
         self.raised = x ** torch.where((self.factors == 0) & (x == 0), 0.0, exponents)
         self.values = (self.factors * self.raised) @ outer
