@@ -10,7 +10,10 @@ CASES = [  # dimension, a term for each coordinate x and the next one y, a funct
     (50, "sin(pi*x/2)", "s", 1e-7),
     (10, "x*y", "s", 1e-7),
     (5, "x", "sin(s)*cos(x0 - x1)", 1e-7),
-    (8, "x^2", "exp(-s/2)", 1e-4),
+    (8, "x^2", "exp(-s/2)", 1e-7),
+    (20, "x^2", "exp(-s/8)", 1e-7),
+    (6, "x", "1/(1 + s)", 1e-6),
+    (5, "x*y", "exp(-s)", 1e-4),
 ]
 
 

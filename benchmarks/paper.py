@@ -22,6 +22,12 @@ import symnn
 PROBLEMS = Path(__file__).parent.parent / "problems" / "paper"
 EXAMPLES = {"1": "example1_sine", "2": "example2_layer", "3": "example3_laplace"}
 FITS = {"f1": "f1_wave", "f2": "f2_kink", "f3": "f3_steps", "f4": "f4_steep"}
+TARGETS = {
+    "f1_wave": lambda x: np.sin(10 * x),
+    "f2_kink": np.abs,
+    "f3_steps": np.round,
+    "f4_steep": lambda x: np.expm1(30 * x) / np.expm1(30),
+}
 MUNTZ = {"4": "example4_muntz_two", "5": "example5_muntz_three"}
 ACTIVATIONS = {"sigmoid": "sigmoid(16)", "relu": "relu(16)", "mixed": "sigmoid(8) + relu(8)"}
 LOSSES: dict[str, dict[str, Any]] = {
@@ -44,28 +50,21 @@ NODES = [10, 33, 130, 520]
 Row = dict[str, Any]
 
 
-def run(problem: str, training: str, steps: int, set: Row | None = None, /, **train: Any) -> Row:
+def run(problem: str, training: str, steps: int, values: Row | None = None, /, **train: Any) -> Row:
     if training == "adam":
         train |= {"optimizer": "adam", "rate": 1e-3, "steps": steps, "sampling": "grid"}
     began = time.process_time()
-    solution = symnn.solve(PROBLEMS / f"{problem}.pde", set, train)
+    solution = symnn.solve(PROBLEMS / f"{problem}.pde", values, train)
     summary, seconds = solution.summary, time.process_time() - began
     row = {"training": training, "steps": summary["steps"], "cpu": seconds, "estimate": summary["error_estimate"]}
     row |= summary["errors"] | {"history": solution.history, "notes": summary.get("notes", [])}
-    if problem in FITS.values():
+    if problem in TARGETS:
         x = np.linspace(0 if problem == FITS["f4"] else -1, 1, 1000)
-        target = {
-            "f1_wave": np.sin(10 * x),
-            "f2_kink": abs(x),
-            "f3_steps": x.round(),
-            "f4_steep": np.expm1(30 * x) / np.expm1(30),
-        }
-        row |= {"x": x.tolist(), "gap": abs(solution(x=x) - target[problem]).tolist()}
+        row |= {"x": x.tolist(), "gap": abs(solution(x=x) - TARGETS[problem](x)).tolist()}
         row["max"] = max(row["gap"])
-    elif "hat" in train.get("network", ""):
-        nodes = np.linspace(0, 1, int(train["network"][4:-1]))
-        if problem == EXAMPLES["1"]:
-            row["nodal"] = float(abs(solution(x=nodes) - np.sin(np.pi * nodes / 2)).max())
+    elif "hat" in train.get("network", "") and problem == EXAMPLES["1"]:
+        nodes = np.linspace(0, 1, summary["parameters"])
+        row["nodal"] = float(abs(solution(x=nodes) - np.sin(np.pi * nodes / 2)).max())
     return row
 
 

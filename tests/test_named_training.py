@@ -1,6 +1,7 @@
 """Named networks from text to solution, against closed forms."""
 
 import math
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,8 @@ from scipy.optimize import brentq, curve_fit
 
 import symnn
 from symnn.loader import load_program
-from symnn.runtime import named
+from symnn.runtime import named, tiles
+from symnn.runtime.named.ruler import Estimate
 from symnn.runtime.result import Session
 
 PROBLEMS = Path(__file__).parent.parent / "problems"
@@ -108,6 +110,16 @@ def test_a_missed_layer_is_not_hidden_by_a_small_loss():
     train = {"network": "legendre(6)", "boundary": "penalty", "penalty": 1e-6}
     solution = symnn.solve(PROBLEMS / "paper" / "example2_layer.pde", {"eps": 0.002}, train)
     assert solution.error_estimate > 0.5
+
+
+def test_a_tiled_check_that_converged_outweighs_a_later_one_that_ran_out_of_time(monkeypatch):
+    doubt = Estimate(1.0, fault=("not_unique", "in doubt"))
+    monkeypatch.setattr("symnn.runtime.named.estimate.estimate_by_correction", lambda *arguments: (doubt, False))
+    solve, statuses = tiles.train, ["converged", "out_of_time"]
+    monkeypatch.setattr(tiles, "train", lambda *job: replace(solve(*job), status=statuses.pop(0), error_estimate=1e-5))
+    solution = symnn.solve(SINE, train={"network": "legendre(12)"})
+    assert (solution.status, statuses) == ("finished", [])
+    assert solution.error_estimate < 1e-4
 
 
 def test_no_step_hides_between_the_points():

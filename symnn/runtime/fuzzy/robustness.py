@@ -15,7 +15,7 @@ from symnn.runtime.fuzzy.simplex import random_weights
 from symnn.runtime.fuzzy.tree import TIE, Tree
 
 MOST_DRAWS, FEWEST_DRAWS, DRAWN_SCORES = 10_000, 200, 2_000_000
-BATCH = 100_000  # scores worked out at once, which then stay in the cache
+BATCH = 50_000  # scores worked out at once, which then stay in the cache
 CONTENDERS = 24
 SCANS = (96, 32, 32)  # points of the first scan of a weight, and of each closer look at the crossing
 

@@ -23,6 +23,7 @@ POLISH, POLISH_DAMPING = 8, 30  # points and damping of the last step, beside th
 POINTS_PER_WEIGHT, FIRST_POINTS, MOST_ENTRIES = 1.6, (600, 2000), 6e7
 OVERFIT = 4.0  # fresh loss over training loss, beyond which more points are added
 POINT_GROWTH, MOST_PER_WEIGHT = 1.1, 4
+DAMPING_FALL = 0.4  # gentle, since a trial that fails costs a factorisation
 SETBACK = 2.0  # a fresh loss is noisy, so later weights are preferred unless they are this much worse
 
 
@@ -42,7 +43,7 @@ class Descent:
         settings = self.plan.settings
         self.count = settings.points or int(np.clip(POINTS_PER_WEIGHT * network.size, *FIRST_POINTS))
         self.batch = self.plan.draw(self.count, settings.sampling or "sobol", random, settings.boundary_points)
-        self.damping, self.projected, self.ridge = Damping(1e-4), projected, FIRST_RIDGE
+        self.damping, self.projected, self.ridge = Damping(1e-4, DAMPING_FALL), projected, FIRST_RIDGE
         self.scores: list[float] = []
 
     def leg(self, steps: int = LEG) -> None:

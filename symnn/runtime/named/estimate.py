@@ -62,6 +62,7 @@ def _against_tiles(program: Program, ruler: Ruler, rough: Estimate, session: Ses
     from symnn.runtime import tiles
 
     tolerance = min(max(rough.error / 30, 1e-9), 1e-4)
+    earlier = None  # the estimate from a looser solve that converged
     for _ in range(3):
         allowed = Session(min(30.0, max(5.0, session.seconds - session.elapsed())), session.device)
         settings = Settings(tolerance=tolerance, boundary=program.settings.boundary, seconds=allowed.seconds)
@@ -71,11 +72,14 @@ def _against_tiles(program: Program, ruler: Ruler, rough: Estimate, session: Ses
         if result.status in IMPOSSIBLE and proven and rough.error > 0.1:
             return replace(rough, fault=(result.status, result.message))
         if not result.networks or not math.isfinite(result.error_estimate):
-            return rough
-        gap = ruler.distance(result.networks[0])
-        if result.status != "converged" or result.error_estimate <= gap or tolerance <= 1e-12:
             break
-        tolerance = max(result.error_estimate / 300, 1e-12)
-    if rough.fault and result.status != "converged":
-        return rough
-    return Estimate(MARGIN * gap + result.error_estimate, result.networks[0])
+        gap = ruler.distance(result.networks[0])
+        found = Estimate(MARGIN * gap + result.error_estimate, result.networks[0])
+        if result.status != "converged":
+            if earlier:
+                return min(earlier, found, key=lambda each: each.error)
+            return rough if rough.fault else found
+        if result.error_estimate <= gap or tolerance <= 1e-12:
+            return found
+        earlier, tolerance = found, max(result.error_estimate / 300, 1e-12)
+    return earlier or rough

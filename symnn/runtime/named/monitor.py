@@ -16,7 +16,7 @@ from symnn.runtime.named.ruler import Estimate
 from symnn.runtime.result import Result, Session
 
 EVERY_STEP_UNTIL = 200  # after which history rows thin out, to 200 for each factor of e
-ESTIMATE_SHARE, ESTIMATE_SECONDS = 0.1, 5.0  # of the time allowed, what is kept back for the error estimate
+ESTIMATE_SHARE, ESTIMATE_SECONDS = 0.15, 8.0  # of the time allowed, what is kept back for a last step and the estimate
 
 
 class Monitor:

@@ -180,7 +180,10 @@ class SitePass:
             else:
                 outer, inner = each.jacobian(slopes)
                 matrix[:, part.outer].add_(outer)
-                matrix[:, part.inner].add_(inner)
+                start = part.inner.start
+                for columns in inner:
+                    matrix.narrow(1, start, columns.shape[1]).add_(columns)
+                    start += columns.shape[1]
 
     def add_gradient(self, slopes: Tensor, vector: Tensor) -> None:
         slopes = slopes * self.site.factors

@@ -19,6 +19,7 @@ class Damping:
     """Relative to the largest curvature. Handed from one run to the next, it spares finding the level again."""
 
     level: float = 1e-6
+    fastest_fall: float = 0.2  # in one step
 
 
 def newton(
@@ -75,5 +76,5 @@ def _damped(
             if level > MOST_DAMPING:
                 return
         agreement = min((loss - trial_loss) / (promised * min(rate, 1.0)), 1.0)
-        damping.level = level * max(0.2, 1 - (2 * agreement - 1) ** 3)  # Nielsen's rule
+        damping.level = level * max(damping.fastest_fall, 1 - (2 * agreement - 1) ** 3)  # Nielsen's rule
         before, weights, loss = weights, trial, trial_loss

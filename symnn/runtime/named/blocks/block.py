@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
+import torch
 from torch import Tensor
 
 Orders = tuple[int, ...]
@@ -24,15 +25,14 @@ class Pass(ABC):
     def features(self, slopes: Tensor) -> Tensor:
         """Points by outer weights."""
 
-    def jacobian(self, slopes: Tensor) -> tuple[Tensor, Tensor]:
-        """Points by outer weights, and points by inner weights."""
-        features = self.features(slopes)
-        return features, features[:, :0]
+    def jacobian(self, slopes: Tensor) -> tuple[Tensor, list[Tensor]]:
+        """Points by outer weights, and points by inner weights in blocks of columns, which are costly to join."""
+        return self.features(slopes), []
 
     def gradient(self, slopes: Tensor) -> tuple[Tensor, Tensor]:
         """The Jacobian summed over the points."""
         outer, inner = self.jacobian(slopes)
-        return outer.sum(0), inner.sum(0)
+        return outer.sum(0), torch.cat([outer.new_zeros(0), *(columns.sum(0) for columns in inner)])
 
 
 Evaluator = Callable[[Tensor, Tensor], Pass]

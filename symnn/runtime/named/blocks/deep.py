@@ -136,11 +136,11 @@ class _Pass(Pass):
             if depth:
                 pulls = pulls @ self.layers[depth][:-1].T
 
-    def jacobian(self, slopes: Tensor) -> tuple[Tensor, Tensor]:
+    def jacobian(self, slopes: Tensor) -> tuple[Tensor, list[Tensor]]:
         columns: list[Tensor] = []
         for signals, pulls in self._backward(slopes):
             columns[:0] = (signals.permute(1, 2, 0) @ pulls.transpose(0, 1)).flatten(1), pulls[0]
-        return self.features(slopes), torch.cat(columns, 1)
+        return self.features(slopes), columns
 
     def gradient(self, slopes: Tensor) -> tuple[Tensor, Tensor]:
         parts: list[Tensor] = []

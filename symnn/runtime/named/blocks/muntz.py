@@ -60,7 +60,7 @@ class _Pass(Pass):
     def features(self, slopes: Tensor) -> Tensor:
         return (slopes[:, :, None] * self.factors * self.raised).sum(0)
 
-    def jacobian(self, slopes: Tensor) -> tuple[Tensor, Tensor]:
+    def jacobian(self, slopes: Tensor) -> tuple[Tensor, list[Tensor]]:
         logarithm = self.x.masked_fill(self.x == 0, 1.0).log()
         by_power = (self.factors * logarithm + self.factor_slopes) * self.raised
-        return self.features(slopes), (slopes[:, :, None] * by_power).sum(0) * self.outer * self.moving
+        return self.features(slopes), [(slopes[:, :, None] * by_power).sum(0) * self.outer * self.moving]

@@ -57,7 +57,7 @@ class _Pass(Pass):
     def features(self, slopes: Tensor) -> Tensor:
         return (slopes[:, :, None] * self.products).sum(0)
 
-    def jacobian(self, slopes: Tensor) -> tuple[Tensor, Tensor]:
+    def jacobian(self, slopes: Tensor) -> tuple[Tensor, list[Tensor]]:
         """A factor's coefficients are multiplied by the factors before it and by those after it."""
         before = [slopes[:, :, None] * self.outer]
         for axis in range(len(self.basis) - 1):
@@ -67,4 +67,4 @@ class _Pass(Pass):
             pulls = torch.zeros_like(self.lines[axis]).index_add(0, self.orders[axis], before.pop() * after)
             columns.append((self.basis[axis].permute(1, 2, 0) @ pulls.transpose(0, 1)).flatten(1))
             after = after * self._factor(axis)
-        return self.features(slopes), torch.cat(columns[::-1], 1)
+        return self.features(slopes), columns[::-1]

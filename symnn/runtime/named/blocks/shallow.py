@@ -83,14 +83,14 @@ class _Pass(Pass):
     def _power_slopes(self) -> Tensor:
         return self.table[self.monomials.below] * self.monomials.exponents * self.outer
 
-    def jacobian(self, slopes: Tensor) -> tuple[Tensor, Tensor]:
+    def jacobian(self, slopes: Tensor) -> tuple[Tensor, list[Tensor]]:
         symbols, power_slopes = self._symbols(slopes), self._power_slopes()
         inner = self.inputs[:, :, None] * (self._apply(symbols, 1) * self.outer)[:, None]
         for degree, rows in self.monomials.groups.items():
             if degree:
                 through_power = torch.tensordot(slopes[rows].T, power_slopes[rows], 1)
                 inner[:, :-1].addcmul_(through_power, self.activation[degree][:, None])
-        return self._apply(symbols, 0), inner.flatten(1)
+        return self._apply(symbols, 0), [inner.flatten(1)]
 
     def gradient(self, slopes: Tensor) -> tuple[Tensor, Tensor]:
         parts = [slopes[rows] @ self.activation[degree] for degree, rows in self.monomials.groups.items()]
