@@ -192,6 +192,7 @@ def test_a_sum_of_products_is_saved_and_goes_on(tmp_path):
     first = symnn.solve(text, train={"tolerance": 1e-4}, out=tmp_path / "first")
     point = dict.fromkeys("abcdf", 0.3)
     assert symnn.load(tmp_path / "first")(**point) == first(**point)
+    assert first.summary["network"].startswith("products")
     second = symnn.solve(text, train={"tolerance": 1e-8}, start=tmp_path / "first")
     assert (second.status, second.summary["network"][:8]) == ("converged", "products")
     check(second, 1e-8)
