@@ -31,7 +31,7 @@ def forget() -> None:
     clear_cache()
     for module in MODULES:
         for value in vars(module).values():
-            if hasattr(value, "cache_clear") and value.__module__ == module.__name__:
+            if hasattr(value, "cache_clear"):
                 value.cache_clear()
 
 

@@ -8,6 +8,7 @@ from numpy.polynomial import legendre
 from symnn.compiler import compile_text
 from symnn.loader import load_program
 from symnn.runtime.quadrature import Domain
+from symnn.runtime.tiles import patterns
 from symnn.runtime.tiles.dissection import plan
 from symnn.runtime.tiles.factor import DenseFactor, SparseFactor, least_squares
 from symnn.runtime.tiles.features import line
@@ -78,6 +79,27 @@ def test_jacobian_agrees_with_differences(name):
     dense, rows = jacobian.dense, torch.tensor(rng.normal(size=(1, jacobian.height)))
     assert torch.allclose(dense @ direction.ravel(), change, atol=1e-6 * change.norm())
     assert torch.allclose(jacobian.adjoint(rows).ravel(), rows[0] @ dense, atol=1e-10 * dense.norm())
+
+
+@pytest.mark.parametrize("coefficient", ["3", "(2 + x*z)"])
+def test_large_cells_give_the_same_products_one_axis_at_a_time(coefficient, monkeypatch):
+    monkeypatch.setattr(patterns, "LARGE", 0)
+    monkeypatch.setattr("symnn.runtime.tiles.sites.pattern_jets", patterns.PatternJets)
+    text = (
+        f"domain x, y, z in [0, 1]\nunknown u(x, y, z), v(x, y, z)\nlaplace(u) + {coefficient}*v_x = u\n"
+        "laplace(v) = u_y\ndn(u) = v on boundary\nv = 0 on boundary\n"
+    )
+    rng = np.random.default_rng(4)
+    layout = random_layout(text, rng, splits=0)
+    weights, (count, width) = random_weights(layout, rng), layout.zeros().shape
+    _, jacobian = System(layout, layout.program.terms).linearise(weights, torch.ones(2, dtype=torch.float64))
+    dense, rows = jacobian.dense, torch.tensor(rng.normal(size=(2, jacobian.height)))
+    assert not jacobian.small
+    assert torch.allclose(jacobian.apply(weights[None])[0], dense @ weights.ravel(), atol=1e-12 * dense.norm())
+    assert torch.allclose(jacobian.adjoint(rows).flatten(1), rows @ dense, atol=1e-12 * dense.norm())
+    local = dense[torch.cat([blocks[0].rows.ravel() for blocks in jacobian.local])].view(-1, count, width)
+    truth = torch.einsum("rci,rcj->cij", local, local)
+    assert (jacobian.local_gram() - truth).norm() < 1e-5 * truth.norm()
 
 
 @pytest.mark.parametrize("seed", range(12))

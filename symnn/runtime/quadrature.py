@@ -19,10 +19,15 @@ MOST_NODES = 1 << 20  # of a rule above four dimensions of space
 NUDGE = 1e-12  # of the domain's size: past round-off, and below any error that is asked for
 
 
+_leggauss = cache(np.polynomial.legendre.leggauss)
+
+
 @cache
 def gauss(order: int, dim: int = 1) -> tuple[Array, Array]:
     """Nodes on [-1, 1]^dim, and weights that sum to 1."""
-    nodes, weights = np.polynomial.legendre.leggauss(order)
+    if dim == 0:
+        return np.zeros((1, 0)), np.ones(1)
+    nodes, weights = _leggauss(order)
     index = np.indices((order,) * dim).reshape(dim, order**dim).T
     return nodes[index], (weights / 2)[index].prod(1)
 

@@ -6,9 +6,10 @@ from functools import cache
 
 import numpy as np
 import torch
-from numpy.polynomial import legendre
+from numpy.polynomial.legendre import legvander
 from torch import Tensor
 
+from symnn.runtime.legendre import legendre
 from symnn.runtime.quadrature import Array, gauss
 
 Orders = tuple[int, ...]
@@ -26,15 +27,13 @@ class Line:
         self._slope = torch.outer(self._norms, self._norms) * torch.as_tensor((gap > 0) & (gap % 2 == 1), device=device)
         self._derivatives: dict[int, Tensor] = {}
         self._nodes, weights = (array.ravel() for array in gauss(degree + 1))
-        self._project = (legendre.legvander(self._nodes, degree) * self._plain_norms * weights[:, None]).T
-        self.ends = self(self._norms.new_tensor([1, -1]))  # the upper end first
+        self._project = (legvander(self._nodes, degree) * self._plain_norms * weights[:, None]).T
+        upper_then_lower = np.array([[1], [-1]]) ** k
+        self.ends = torch.as_tensor(self._plain_norms * upper_then_lower, device=device)
 
     def __call__(self, local: Tensor) -> Tensor:
         """Every unit's value, along a new last axis."""
-        units = [torch.ones_like(local), local]
-        for k in range(1, self.degree):
-            units.append(torch.addcmul(units[-2] * (-k / (k + 1)), local, units[-1], value=(2 * k + 1) / (k + 1)))
-        return torch.stack(units[: self.degree + 1]).movedim(0, -1) * self._norms
+        return legendre(local, self.degree + 1, 0) * self._norms
 
     def derivative(self, order: int) -> Tensor:
         """The matrix that takes a function's weights to its derivative's."""
@@ -48,7 +47,7 @@ class Line:
         spans, which = np.unique(lo + 1j * hi, return_inverse=True)
         places = (spans.real + spans.imag)[:, None] / 2 + (spans.imag - spans.real)[:, None] / 2 * self._nodes
         # Exactly triangular: the round-off below the diagonal would feed high derivatives.
-        matrices = np.triu(self._project @ legendre.legvander(places, self.degree) * self._plain_norms)
+        matrices = np.triu(self._project @ legvander(places, self.degree) * self._plain_norms)
         device = self.ends.device
         return torch.as_tensor(matrices, device=device), torch.as_tensor(which.reshape(lo.shape), device=device)
 
@@ -106,6 +105,9 @@ class Features:
         full = weights.new_zeros(len(weights), int(np.prod(self.shape)))
         return full.index_copy(1, self._flat, weights).view(len(weights), *self.shape)
 
+    def pack(self, full: Tensor) -> Tensor:
+        return full.reshape(len(full), -1)[:, self._flat]
+
     def evaluate(self, full: Tensor, table: Table, orders: Orders) -> Tensor:
         """A derivative at each group's points, summed one axis at a time."""
         values = table(0, orders[0])[..., : self.shape[0]] @ full.reshape(len(full), self.shape[0], -1)
@@ -119,7 +121,7 @@ class Features:
         full = self.unpack(weights)
         for axis, count in enumerate(self.shape):
             full = full.reshape(len(full), count, -1).mT @ matrices[:, axis, :count, :count].mT
-        return full.reshape(len(full), -1)[:, self._flat]
+        return self.pack(full)
 
 
 @cache

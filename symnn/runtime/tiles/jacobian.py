@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from symnn.runtime.tiles.moments import Moments
+from symnn.runtime.tiles.patterns import PatternJets
 
 DENSE_WEIGHTS = 200
 ENTRIES_AT_ONCE = 2**20  # of a block that is formed only to be multiplied, so that it stays in cache
@@ -51,22 +52,29 @@ class Block:
 class SharedBlock(Block):
     """Whole cells share their features' jets, so only the slopes are kept: `values` is batch by jets by rows."""
 
-    jets: Tensor  # jets by rows by columns
+    jets: PatternJets
     moments: Moments
+    order: int  # of the equations
 
     def apply(self, weights: Tensor) -> Tensor:
-        jets = (weights @ self.jets.flatten(0, 1).T).unflatten(-1, self.jets.shape[:2])
-        return self.moments.rows((jets * self.values).sum(-2))
+        return self.moments.rows((self.jets.apply(weights) * self.values).sum(-2))
 
     def adjoint(self, residuals: Tensor) -> Tensor:
-        return (self.moments.rows(residuals)[..., None, :] * self.values).flatten(-2) @ self.jets.flatten(0, 1)
+        return self.jets.adjoint(self.moments.rows(residuals)[..., None, :] * self.values)
 
     def dense(self, batch: Tensor | slice) -> Tensor:
-        slopes = self.values[batch, ..., None]
-        total = slopes[:, 0] * self.jets[0]
-        for jet in range(1, len(self.jets)):
-            total.addcmul_(slopes[:, jet], self.jets[jet])
+        slopes, jets = self.values[batch, ..., None], self.jets.dense
+        total = slopes[:, 0] * jets[0]
+        for jet in range(1, len(jets)):
+            total.addcmul_(slopes[:, jet], jets[jet])
         return self.moments.columns(total)
+
+    def is_constant(self) -> bool:
+        slopes = self.values / self.jets.roots
+        return torch.allclose(slopes, slopes[..., :1], rtol=1e-14, atol=0)
+
+    def by_degree(self, batch: Tensor) -> Tensor:
+        return self.jets.by_degree(self.values[batch, :, 0] / self.jets.roots[0], self.order)
 
 
 @dataclass
@@ -125,11 +133,13 @@ class Jacobian:
         for blocks in self.local:
             cells, height = blocks[0].cells, blocks[0].rows.shape[1]
             kinds, kind_of = _alike(blocks)
+            shared = [block for block in blocks if isinstance(block, SharedBlock)]
+            constant = any(block.jets.large for block in shared) and all(block.is_constant() for block in shared)
             size = 1 + ENTRIES_AT_ONCE // (height * width)
             for start in range(0, len(kinds), size):
                 batch = kinds[start : start + size]
                 members = ((kind_of >= start) & (kind_of < start + size)).nonzero()[:, 0]
-                dense = [block.dense(batch) for block in blocks]
+                dense = [own.by_degree(batch) for own in shared] if constant else [own.dense(batch) for own in blocks]
                 for index, (block, left) in enumerate(zip(blocks, dense, strict=True)):
                     for other, right in zip(blocks[index:], dense[index:], strict=True):
                         product = square(left) if other is block else left.mT @ right

@@ -30,6 +30,10 @@ def mean_boost(dim: int, order: int) -> float:
     return 10.0 if dim > 1 and order <= 2 else 1.0
 
 
+def highest_moment(degree: int) -> int:
+    return max(int(CUT * degree) - 2, 0)
+
+
 def greatest_boost(degree: int, order: int) -> float:
     return max(CUT * degree, 1) ** order
 
@@ -43,7 +47,7 @@ class Moments:
 
     @classmethod
     def at(cls, table: Table, roots: Tensor, axes: tuple[int, ...], dim: int, degree: int, order: int) -> Moments:
-        low = features(axes, dim, max(int(CUT * degree) - 2, 0), roots.device)
+        low = features(axes, dim, highest_moment(degree), roots.device)
         values = low.matrix(table, (0,) * dim) * roots[..., None]
         # On a curve or a sliver some moments repeat others. The ridge drops those.
         gram = values.mT @ values + 1e-6 * torch.eye(low.size, dtype=roots.dtype, device=roots.device)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from functools import cache, cached_property, lru_cache
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -11,14 +11,13 @@ from torch import Tensor
 
 from symnn.program import Where
 from symnn.runtime.integrals import Place
-from symnn.runtime.quadrature import Array, box_nodes, extrude, gauss, rule_on, wall_normal
-from symnn.runtime.tiles.features import Features, Line, Orders, Table
+from symnn.runtime.quadrature import Array, extrude, rule_on, wall_normal
+from symnn.runtime.tiles.features import Features, Orders, Table
 from symnn.runtime.tiles.jacobian import Block, SharedBlock
 from symnn.runtime.tiles.layout import Layout
 from symnn.runtime.tiles.moments import Moments
+from symnn.runtime.tiles.patterns import Pattern, local_points, pattern_jets, pattern_moments
 from symnn.runtime.tiles.tiling import group
-
-Pattern = tuple[int, tuple[tuple[int, float], ...]]  # Gauss order, and each pinned axis with its local value
 
 
 class Site:
@@ -55,7 +54,7 @@ class PatternSite(Site):
     """The same local points in every cell, so that the cells share their matrices."""
 
     def __init__(self, layout: Layout, cells: Array, pattern: Pattern, normal: Array | None = None) -> None:
-        index, (local, roots) = layout.tensor(cells), _local_points(pattern, layout.dim, layout.device)
+        index, (local, roots) = layout.tensor(cells), local_points(pattern, layout.dim, layout.device)
         points = torch.addcmul(layout.lo[index, None], layout.half[index, None], local + 1)
         for axis, side in pattern[1]:  # exactly on the wall, where data may be singular just outside
             points[..., axis] = layout.tensor(
@@ -67,49 +66,16 @@ class PatternSite(Site):
 
     @cached_property
     def moments(self) -> Moments:
-        return _pattern_moments(self.pattern, self.layout.dim, self.layout.line, self.layout.order)
-
-    def matrices(self, own: Features, wanted: tuple[Orders, ...]) -> Tensor:
-        return _pattern_jets(own, self.pattern, wanted)
+        return pattern_moments(self.pattern, self.layout.dim, self.layout.line, self.layout.order)
 
     def jets(self, own: Features, weights: Tensor, wanted: tuple[Orders, ...]) -> Tensor:
-        matrices = self.matrices(own, wanted)
-        return (weights @ matrices.flatten(0, 1).T).unflatten(1, matrices.shape[:2])
+        return pattern_jets(own, self.pattern, wanted).apply(weights)
 
     def block(self, rows: Tensor, unknown: int, wanted: tuple[Orders, ...], slopes: Tensor) -> Block:
-        matrices = self.matrices(self.layout.features[unknown], wanted)
-        return SharedBlock(rows, self.cells, self.layout.columns[unknown], slopes, matrices, self.moments)
-
-
-@cache
-def _local_points(pattern: Pattern, dim: int, device: torch.device) -> tuple[Tensor, Tensor]:
-    order, pinned = pattern
-    local, weights = box_nodes(order, dim, [axis for axis, _ in pinned])
-    for axis, side in pinned:
-        local[:, axis] = side
-    return torch.as_tensor(local, device=device), torch.as_tensor(weights**0.5, device=device)
-
-
-@lru_cache(maxsize=64)
-def _pattern_moments(pattern: Pattern, dim: int, line: Line, order: int) -> Moments:
-    local, roots = _local_points(pattern, dim, line.ends.device)
-    axes = tuple(axis for axis in range(dim) if axis not in dict(pattern[1]))
-    return Moments.at(Table(line, local), roots, axes, dim, line.degree, order)
-
-
-@lru_cache(maxsize=64)
-def _pattern_jets(own: Features, pattern: Pattern, wanted: tuple[Orders, ...]) -> Tensor:
-    order, pinned = pattern[0], dict(pattern[1])
-    nodes = [
-        own.line.ends.new_tensor([pinned[axis]] if axis in pinned else gauss(order)[0][:, 0])
-        for axis in range(len(own.shape))
-    ]
-    units = [own.line(along) for along in nodes]
-    product = units[0].new_ones(len(wanted), 1, own.size)
-    for axis, along in enumerate(units):
-        factors = torch.stack([along @ own.line.derivative(orders[axis]) for orders in wanted])[..., own.index[axis]]
-        product = (product[:, :, None] * factors[:, None]).flatten(1, 2)
-    return product
+        jets = pattern_jets(self.layout.features[unknown], self.pattern, wanted)
+        return SharedBlock(
+            rows, self.cells, self.layout.columns[unknown], slopes, jets, self.moments, self.layout.order
+        )
 
 
 def training_order(layout: Layout) -> int:

@@ -19,6 +19,7 @@ from symnn.runtime.tiles.failure import Failure
 from symnn.runtime.tiles.layout import Layout, State
 from symnn.runtime.tiles.moments import greatest_boost
 from symnn.runtime.tiles.network import TiledNetwork
+from symnn.runtime.tiles.patterns import pattern_jets
 from symnn.runtime.tiles.run import Run
 from symnn.runtime.tiles.sites import PatternSite, training_order
 from symnn.runtime.tiles.system import System
@@ -29,9 +30,10 @@ def project(layout: Layout, function: Callable[[Tensor], Tensor]) -> Tensor:
     """The weights nearest a function from points to unknowns by points."""
     site = PatternSite(layout, np.arange(len(layout.tiling)), (training_order(layout), ()))
     values = function(site.place.points.flatten(0, 1)).view(-1, *site.roots.shape).nan_to_num(0, 0, 0)
-    plain = (0,) * layout.dim
-    parts = zip(values, layout.features, strict=True)
-    return torch.cat([(value * site.roots**2) @ site.matrices(own, (plain,))[0] for value, own in parts], 1)
+    jets = [pattern_jets(own, site.pattern, ((0,) * layout.dim,)) for own in layout.features]
+    return torch.cat(
+        [own.adjoint((value * site.roots**2)[:, None]) for own, value in zip(jets, values, strict=True)], 1
+    )
 
 
 def with_guesses(layout: Layout, weights: Tensor) -> Tensor:
