@@ -112,6 +112,17 @@ def test_a_march_that_falls_short_is_finished_with_more_features(monkeypatch):
     assert summary["degree"] > 15  # that of the march's own richer track
 
 
+@pytest.mark.parametrize(("space", "tolerance"), [("x, y", 1e-8), ("x, y, z", 1e-3)])
+def test_an_even_source_in_a_box_agrees_with_the_series(space, tolerance):
+    text = f"domain {space} in [0, 1]; unknown u({space}); -laplace(u) = 1; u = 0 on boundary; report m = integral(u)"
+    summary, dim = solve(text, tolerance=tolerance).summary, len(space.split(","))
+    odd = np.meshgrid(*[np.arange(1.0, 4000 if dim == 2 else 200, 2) ** 2] * dim, sparse=True)
+    truth = (8 / math.pi**2) ** dim / math.pi**2 * np.sum(1 / (math.prod(odd) * sum(odd)))
+    assert summary["status"] == "converged"
+    assert summary["reports"]["m"] == pytest.approx(truth, rel=tolerance)
+    assert summary["tiles"] < 100
+
+
 def test_a_body_that_is_all_but_insulated_sheds_the_heat_it_gains():
     body = "domain x, y in rectangle((0, 0), (3, 1)) + rectangle((0, 0), (1, 3)); unknown T(x, y); laplace(T) = -1; "
     solution = solve(body + "dn(T) = -1e-3*T on boundary; report shed = integral(1e-3*T on boundary)", tolerance=1e-5)

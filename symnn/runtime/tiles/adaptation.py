@@ -30,6 +30,8 @@ SPREAD_CELLS = 32  # a smooth residual over most of this many cells will not be 
 class Equations:
     """What is trained on each layout. Eigenvalue and inverse problems change how, and nothing else."""
 
+    near_misses: tuple[float, ...] = (8, 3, 0)  # times the tolerance, after each check in turn
+
     def __init__(self, run: Run, terms: tuple[Term, ...]) -> None:
         self.run, self.terms = run, terms
 
@@ -111,22 +113,35 @@ def adapt(equations: Equations, landmarks: Landmarks, layout: Layout, weights: T
         if search.waited and level > max(1e10 * found.misfit(), 1e-4):
             equations.doubt(fit, found)
         if level <= search.target or search.waited > PATIENCE:
-            richer = _richer(layout, found, landmarks)
-            rich = equations.fit_richer(richer, transfer(*fit.state, richer), 0.01 * search.target)
-            answer = equations.judge(fit, rich, found, Indicators(rich, search.target), tolerance)
-            run.log(richer, estimate=answer.estimate)
-            run.offer(answer)
+            answer = _check(equations, fit, found, landmarks, search.target, tolerance)
             if answer.estimate <= tolerance:
                 return
             if search.waited > PATIENCE or (level < 1e-16 and not answer.in_doubt):
                 raise stalled(run.best.estimate, tolerance)
             if answer.in_doubt:
-                (layout, weights), search.waited = rich.state, search.waited + 1
+                (layout, weights), search.waited = answer.states[0], search.waited + 1
                 continue
             found = search.tighten(fit, answer.estimate / tolerance)
-            del rich  # its factor is the largest thing in memory
         layout, weights = search.refined(fit, found, landmarks)
-        del fit
+        del fit  # its factor is the largest thing in memory
+
+
+def _check(
+    equations: Equations, fit: Fit, found: Indicators, landmarks: Landmarks, target: float, tolerance: float
+) -> Answer:
+    """Judges a fit by a richer one. After a near miss that one is judged in turn, which is cheaper than refining."""
+    answers: list[Answer] = []
+    for allowed in equations.near_misses:
+        richer = _richer(fit.layout, found, landmarks, split=not answers or fit.layout.dim < 3)
+        rich = equations.fit_richer(richer, transfer(*fit.state, richer), 0.01 * target)
+        after = Indicators(rich, target)
+        answers.append(answer := equations.judge(fit, rich, found, after, tolerance))
+        equations.run.log(richer, estimate=answer.estimate)
+        equations.run.offer(answer)
+        if not tolerance < answer.estimate < allowed * tolerance:
+            break
+        fit, found = rich, after
+    return answers[-1] if answers[-1].estimate <= tolerance else answers[0]
 
 
 def adapt_roughly(equations: Equations, landmarks: Landmarks, layout: Layout, weights: Tensor, tolerance: float) -> Fit:
@@ -147,10 +162,12 @@ def _marked(found: Indicators) -> Array:
     return found.excess > np.maximum(found.echo * worst, min(0.5 * len(found.excess) ** -0.5, 0.5 * worst))
 
 
-def _richer(layout: Layout, found: Indicators, landmarks: Landmarks) -> Layout:
+def _richer(layout: Layout, found: Indicators, landmarks: Landmarks, split: bool) -> Layout:
     """More features everywhere, and finer tiles at a singularity, where features alone gain too little to tell."""
-    singular = found.rough & (found.excess > max(0.1 * found.excess.max(), 1e-3))
+    singular = split & found.rough & (found.excess > max(0.1 * found.excess.max(), 1e-3))
     tiling = refine(layout.tiling, found, axes_to_split(layout.tiling, found) & singular[:, None], landmarks, 1)
+    if tiling and layout.dim > 2 and len(tiling) > 2 * len(layout.tiling):
+        tiling = None  # the estimate's margin is then wide, but a check would cost ten solves
     return Layout(tiling or layout.tiling, richer_degree(layout.degree, layout.dim), layout.device)
 
 

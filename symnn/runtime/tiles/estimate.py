@@ -74,7 +74,13 @@ def compare(coarse: State, rich: Fit, after: Indicators) -> Gap:
         unknown.name for unknown, whole in zip(layout.program.unknowns, judged.T, strict=True) if not whole.all()
     )
     balance = volume.sum() * rich.balances.cpu().numpy() ** 2
-    return Gap(gaps, sizes, balance, max(after.misfit() * volume.sum() ** 0.5, rich.unsettled), spared)
+    return Gap(
+        gaps,
+        sizes,
+        balance,
+        max(after.misfit() * volume.sum() ** 0.5 * (0.25 if layout.dim > 2 else 1), rich.unsettled),
+        spared,
+    )
 
 
 def margin(coarse_misfit: float, rich_misfit: float) -> float:

@@ -58,6 +58,7 @@ class Indicators:
             alike = np.linalg.norm(self.errors) / (np.linalg.norm(by_misfit) + 1e-300)
             self.errors = np.maximum(self.errors, min(float(alike), magnified) * by_misfit) / np.sqrt(self.reach)
         unresolved = self.tails[worst] > OWN_DIGITS * self.amplitudes[worst]
+        self.nearly_resolved = self.tails[worst] < 10 * OWN_DIGITS * self.amplitudes[worst]
         # Below this share of the worst cell's error, a cell's own may be a mere echo of it.
         self.echo = np.where(unresolved, 0.003 * (layout.dim > 1), 0.03 if by_tails else 0.25)
         self.excess = self.errors / target

@@ -36,6 +36,8 @@ NOISY = 1e-5  # relative misses above this are noise, from which a high derivati
 
 
 class Inverse(Equations):
+    near_misses = (0,)  # a richer fit also weighs the data less, which a further one would not
+
     def __init__(self, run: Run) -> None:
         super().__init__(run, run.program.terms)
         self.weight, self.lightest = FIRST_WEIGHT, 0.03 * math.sqrt(run.tolerance)

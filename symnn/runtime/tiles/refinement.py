@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,9 +11,10 @@ from symnn.runtime.quadrature import Array
 from symnn.runtime.tiles.indicators import Indicators
 from symnn.runtime.tiles.landmarks import Landmarks
 from symnn.runtime.tiles.layout import Layout
-from symnn.runtime.tiles.tiling import Tiling, halve
+from symnn.runtime.tiles.tiling import Tiling, split
 
 FINEST = 2e-13  # of the size of a tile's coordinates: its points must stay apart
+GRADING = 0.25  # where a tile is cut, from a weak singularity; beside a strong one the rest would need cutting too
 HIGHEST_DEGREE = {1: 20, 2: 22, 3: 16, 4: 10}
 
 
@@ -38,21 +40,42 @@ def refine(
         return None
     by_tile = tiling.by_tile(axes)
     foci = []
+    # A singularity shows as a rough cell that stands out, or as one that is nearly resolved and still rough.
     standing_out = found.excess > max(0.1 * found.excess.max(), 10 * np.quantile(found.excess, 0.4))
-    for cell in marked[(found.rough & standing_out)[marked]]:
-        tile = tiling.cells.tile[cell]
-        if (point := landmarks.focus(tiling.lo[tile], tiling.hi[tile], by_tile[tile])) is not None:
-            levels = further or min(int(math.log2(max(found.excess[cell], 1)) / 2), 4)
-            foci.append((point, tiling.lo[tile], tiling.hi[tile], by_tile[tile], levels))
-    lo, hi = halve(tiling.lo, tiling.hi, by_tile)
-    for level in range(max((levels for *_, levels in foci), default=0)):
-        again = np.zeros(lo.shape, dtype=bool)
-        for point, low, high, along, levels in foci:
-            slack = 1e-9 * (hi - lo)
-            near = ((lo >= low) & (hi <= high) & ~(lo - slack > point) & ~(hi + slack < point)).all(1)
-            again[near] |= along & (level < levels)
-        lo, hi = halve(lo, hi, again & (hi - lo > FINEST * np.maximum(abs(lo), abs(hi))))
+    weak = found.nearly_resolved & (found.lasting is None)  # a march merges halves again, so it cuts in the middle
+    for cell in marked[(found.rough & (standing_out | (weak & ~tiling.cells.cut)))[marked]]:
+        lo, hi, along = (each[tiling.cells.tile[cell]] for each in (tiling.lo, tiling.hi, by_tile))
+        if (point := landmarks.focus(lo, hi, along)) is not None:
+            levels = further or min(int(math.log2(max(found.excess[cell], 1)) / 2), 4) * standing_out[cell]
+            foci.append(_Focus(point, lo, hi, along, (hi - lo) / 2 ** (1 + levels), GRADING if weak[cell] else 0.5))
+    lo, hi, axes = tiling.lo, tiling.hi, by_tile
+    while axes.any():
+        cuts = (lo + hi) / 2
+        for focus in foci:
+            near, slack = focus.touched_by(lo, hi)[:, None], 1e-9 * (hi - lo)
+            cuts = np.where(near & (abs(lo - focus.point) <= slack), lo + focus.grading * (hi - lo), cuts)
+            cuts = np.where(near & (abs(hi - focus.point) <= slack), hi - focus.grading * (hi - lo), cuts)
+        lo, hi = split(lo, hi, np.where(axes, cuts, np.nan))
+        axes = np.zeros(lo.shape, dtype=bool)
+        for focus in foci:
+            axes |= focus.touched_by(lo, hi)[:, None] & focus.axes & (hi - lo > 1.01 * focus.widths)
+        axes &= hi - lo > FINEST * np.maximum(abs(lo), abs(hi))
     return Tiling(tiling.domain, lo, hi)
+
+
+class _Focus(NamedTuple):
+    """A point of a tile, to be closed in on along some axes until the tile at it has these widths."""
+
+    point: Array
+    lo: Array
+    hi: Array
+    axes: Array
+    widths: Array
+    grading: float
+
+    def touched_by(self, lo: Array, hi: Array) -> Array:
+        slack = 1e-9 * (hi - lo)
+        return ((lo >= self.lo) & (hi <= self.hi) & ~(lo - slack > self.point) & ~(hi + slack < self.point)).all(1)
 
 
 def better_degree(layout: Layout, found: Indicators, marked: Array, enough: float) -> int | None:
@@ -66,5 +89,6 @@ def better_degree(layout: Layout, found: Indicators, marked: Array, enough: floa
     for higher in range(degree + 2, highest + 1, 2):
         excess = excess * found.ratios[marked] * ((degree - 2) / higher) ** hastening
         if excess.max() < enough:
-            return min(higher, degree + 6) if layout.dim > 2 else higher  # where a degree too many costs threefold
+            leap = 6 if len(marked) <= 16 else 2  # in three dimensions a degree too many costs threefold
+            return min(higher, degree + leap) if layout.dim > 2 else higher
     return None

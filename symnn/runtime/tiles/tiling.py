@@ -99,16 +99,16 @@ class Tiling:
 
 def halve(lo: Array, hi: Array, axes: Array) -> tuple[Array, Array]:
     """Halves each box along the axes marked in its row."""
-    for axis in np.flatnonzero(axes.any(0)):
-        marked = axes[:, axis]
-        middle = (lo[marked, axis] + hi[marked, axis]) / 2
+    return split(lo, hi, np.where(axes, (lo + hi) / 2, np.nan))
+
+
+def split(lo: Array, hi: Array, cuts: Array) -> tuple[Array, Array]:
+    """Cuts each box at the coordinates in its row that are not NaN."""
+    for axis in range(lo.shape[1]):
+        marked = ~np.isnan(cuts[:, axis])
         upper_lo, upper_hi, hi = lo[marked], hi[marked], hi.copy()
-        upper_lo[:, axis] = hi[marked, axis] = middle
-        lo, hi, axes = (
-            np.concatenate([lo, upper_lo]),
-            np.concatenate([hi, upper_hi]),
-            np.concatenate([axes, axes[marked]]),
-        )
+        upper_lo[:, axis] = hi[marked, axis] = cuts[marked, axis]
+        lo, hi, cuts = map(np.concatenate, ([lo, upper_lo], [hi, upper_hi], [cuts, cuts[marked]]))
     return lo, hi
 
 
