@@ -4,6 +4,8 @@ import pytest
 import torch
 from compiling import ENDS, HEAT, LINE, SQUARE, applied, compiled, of_kind, program, tensor
 
+from symnn import geometry
+
 STEP = "let k = 2 if x < 0.3 else 5; "
 X, Y = tensor(0.1, 0.9), tensor(0.4, 0.7)
 K = tensor(2, 5)
@@ -50,6 +52,12 @@ def test_the_flux_is_what_stands_under_the_derivative(equation, expected):
     loaded = program(LINE + STEP + equation + ENDS)
     torch.testing.assert_close(fluxes(loaded, [torch.exp], [X], [1]), [expected])
     assert (loaded.coordinates[0].jumps, loaded.unknowns[0].continuous) == ((0.3,), 1)
+
+
+def test_a_small_inclusion_in_map_coordinates_keeps_its_radius():
+    ground = "domain x in [5e6 - 1, 5e6 + 1], y in [-1, 1]; unknown u(x, y); u = 0 on boundary; "
+    (outline,) = program(ground + "let k = 9 if (x - 5e6)^2 + y^2 < 0.09 else 1; div(k*grad(u)) = 4").materials
+    assert geometry.volume(geometry.build(outline)) == pytest.approx(0.09 * torch.pi, rel=1e-7)
 
 
 def test_a_stepped_beam_keeps_its_moment_and_shear():

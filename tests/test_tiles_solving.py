@@ -55,6 +55,9 @@ CLOSED_FORMS = {
     "laplace(u) = 0; dn(u) = -5 on hole; u = 0 on boundary and not hole; exact u = log(x^2 + y^2)/2",
     "two layers": LINE + "let k = 1e-4 if x < 0.3 else 1; diff(k*u', x) = 0; u(0) = 0; u'(1) = 1; "
     "exact u = 1e4*x if x < 0.3 else (2999.7 + x)",
+    "slanted materials far away": "domain x in [0, 1e8], y in [1e9, 1.1e9]; unknown u(x, y); "
+    "let s = (x + (y - 1e9)/4)/1e8 - 0.6; let k = 9 if s < 0 else 1; div(k*grad(u)) = 0; u = s/k on boundary; "
+    "exact u = s/k",
     "fredholm": LINE + "u = exp(x) - (exp(x + 1) - 1)/(x + 1) + integral(exp(x*s)*u(s), s, 0, 1); exact u = exp(x)",
     "fractional": "time t in [0, 1]; unknown u(t); caputo(u, t, 0.5) = -u; u(0) = 1; exact u = exp(t)*erfc(sqrt(t))",
     "family": LINE + "param k in [1, 20]; u'' = k^2*u; u(0) = 1; u(1) = exp(-k); exact u = exp(-k*x)",

@@ -137,14 +137,17 @@ class Locator:
         space = symbols.space_coordinates
         if degree(symbols, level) > 2 or len(space) > 3 or not symbols.variables(level) <= set(space):
             return False
-        origin = dict.fromkeys(space, 0)
-        slopes = [partial(level, symbol) for symbol in space]
+        # About the domain's middle, since a small circle far from the origin would lose its radius to rounding.
+        curved, ranges = degree(symbols, level) == 2, self.problem.coordinates[: len(space)]
+        middle = tuple((each.lo + each.hi) / 2 * curved for each in ranges)
+        origin, slopes = dict(zip(space, middle, strict=True)), [partial(level, symbol) for symbol in space]
         linear = tuple(float(symbols.value(slope, origin)) for slope in slopes)
         square = tuple(tuple(float(symbols.value(partial(slope, s), origin)) / 2 for s in space) for slope in slopes)
         constant = float(symbols.value(level, origin))
-        curved = any(any(row) for row in square)
-        if (curved or any(linear)) and self._changes_sign(square, linear, constant):
-            self.outlines.append(("quadric", square, linear, constant) if curved else ("halfspace", linear, -constant))
+        if self._changes_sign(square, linear, constant):
+            self.outlines.append(
+                ("quadric", square, linear, constant, middle) if curved else ("halfspace", linear, -constant)
+            )
         return True
 
     @staticmethod
@@ -154,6 +157,8 @@ class Locator:
 
         half = np.array(linear)[:, None] / 2
         form = np.block([[np.array(square), half], [half.T, np.array([[constant]])]])
+        if form[form.diagonal() == 0].any():  # as for every plane, in whatever units
+            return True
         scale = np.sqrt(np.where(form.diagonal() == 0, 1, abs(form.diagonal())))
         eigenvalues = np.linalg.eigvalsh(form / scale / scale[:, None])
         return bool(eigenvalues[0] < -1e-14 and eigenvalues[-1] > 1e-14)

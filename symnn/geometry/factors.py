@@ -24,12 +24,12 @@ def halfspace(normal: Any, offset: float) -> Quadric:
     return Quadric(as_point(unit * (offset / length)), None, as_point(unit), 0.0)
 
 
-def centred(square: Any, linear: Any, constant: float) -> Quadric:
-    """A general quadric about its own centre, scaled so that its largest curvature is of size one."""
+def centred(square: Any, linear: Any, constant: float, about: Any = 0.0) -> Quadric:
+    """A quadric that is given `about` some point, about its own centre and with its largest curvature of size one."""
     square, linear = np.array(square, dtype=float), np.array(linear, dtype=float)
     size = np.abs(np.linalg.eigvalsh(square)).max()
     if size == 0:
-        return halfspace(linear, -constant)
+        return halfspace(linear, float(np.sum(linear * about)) - constant)
     square, linear, constant = square / size, linear / size, constant / size
     origin = np.linalg.lstsq(square, -linear / 2, rcond=CANCELLED)[0]
     left = linear + 2 * square @ origin
@@ -37,7 +37,7 @@ def centred(square: Any, linear: Any, constant: float) -> Quadric:
     value = float(constant + origin @ (linear + left) / 2)
     value = value if abs(value) > CANCELLED * abs(constant) / 16 else 0.0
     slope = 2 * math.sqrt(abs(value)) + math.hypot(*left)
-    return Quadric(as_point(origin), as_matrix(square), as_point(left), value, slope)
+    return Quadric(as_point(origin + about), as_matrix(square), as_point(left), value, slope)
 
 
 def plane_factors(quadric: Quadric, tolerance: float) -> list[Quadric] | None:
