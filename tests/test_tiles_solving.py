@@ -126,6 +126,14 @@ def test_an_even_source_in_a_box_agrees_with_the_series(space, tolerance):
     assert summary["tiles"] < 100
 
 
+@pytest.mark.parametrize("knee", [0.2246, 0.3619, 0.5822, 0.7477])
+def test_a_conductivity_with_a_knee_agrees_with_kirchhoffs_transform(knee):
+    text = f"diff((1 + 2*max(u - {knee}, 0))*u', x) = 0; u = x on boundary; let w = x*(1 + (1 - {knee})^2); "
+    summary = solve(LINE + text + f"exact u = min(w, {knee}) + (sqrt(1 + 4*max(w - {knee}, 0)) - 1)/2").summary
+    assert summary["status"] == "converged"
+    assert summary["errors"]["l2"] < 1e-6
+
+
 def test_a_body_that_is_all_but_insulated_sheds_the_heat_it_gains():
     body = "domain x, y in rectangle((0, 0), (3, 1)) + rectangle((0, 0), (1, 3)); unknown T(x, y); laplace(T) = -1; "
     solution = solve(body + "dn(T) = -1e-3*T on boundary; report shed = integral(1e-3*T on boundary)", tolerance=1e-5)

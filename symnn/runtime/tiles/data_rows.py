@@ -10,15 +10,9 @@ from symnn.program import Jet, Program, Term, Where
 from symnn.runtime.integrals import Place, jet_kernel
 from symnn.runtime.tiles.coupling_rows import CouplingRows, Reading
 from symnn.runtime.tiles.local_rows import LocalRows, is_local
-from symnn.runtime.tiles.sites import Site
+from symnn.runtime.tiles.sites import PlainSite
 from symnn.runtime.tiles.system import System
 from symnn.runtime.tiles.tiling import group
-
-
-class PlainSite(Site):
-    """Points whose rows count as they are."""
-
-    moments = None
 
 
 def data_size(program: Program) -> float:

@@ -46,6 +46,8 @@ class Indicators:
         self.lasting, self.reach = lasting, reach(layout.domain, 2 * layout.tiling.half, lasting)
         if layout.dim == 1 and lasting is None:  # a guess that a singularity's error stays local, for the check to test
             self.reach = np.where(self.rough, np.sqrt(2 * layout.tiling.half[:, 0] / layout.domain.size), 1)
+        if fit.system.switches and lasting is None:  # a misplaced switch leaves a wrong slope, which the line follows
+            self.reach = (layout.domain.size / (2 * layout.tiling.half[:, 0])) ** (layout.order - 1)
         self.misfits = fit.misfits.cpu().numpy()
         # A residual lies in the highest features, which the operator magnifies more than the rows' weights allow for.
         self.ripples, magnified = fit.ripples.cpu().numpy(), greatest_boost(layout.degree, layout.order)

@@ -8,7 +8,7 @@ import numpy as np
 
 from symnn.program import Term
 from symnn.runtime.quadrature import Array, Domain
-from symnn.runtime.tiles.sampling import Arguments, call, grid, varying
+from symnn.runtime.tiles.sampling import Calls, call, grid, varying
 
 Fence = tuple[float, float]  # shares of the way along an axis
 SAMPLES = {1: 2**15, 2: 2**9, 3: 2**6, 4: 2**4}  # along each axis that a term's data depend on
@@ -26,7 +26,7 @@ def narrow_features(domain: Domain) -> list[list[Fence]]:
     for term in domain.program.terms:
         if term.kind not in ("equation", "condition"):
             continue
-        with Arguments() as arguments:
+        with Calls() as calls:
             axes = varying(call(domain, term, grid(range(dim), 2, dim + 2))[0])
         if not axes:
             continue
@@ -34,7 +34,7 @@ def narrow_features(domain: Domain) -> list[list[Fence]]:
         for axis in axes:
             known = (np.array(domain.program.coordinates[axis].breaks) - domain.lo[axis]) / domain.size[axis]
             fences[axis] += [(a, b) for a, b in _rough(values, axis) if not ((a <= known) & (known <= b)).any()]
-        for index, argument in enumerate(arguments.found):
+        for index, argument in enumerate(calls.fading()):
             for axis, (start, end) in _unfaded(domain, term, index, varying(argument)):
                 if not any(a < end and start < b and b - a < 4 * (end - start) for a, b in fences[axis]):
                     fences[axis].append((start, end))
@@ -69,9 +69,9 @@ def _unfaded(domain: Domain, term: Term, index: int, axes: list[int]) -> Iterato
     corners: Array = width * np.indices((FIRST_BOXES[count],) * count).reshape(count, -1)
     for _ in range(ZOOMS):
         points = corners[:, None, :, None] + width * lattice[:, None, None]
-        with Arguments() as arguments:
+        with Calls() as calls:
             call(domain, term, dict(zip(axes, points, strict=True)))
-        argument = arguments.found[index][0].nan_to_num(1e300, 1e300, -1e300).numpy()
+        argument = calls.fading()[index][0].nan_to_num(1e300, 1e300, -1e300).numpy()
         least, spread = np.abs(argument).min(1), np.ptp(argument, axis=1)
         near, steep = least <= FADED + spread / 2, spread > 4 * FADED
         held += [(corners[:, near & ~steep], width)]

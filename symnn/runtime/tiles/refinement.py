@@ -48,6 +48,8 @@ def refine(
         if (point := landmarks.focus(lo, hi, along)) is not None:
             levels = further or min(int(math.log2(max(found.excess[cell], 1)) / 2), 4) * standing_out[cell]
             foci.append(_Focus(point, lo, hi, along, (hi - lo) / 2 ** (1 + levels), GRADING if weak[cell] else 0.5))
+        elif len(lo) == 1 and weak[cell] and not further:  # a kink somewhere inside, where tiles cost next to nothing
+            foci.append(_Focus(lo * np.nan, lo, hi, along, (hi - lo) / 8, 0.5))
     lo, hi, axes = tiling.lo, tiling.hi, by_tile
     while axes.any():
         cuts = (lo + hi) / 2

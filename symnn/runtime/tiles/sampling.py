@@ -12,10 +12,13 @@ from torch import Tensor
 from symnn.program import Term
 from symnn.runtime.quadrature import Array, Domain
 
+STEPS = (torch.sign, torch.floor)
 FADING = (torch.exp, torch.cosh, torch.tanh, torch.erf, torch.erfc)  # flat to round-off, away from a small argument
 
 
-def call(domain: Domain, term: Term, shares: Mapping[int, Array]) -> tuple[Any, tuple[Any, ...]]:
+def call(
+    domain: Domain, term: Term, shares: Mapping[int, Array], sizes: Array | float = 1.0
+) -> tuple[Any, tuple[Any, ...]]:
     """The kernel at these shares of the way along some axes, with fixed numbers for its other inputs.
 
     Broadcasting leaves out of the results the axes that they do not depend on.
@@ -25,7 +28,7 @@ def call(domain: Domain, term: Term, shares: Mapping[int, Array]) -> tuple[Any, 
         fixed[axis] * single if axis in fixed else lo + size * shares.get(axis, 0.6 * single)
         for axis, (lo, size) in enumerate(zip(domain.lo, domain.size, strict=True))
     ]
-    probes = [(0.7 + 0.1 * index**0.5) * single for index in range(len(term.kernel.probes))]
+    probes = [(0.7 + 0.1 * index**0.5) * single * sizes for index in range(len(term.kernel.probes))]
     return term.kernel.call(*map(torch.from_numpy, places + probes))
 
 
@@ -39,17 +42,26 @@ def varying(values: Any) -> list[int]:
     return [axis for axis, count in enumerate(np.shape(values)) if count > 1]
 
 
-class Arguments(torch.overrides.TorchFunctionMode):
-    """Collects what a kernel passes to the `FADING` functions, if its inputs have three axes or more.
-
-    That leaves out the inner workings of the Bessel functions, which have fewer.
-    """
+class Calls(torch.overrides.TorchFunctionMode):
+    """Collects the torch functions that a kernel calls, each with its first argument and its result."""
 
     def __init__(self) -> None:
         super().__init__()
-        self.found: list[Tensor] = []
+        self.made: list[tuple[Callable[..., Any], Any, Any]] = []
 
     def __torch_function__(self, function: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if function in FADING and args[0].ndim > 2:
-            self.found.append(args[0])
-        return function(*args, **(kwargs or {}))
+        self.made.append((function, args and args[0], result := function(*args, **(kwargs or {}))))
+        return result
+
+    def fading(self) -> list[Tensor]:
+        """The arguments of `FADING` functions. Given three axes or more, those inside Bessel functions have fewer."""
+        return [argument for function, argument, _ in self.made if function in FADING and argument.ndim > 2]
+
+
+def switches_on_unknowns(domain: Domain, term: Term) -> bool:
+    """Whether the kernel of a problem in one coordinate takes a branch that the solution decides."""
+    with Calls() as calls:
+        call(domain, term, {0: np.full((1, 1, 1), 0.6)}, np.ones((2, 1, 1)))
+    tensors = [(function, result) for function, _, result in calls.made if isinstance(result, Tensor)]
+    steps = [result for function, result in tensors if function in STEPS or not result.is_floating_point()]
+    return any(result.shape == (2, 1, 1) for result in steps)

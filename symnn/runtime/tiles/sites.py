@@ -50,6 +50,19 @@ class Site:
         )
 
 
+class PlainSite(Site):
+    """Points whose rows count as they are."""
+
+    moments = None
+
+
+def cell_ends(layout: Layout) -> Site:
+    """Just inside both ends of each cell of a line, where a switch could hide from the Gauss points."""
+    points = layout.lo[:, None] + layout.half[:, None] * layout.lo.new_tensor([[1e-9], [2 - 1e-9]])
+    cells = torch.arange(len(points), device=layout.device)
+    return PlainSite(layout, cells, Place(points), torch.full_like(points[..., 0], 0.5**0.5))
+
+
 class PatternSite(Site):
     """The same local points in every cell, so that the cells share their matrices."""
 

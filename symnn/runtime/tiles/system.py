@@ -23,7 +23,8 @@ from symnn.runtime.tiles.layout import Layout
 from symnn.runtime.tiles.local_rows import LocalRows, is_local
 from symnn.runtime.tiles.measure import Measure
 from symnn.runtime.tiles.rewrites import reads_space
-from symnn.runtime.tiles.sites import Site, sites
+from symnn.runtime.tiles.sampling import switches_on_unknowns
+from symnn.runtime.tiles.sites import Site, cell_ends, sites
 from symnn.runtime.tiles.weighting import Rows, weigh
 
 QR_WORK = 4e9
@@ -41,7 +42,7 @@ class System:
     def __init__(self, layout: Layout, terms: tuple[Term, ...], incoming: Incoming | None = None) -> None:
         self.layout, self.incoming, self.height = layout, incoming, 0
         require_memory(len(layout.tiling) * (len(layout.tiling) + 6 * layout.width**2), layout.device)
-        self.linear = True
+        self.linear, self.switches = True, False  # the latter on a line, at places that the solution decides
         self.parts: list[tuple[Term | None, Rows]] = []
         self.fixed_factors: dict[str, float] = {}  # by kind of term, for rows whose weights are not derived
         self._plan: Plan | None = None
@@ -73,7 +74,10 @@ class System:
 
     def _add_term(self, term: Term) -> None:
         if is_local(term.kernel):
-            for site in self.sites(term.where):
+            line = self.layout.dim == 1 and term.kind == "equation" and not term.kernel.linear
+            ends = [cell_ends(self.layout)] if line and switches_on_unknowns(self.layout.domain, term) else []
+            self.switches |= bool(ends)
+            for site in self.sites(term.where) + ends:
                 self.add(term, LocalRows(term.kernel, site, self.height))
             return
         layout = self.layout

@@ -36,7 +36,8 @@ def check_unique(fit: Fit, found: Indicators) -> float:
 def shared_error(coarse: Fit, rich: Fit, found: Indicators, tolerance: float) -> float | None:
     """An error that both fits could have, or None if only more features can tell. Fails if there is no one answer."""
     resistance, boost = check_unique(rich, found), greatest_boost(rich.layout.degree, rich.layout.order)
-    if found.smooth_misfit() and found.misfit() > tolerance * resistance * boost:
+    # Where a coefficient jumps at a value of the unknown, Gauss-Newton can circle, and leave a misfit of its own.
+    if found.smooth_misfit() and found.misfit() > max(tolerance * resistance * boost, boost * rich.unsettled):
         raise no_solution(rich)
     # A resistance that changes as features are added is the truncation's, and may hide a zero.
     before = weakest_mode(coarse)[0] if resistance < 1e-3 else resistance
