@@ -166,6 +166,16 @@ def test_a_crash_leaves_the_earlier_result_and_a_checkpoint_to_go_on_from(tmp_pa
     assert not (tmp_path / "checkpoint").exists()
 
 
+def test_a_solve_leaves_torchs_threads_as_they_were():
+    before = torch.get_num_threads()
+    torch.set_num_threads(2)
+    try:
+        symnn.solve("domain x in [0, 1]\nunknown u(x)\nu' = u\nu(0) = 1\n")
+        assert torch.get_num_threads() == 2
+    finally:
+        torch.set_num_threads(before)
+
+
 @pytest.mark.parametrize("device", ["cuda:99", "abacus", "meta"])
 def test_a_missing_device_is_named(device):
     with pytest.raises(symnn.InputError, match=device):

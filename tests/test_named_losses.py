@@ -15,6 +15,7 @@ from symnn.runtime.named.network import NamedNetwork
 from symnn.runtime.named.plan import Plan, loss_kind
 from symnn.runtime.named.points import Sampler
 from symnn.runtime.optimizers import Team
+from symnn.runtime.result import Session
 
 LINE = "domain x in [0, 1]\nunknown u(x)\n"
 SQUARE = "domain x, y in [0, 1]\nunknown u(x, y)\n"
@@ -33,7 +34,7 @@ def build(text, device="cpu", **train):
     compiled = symnn.compile(text, train=train)
     program = load_program(compiled.source, compiled.data)
     network = NamedNetwork.create(program, program.settings.network, torch.device(device), False)
-    plan, random = Plan(network, program.settings, loss_kind(program), Team()), np.random.default_rng(3)
+    plan, random = Plan(network, program.settings, loss_kind(program), Team(), Session()), np.random.default_rng(3)
     return plan.loss(network, plan.first_batch(network, random)), random_start(network, random)
 
 

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 DEFAULT_TOLERANCE = 1e-6
+FEW_ENTRIES = 6e5
 
 
 class Network(Protocol):
@@ -55,7 +56,13 @@ class Session:
     progress: Callable[[float, str], None] = lambda fraction, text: None
     checkpoint: Callable[[Callable[[], Result]], None] = lambda best: None  # may build and save the best so far
     interrupted: bool = False  # set from a signal handler
+    threads: int = field(default_factory=torch.get_num_threads)
     began: float = field(default_factory=time.perf_counter)
+
+    def suit(self, entries: float) -> None:
+        """Uses one thread for steps on few matrix entries, where waking more costs up to half the time."""
+        if (wanted := self.threads if entries > FEW_ENTRIES else 1) != torch.get_num_threads():
+            torch.set_num_threads(wanted)
 
     def elapsed(self) -> float:
         return time.perf_counter() - self.began

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from importlib import import_module
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from symnn.program import Program
@@ -22,7 +23,10 @@ def trainer(program: Program) -> str:
 def train(program: Program, session: Session, ranks: Any = None) -> Result:
     """Only a named network can share its points among `ranks`."""
     shared = () if ranks is None or trainer(program) == "tiles" else (ranks,)
-    return checked_for_minimum(program, package(program).train(program, session, *shared))
+    try:
+        return checked_for_minimum(program, package(program).train(program, session, *shared))
+    finally:
+        torch.set_num_threads(session.threads)
 
 
 def restore(program: Program, arrays: Mapping[str, Tensor]) -> Network:

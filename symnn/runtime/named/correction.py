@@ -15,6 +15,7 @@ from symnn.runtime.named.network import NamedNetwork, Site
 from symnn.runtime.named.plan import Plan, even_sampling
 from symnn.runtime.named.ruler import MARGIN, Estimate, Ruler
 from symnn.runtime.optimizers import Team
+from symnn.runtime.result import Session
 from symnn.runtime.train import MOST_TILED_COORDINATES
 
 POLYNOMIALS, HIGHEST_DEGREE, MONOMIALS = 350, 48, 14
@@ -74,7 +75,7 @@ def estimate_by_correction(network: NamedNetwork, ruler: Ruler, random: np.rando
     width = richer.size if richer.size <= 8 * MOST_COLUMNS else richer.outer
     spare = min(width - richer.outer, max(0, MOST_COLUMNS - richer.outer))
     columns = [*range(richer.outer), *(richer.outer + np.sort(random.choice(width - richer.outer, spare, False)))]
-    plan = Plan(richer, Settings(), "equation", Team())
+    plan = Plan(richer, Settings(), "equation", Team(), Session())
     plan.balance(richer, weights)
     plan.data_weight = EXACT_DATA_WEIGHT
     count = max(1000, ROWS_PER_COLUMN * len(columns) // len(program.unknowns))

@@ -18,6 +18,7 @@ from symnn.runtime.named.network import NamedNetwork
 from symnn.runtime.named.points import Sample, Sampler, dimension, place_of
 from symnn.runtime.named.rows import Rows, State
 from symnn.runtime.optimizers import Team
+from symnn.runtime.result import Session
 
 LOSSES = {"equation": ResidualLoss, "energy": RitzLoss, "weak": GalerkinLoss}
 KINDS = {"residual": "equation", "ritz": "energy", "galerkin": "weak"}
@@ -68,9 +69,10 @@ def even_sampling(program: Program, kind: str = "equation") -> str:
 class Plan:
     """With a named optimizer or a penalty the loss is the literal one. Otherwise terms are divided by their size."""
 
-    def __init__(self, network: NamedNetwork, settings: Settings, kind: str, team: Team) -> None:
+    def __init__(self, network: NamedNetwork, settings: Settings, kind: str, team: Team, session: Session) -> None:
         program = network.program
         self.program, self.settings, self.kind, self.team = program, settings, kind, team
+        self.session = session
         self.sampler, self.mine = Sampler(network), slice(team.rank, None, team.size)
         self.terms = [
             term
@@ -149,6 +151,7 @@ class Plan:
 
     def loss(self, network: NamedNetwork, batch: Batch) -> ResidualLoss:
         """This process's share of the loss on these points."""
+        self.session.suit(len(batch) * network.size)
         squared, integrated, exact = [], [], []
         for index, term in enumerate(self.terms):
             whole = batch.samples[self.places[index]]

@@ -46,7 +46,7 @@ def train(program: Program, session: Session, team: Team | None = None) -> Resul
     """With a `team`, each process trains on its share of the points, and all end with the same weights."""
     settings, random = program.settings, np.random.default_rng(program.settings.seed)
     network, saved = _first_network(program, session)
-    plan = Plan(network, settings, loss_kind(program), team or Team())
+    plan = Plan(network, settings, loss_kind(program), team or Team(), session)
     automatic = not settings.network and settings.steps is None and settings.optimizer is None
     monitor = Monitor(plan, network, session, settings.tolerance or (DEFAULT_TOLERANCE if automatic else None), _result)
     try:

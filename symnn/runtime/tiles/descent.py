@@ -55,6 +55,7 @@ def find_scales(system: System, weights: Tensor, floor: Tensor | float) -> tuple
 def descend(run: Run, system: System, weights: Tensor, accuracy: float, limit: int, floor: Tensor | float = 0.0) -> Fit:
     """Steps until what is left to gain is below `accuracy`, or far below the misfit of this layout."""
     previous, fresh, accuracy = math.inf, True, max(accuracy, ROUND_OFF)
+    run.session.suit(weights.numel() * system.layout.width)
     values = system.values(weights)
     scales, balance = find_scales(system, weights, floor)
     for count in range(limit):
