@@ -1,7 +1,7 @@
 """Runs symnn and its peers on the same problems, and writes a table and a plot of error against time.
 
     pip install -e ".[peers]"
-    python benchmarks/peers.py --budget 60
+    python benchmarks/peers.py --budget 30
 
 Each solver gets a process of its own, since the peers change torch's global settings, and a short run first, so that
 lazy imports are timed for none.
@@ -60,7 +60,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--peers", nargs="*", choices=peers, default=peers)
     parser.add_argument("--problems", nargs="+", choices=PROBLEMS, default=list(PROBLEMS))
-    parser.add_argument("--budget", type=float, default=60.0, help="seconds for each solver on each problem")
+    parser.add_argument("--budget", type=float, default=30.0, help="seconds for each solver on each problem")
     parser.add_argument("--out", type=Path, default=Path("peers.out"), help="folder for peers.md, .png and .json")
     options = parser.parse_args()
     try:

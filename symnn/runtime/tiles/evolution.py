@@ -9,11 +9,12 @@ import numpy as np
 from symnn.program import Caputo, Jet, Kernel, LineIntegral, Program, SpaceIntegral
 from symnn.runtime.tiles.landmarks import Landmarks
 from symnn.runtime.tiles.ledger import Ledger
-from symnn.runtime.tiles.marching import LOST, SLAB_SHARE, TIGHTEST, March
+from symnn.runtime.tiles.marching import LOST, SLAB_SHARE, March
 from symnn.runtime.tiles.run import Run
 from symnn.runtime.tiles.slabs import Track
 from symnn.runtime.tiles.verdicts import error_grows
 
+TIGHTEST = 1e-15
 MARCHES = 4
 ENRICHMENTS = 4  # of one march
 ROUGH = 0.3  # more features that leave this much of the misfit will not meet a singularity

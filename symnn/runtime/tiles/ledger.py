@@ -53,10 +53,6 @@ class Ledger:
     def _relative(self, gap: Gap) -> float:
         return gap.estimate(self.run.program, self.run.tolerance)
 
-    def is_leap(self, gap: Gap) -> bool:
-        """Whether this slab alone takes a march that was safe up to the tolerance."""
-        return 8 * self._last < self.run.tolerance < 3 * self._relative(gap) and self._relative(gap) > 5 * self._last
-
     def enter(self, coarse: Slab, rich: Fit, found: Indicators, gap: Gap) -> None:
         """Adds a slab to the rich track, and fails if the march has all but stopped."""
         self.rich.accept(rich, found)

@@ -26,9 +26,8 @@ from symnn.runtime.tiles.verdicts import check_unique
 
 STRETCHES = 2.0 ** np.linspace(-2, 2, 33)
 OPENING = 1 / 8  # of the whole interval: the first slab tried
-SLAB_SHARE = 1 / 10  # of the tolerance, since the slabs' errors add up
+SLAB_SHARE = 1 / 12  # of the tolerance, since the slabs' errors add up
 LEEWAY = 2.5  # a slab this far over its target is still cheaper to keep than to solve again
-TIGHTEST = 1e-15
 DEAR = 2e5  # entries in the cells' blocks, past which arithmetic outweighs the cost of setting up
 ATTEMPTS = 60  # at one slab
 LOST = 0.1  # an error past which a march learns nothing more
@@ -69,26 +68,18 @@ class March:
         return ledger.estimate if self.now >= end else 1.0
 
     def _advance(self) -> None:
-        """Adds one slab to both tracks. If its error leaps, which its own tails can fail to show, it is redone."""
-        usual = self.target
-        for attempt in range(3):
-            fit, found = self._slab()
-            rich, after, gap = self.rich.outdo(Slab.of(fit, found), self.target)
-            if attempt == 2 or self.age < 0.1 or not self.ledger.is_leap(gap):
-                break
-            self.target, self.length = max(self.target / 10, TIGHTEST), self.length / 2
+        """Adds one slab to both tracks."""
+        fit, found = self._slab()
+        rich, after, gap = self.rich.outdo(Slab.of(fit, found), self.target)
         if not self.coarse.slabs:
             check_unique(rich, after)
         self.coarse.accept(fit, found)
         self.now = fit.layout.tiling.hi[0, self.time]
         self.ledger.enter(self.coarse.slabs[-1], rich, after, gap)
         self._plan_next(fit, found)
-        self.target = self._steered(usual)
-
-    def _steered(self, target: float) -> float:
-        """A lost march goes on only to learn how errors grow. It need not add smaller ones than it has."""
-        lost = self.ledger.estimate > 10 * self.run.tolerance and self.now - self.ledger.lost_at > self.opening
-        return max(target, min(0.003 * self.ledger.estimate, 1e-6)) if lost else target
+        if self.ledger.estimate > 10 * self.run.tolerance and self.now - self.ledger.lost_at > self.opening:
+            # This march is lost, and goes on only to learn how errors grow. It need not add smaller ones than it has.
+            self.target = max(self.target, min(0.003 * self.ledger.estimate, 1e-6))
 
     def _interval(self) -> tuple[float, float]:
         stop = self.stops[np.searchsorted(self.stops, self.now, side="right")]
