@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from symnn.diagnostics import InputError
 
 __all__ = ["InputError", "compile", "load", "solve"]
-__version__ = "0.1.0"
+__version__ = "0.1.1"
 
 
 def __getattr__(name: str) -> Any:
