@@ -22,6 +22,7 @@ SIGNATURE = "Drawn by symnn"
 _STYLE: dict[Any, Any] = {
     "axes.formatter.limits": (-3, 5),
     "axes.formatter.use_mathtext": False,
+    "axes.formatter.useoffset": False,  # an offset above a colour bar runs off the figure
     "axes.titlesize": 11,
     "axes.titley": 1.0,  # a fixed place spares a search for overlaps
     "figure.autolayout": False,
