@@ -101,6 +101,13 @@ def test_a_narrow_source_is_not_missed(width):
     assert solution(x=0.8) == pytest.approx(width * math.sqrt(math.pi) * 0.37 * 0.2, rel=1e-6)
 
 
+def test_a_laser_spot_on_a_warm_plate_sheds_its_heat():
+    plate = "domain x in [0, 230], y in [0, 110]; unknown T(x, y); T = 293.15 on boundary; "
+    spot = "-1.2e-3*laplace(T) = 0.5*exp(-((x - 80)^2 + (y - 40)^2)/0.05^2)/(pi*0.05^2); "
+    solution = solve(plate + spot + "report shed = -1.2e-3*integral(dn(T) on boundary)", tolerance=1e-4)
+    assert solution.reports["shed"] == pytest.approx(0.5, rel=1e-3)
+
+
 def test_every_pulse_of_a_train_is_counted():
     text = "time t in [0, 4]; unknown y(t); y' = exp(-(sin(pi*(t - 0.31))/1e-6)^2)*sqrt(pi)/1e-6; y(0) = 0"
     assert solve(text)(t=4.0) == pytest.approx(4, rel=1e-6)

@@ -14,6 +14,7 @@ Fence = tuple[float, float]  # shares of the way along an axis
 SAMPLES = {1: 2**15, 2: 2**9, 3: 2**6, 4: 2**4}  # along each axis that a term's data depend on
 FIRST_BOXES = {1: 64, 2: 16, 3: 6, 4: 3}  # along each axis, in the search for where an argument is small
 FADED = 40.0  # an argument past which a fading function is flat to round-off
+CORE = 2.0  # one within which it has most of its change
 ZOOMS = 19
 NARROW = 0.1  # of the axis
 MOST_FEATURES = 64
@@ -35,9 +36,13 @@ def narrow_features(domain: Domain) -> list[list[Fence]]:
             known = (np.array(domain.program.coordinates[axis].breaks) - domain.lo[axis]) / domain.size[axis]
             fences[axis] += [(a, b) for a, b in _rough(values, axis) if not ((a <= known) & (known <= b)).any()]
         for index, argument in enumerate(calls.fading()):
-            for axis, (start, end) in _unfaded(domain, term, index, varying(argument)):
-                if not any(a < end and start < b and b - a < 4 * (end - start) for a, b in fences[axis]):
+            outer = list(_unfaded(domain, term, index, varying(argument), FADED))
+            for axis, (start, end) in outer:
+                if not any(a < end and start < b and b - a < 2 * (end - start) for a, b in fences[axis]):
                     fences[axis].append((start, end))
+            # Such a fence is tens of widths across, so the pulse's core needs its own, or the points could miss it.
+            for axis, core in _unfaded(domain, term, index, varying(argument), CORE) if outer else ():
+                fences[axis].append(core)
     return fences
 
 
@@ -60,8 +65,8 @@ def _rough(values: Array, axis: int) -> list[Fence]:
     return [(a / count, b / count) for a, b in found if a > 0 and b < count and len(found) <= MOST_FEATURES]
 
 
-def _unfaded(domain: Domain, term: Term, index: int, axes: list[int]) -> Iterator[tuple[int, Fence]]:
-    """Where one fading function of a kernel is not flat. Its argument is smooth however narrow the pulse is."""
+def _unfaded(domain: Domain, term: Term, index: int, axes: list[int], level: float) -> Iterator[tuple[int, Fence]]:
+    """Where a fading function's argument is within `level` of zero. It is smooth however narrow the pulse is."""
     if not axes:
         return
     count, lattice = len(axes), np.indices((5,) * len(axes)).reshape(len(axes), -1) / 4
@@ -73,7 +78,7 @@ def _unfaded(domain: Domain, term: Term, index: int, axes: list[int]) -> Iterato
             call(domain, term, dict(zip(axes, points, strict=True)))
         argument = calls.fading()[index][0].nan_to_num(1e300, 1e300, -1e300).numpy()
         least, spread = np.abs(argument).min(1), np.ptp(argument, axis=1)
-        near, steep = least <= FADED + spread / 2, spread > 4 * FADED
+        near, steep = least <= level + spread / 2, spread > 4 * level
         held += [(corners[:, near & ~steep], width)]
         # Many boxes lie along a ridge. Its start is enough for refinement to follow it.
         corners = corners[:, near & steep]
