@@ -24,10 +24,10 @@ import numpy as np
 import torch
 
 import symnn
+from symnn.fuzzy.runtime.decide import Decision
+from symnn.fuzzy.runtime.learn import Learned, learn
 from symnn.loader import load_program
 from symnn.program import Settings
-from symnn.runtime.fuzzy.decide import Decision
-from symnn.runtime.fuzzy.learn import Learned, learn
 from symnn.runtime.result import Session
 
 WATER = Path(__file__).parents[1] / "problems" / "water_planning.pde"

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from symnn.output.display import headline, remarks
-from symnn.output.press import Press
+from symnn.output.renderer import Renderer
+from symnn.request import Options, Request
 from symnn.runtime.startup import load_torch
-from symnn.solution.problem import Options, Request
 
 if TYPE_CHECKING:
     from symnn.compiler import Compiled
@@ -21,7 +21,7 @@ PathOrText = str | os.PathLike[str]
 
 def compile(problem: PathOrText, set: Options | None = None, train: Options | None = None) -> Compiled:
     """Compiles a `.pde` file, or a problem given as a string of several lines. `.source` is the generated code."""
-    return _press(problem, set, train).compiled
+    return _renderer(problem, set, train).compiled
 
 
 def solve(
@@ -38,14 +38,14 @@ def solve(
     Nothing is written unless `out` names a folder. `start` is a solution, or the folder of one, to go on from.
     Bad input raises `InputError`. A solve that fails or is interrupted warns, and returns its best.
     """
-    press = _press(problem, set, train)
-    compiled = press.problem()
+    renderer = _renderer(problem, set, train)
+    compiled = renderer.problem()
     for warning in compiled.warnings:
         warnings.warn(warning, stacklevel=2)
 
     load_torch()
+    from symnn.io import saved
     from symnn.loader import load_program
-    from symnn.output import saved
     from symnn.solution import solving
 
     folder = None if out is None else Path(out)
@@ -55,7 +55,7 @@ def solve(
         start = solving.open_folder(Path(start), latest=True)
     program = load_program(compiled.source, compiled.data)
     solution = solving.run(compiled, program, solving.find_device(device), start, folder)
-    solution.press = press
+    solution.renderer = renderer
     if folder is not None:
         solution.save(folder)
     return _vouched_for(solution)
@@ -69,13 +69,13 @@ def load(folder: PathOrText) -> Any:
     return _vouched_for(open_folder(Path(folder)))
 
 
-def _press(problem: PathOrText, set: Options | None, train: Options | None) -> Press:
-    from symnn.output.saved import plain
+def _renderer(problem: PathOrText, set: Options | None, train: Options | None) -> Renderer:
+    from symnn.io.saved import plain
 
     set, train = ({name: str(plain(value)) for name, value in (given or {}).items()} for given in (set, train))
     if isinstance(problem, str) and "\n" in problem:
-        return Press(Request("problem.pde", set, train, text=problem))
-    return Press(Request(os.fspath(problem), set, train))
+        return Renderer(Request("problem.pde", set, train, text=problem))
+    return Renderer(Request(os.fspath(problem), set, train))
 
 
 def _vouched_for(solution: Solution) -> Solution:

@@ -9,16 +9,16 @@ from pathlib import Path
 from typing import Any
 
 from symnn.codegen.module import generate, generate_reports
+from symnn.derive.checks.overrides import refuse_moved_conditions
 from symnn.derive.describe import describe
-from symnn.derive.overrides import refuse_moved_conditions
 from symnn.derive.pipeline import derive
 from symnn.diagnostics import Collector, Diagnostic, InputError, Source, error
 from symnn.model.build import build_problem
-from symnn.model.context import Context
-from symnn.model.definitions import with_overrides
-from symnn.model.expressions import Elaborator
-from symnn.model.reports import reports
-from symnn.model.trees import room_for_sympy
+from symnn.model.core.context import Context
+from symnn.model.core.trees import room_for_sympy
+from symnn.model.expressions.elaborator import Elaborator
+from symnn.model.statements.definitions import with_overrides
+from symnn.model.statements.reports import reports
 from symnn.syntax import nodes
 from symnn.syntax.files import Files, read_text
 from symnn.syntax.parser import LARGEST_FILE, parse, parse_expression
@@ -109,9 +109,9 @@ def _as_written(statements: Sequence[nodes.Node], reader: Files, source: Source)
 def _decision(
     context: Context, statements: Sequence[nodes.Node], train: Mapping[str, nodes.Node], name: str
 ) -> tuple[Any, Any, str]:
-    from symnn.codegen.fuzzy import generate_decision
-    from symnn.derive.fuzzy import derive_decision
-    from symnn.model.fuzzy import build_decision
+    from symnn.fuzzy.codegen import generate_decision
+    from symnn.fuzzy.derive import derive_decision
+    from symnn.fuzzy.model.decision import build_decision
 
     model = build_decision(context, statements, train, name)
     derived = derive_decision(model)

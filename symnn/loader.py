@@ -14,7 +14,7 @@ def load_program(source: str, data: Any = None) -> Any:
     """A `Program`, or a fuzzy model's. `source` must come from the compiler, since it is run as Python."""
     namespace = _run(source)
     if "DECISION" in namespace and "PROGRAM" not in namespace:
-        from symnn.program_fuzzy import decision_program
+        from symnn.fuzzy.program import decision_program
 
         return decision_program(namespace, data)
     plain = namespace["PROGRAM"]

@@ -6,9 +6,9 @@ import numpy as np
 import torch
 
 from symnn.compiler import compile_text
+from symnn.fuzzy.runtime.decide import Decision
+from symnn.fuzzy.runtime.learn import learn
 from symnn.loader import load_program
-from symnn.runtime.fuzzy.decide import Decision
-from symnn.runtime.fuzzy.learn import learn
 from symnn.runtime.result import Session
 
 SHAPES = [(1, 2), (1, 2), (2, 2), (2, 1), (1, 1), (3, 2), (1.5, 2.5)]

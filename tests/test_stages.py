@@ -13,16 +13,19 @@ import symnn
 from symnn.syntax.parser import grammar
 
 ROOT = Path(symnn.__file__).parent
-BASE = {"diagnostics", "program", "program_fuzzy", "tables", "geometry", "grammars"}
-SYMBOLIC = ["syntax", "model", "derive", "codegen", "compiler"]
-ALLOWED = {stage: BASE | {*SYMBOLIC[: index + 1]} for index, stage in enumerate(SYMBOLIC)}
-ALLOWED |= {stage: BASE for stage in BASE - {"grammars"}}
-ALLOWED |= {"runtime": {"runtime", "program", "program_fuzzy", "geometry"}, "loader": {"program", "program_fuzzy"}}
+BASE = ["diagnostics", "status", "program", "fuzzy.program", "io.tables", "geometry"]
+SYMBOLIC = ["syntax", "model", "fuzzy.model", "derive", "fuzzy.derive", "codegen", "fuzzy.codegen", "compiler"]
+RUNTIME = ["runtime", "fuzzy.runtime"]
+ALLOWED = {stage: [*BASE, "grammars"] for stage in [*BASE, "loader"]}
+ALLOWED |= {stage: [*BASE, "grammars", *SYMBOLIC[: index + 1]] for index, stage in enumerate(SYMBOLIC)}
+ALLOWED["model"].append("fuzzy.model")  # a file's statements decide which of the two models is built
+ALLOWED |= {stage: [*RUNTIME, "status", "program", "fuzzy.program", "geometry"] for stage in RUNTIME}
 
 
 def imports(stage):
     """Every module that a stage imports, inside functions too. The prelude is text for `model.py`."""
-    for path in [*ROOT.glob(f"{stage}.py"), *ROOT.glob(f"{stage}/**/*.py")]:
+    folder = stage.replace(".", "/")
+    for path in [*ROOT.glob(f"{folder}.py"), *ROOT.glob(f"{folder}/**/*.py")]:
         for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))) if path.name != "prelude.py" else ():
             if isinstance(node, ast.Import):
                 yield from (alias.name.split(".") for alias in node.names)
@@ -34,8 +37,9 @@ def imports(stage):
 def test_a_stage_imports_only_earlier_ones(stage):
     modules = list(imports(stage))
     assert modules
-    assert {module[1] for module in modules if module[0] == "symnn"} <= ALLOWED[stage]
-    banned = {"torch"} if stage in SYMBOLIC else {"sympy", "lark"} if stage == "runtime" else {"torch", "sympy", "lark"}
+    ours = {".".join(module[1:]) + "." for module in modules if module[0] == "symnn"}
+    assert not {name for name in ours if not name.startswith(tuple(f"{allowed}." for allowed in ALLOWED[stage]))}
+    banned = {"torch"} if stage in SYMBOLIC else {"sympy", "lark"} if stage in RUNTIME else {"torch", "sympy", "lark"}
     assert not {module[0] for module in modules} & {"scipy", *banned}
 
 

@@ -16,12 +16,13 @@ from typing import Any
 
 from symnn.cli import Failure
 from symnn.solution.interrupts import stop_requests
+from symnn.status import Status
 
 Outcome = dict[str, Any]
 Progress = Callable[[float, str], None] | None
 
 _KILLED = {"status": "killed", "message": "its process died; the machine may be out of memory"}
-_SKIPPED = {"status": "interrupted", "message": "the sweep was stopped before this run"}
+_SKIPPED = {"status": Status.INTERRUPTED, "message": "the sweep was stopped before this run"}
 _LOST = {"status": "lost", "message": "the rank that had this run stopped answering"}
 
 

@@ -14,9 +14,9 @@ from symnn.cli import FAILED, Failure, settle
 from symnn.cli.terminal import progress_bar, say, show
 from symnn.cli.worker import Worker
 from symnn.output.display import headline, remarks
-from symnn.output.press import Press
+from symnn.output.renderer import Renderer
+from symnn.request import Request
 from symnn.runtime.startup import load_torch
-from symnn.solution.problem import Request
 
 if TYPE_CHECKING:
     from symnn.output.display import Columns
@@ -44,13 +44,13 @@ def rank_and_size() -> tuple[int, int]:
 def solve(job: Job, as_json: bool) -> int:
     rank, size = rank_and_size()
     with ExitStack() as stack:
-        press = Press(job.request)
+        renderer = Renderer(job.request)
         if rank == 0 and Path(job.request.path).is_file():
-            press = Worker(job.request)
-            stack.callback(press.close)
+            renderer = Worker(job.request)
+            stack.callback(renderer.close)
         elif rank == 0:
-            press.problem()  # a mistyped name need not wait for torch
-        solution, at = train(job, press, leader=rank == 0, shared=size > 1)
+            renderer.problem()  # a mistyped name need not wait for torch
+        solution, at = train(job, renderer, leader=rank == 0, shared=size > 1)
         if solution is None:
             return 0
         try:
@@ -64,19 +64,19 @@ def solve(job: Job, as_json: bool) -> int:
 
 
 def train(
-    job: Job, press: Press, leader: bool = True, shared: bool = False, quiet: bool = False
+    job: Job, renderer: Renderer, leader: bool = True, shared: bool = False, quiet: bool = False
 ) -> tuple[Solution | None, Columns | None]:
     """Checks all that can be checked, then trains. Of several ranks, only the leader gets the solution."""
     load_torch()
     _keep_freed_memory()
+    from symnn.io import saved
     from symnn.loader import load_program
-    from symnn.output import saved
     from symnn.solution import solving
     from symnn.solution.query import read_points
 
     if leader:
         saved.claim(job.out)
-    problem = press.problem()
+    problem = renderer.problem()
     if leader and not quiet:
         say(*problem.warnings)
     device = solving.find_device(job.device)
@@ -90,7 +90,7 @@ def train(
             return None, None
         progress = stack.enter_context(progress_bar(problem.name, leader and not quiet))
         solution = solving.run(problem, program, device, start, job.out if leader else None, progress, ranks)
-    solution.press = press
+    solution.renderer = renderer
     return (solution if leader else None), at
 
 
@@ -105,14 +105,14 @@ def _keep_freed_memory() -> None:
 def _join(stack: ExitStack, program: Any, device: Any) -> Any:
     """The team of processes, if this kind of problem can be shared among them."""
     from symnn.program import Program
-    from symnn.runtime.named.ranks import joined
-    from symnn.runtime.train import trainer
+    from symnn.runtime.neural.ranks import joined
+    from symnn.runtime.train import is_neural
 
-    return stack.enter_context(joined(device)) if isinstance(program, Program) and trainer(program) == "named" else None
+    return stack.enter_context(joined(device)) if isinstance(program, Program) and is_neural(program) else None
 
 
 def _report(solution: Solution, as_json: bool, last: str) -> None:
-    from symnn.output import saved
+    from symnn.io import saved
 
     summary, title = solution.summary, f"{solution.problem.name} {headline(solution.summary)}"
     if not as_json:

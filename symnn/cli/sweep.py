@@ -17,12 +17,13 @@ from symnn.cli.pool import share_out
 from symnn.cli.solve import Job, rank_and_size, train
 from symnn.cli.terminal import progress_bar, say, show
 from symnn.diagnostics import InputError, Source
-from symnn.output import folder, saved
-from symnn.output.display import SOLVED, Picture, Section, number, small
-from symnn.output.press import Press
-from symnn.output.spreadsheet import as_csv, by_column
+from symnn.io import folder, saved
+from symnn.io.spreadsheet import as_csv, by_column
+from symnn.output.display import Picture, Section, number, small
+from symnn.output.renderer import Renderer
 from symnn.program import Settings
-from symnn.solution.problem import refusal
+from symnn.request import refusal
+from symnn.status import SOLVED
 
 MOST_RUNS = 10_000
 MOST_SHOWN = 40
@@ -65,7 +66,7 @@ def sweep(job: Job, vary: Mapping[str, str], processes: int | None, as_json: boo
 def run_one(job: Job) -> Row:
     """The summary of one run, which is saved without its pictures. A failure is a summary too."""
     try:
-        solution, at = train(job, Press(job.request), quiet=True)
+        solution, at = train(job, Renderer(job.request), quiet=True)
         assert solution is not None
         solution.save(job.out, at, pictures=False)
     except InputError as failure:

@@ -14,11 +14,11 @@ from typing import Any
 
 from symnn.cli import Failure, describe, settle
 from symnn.diagnostics import InputError
-from symnn.output.press import Press, Proof
-from symnn.solution.problem import Problem, Request
+from symnn.output.renderer import Contents, Renderer
+from symnn.request import Problem, Request
 
 
-class Worker(Press):
+class Worker(Renderer):
     """A press that takes one problem and then one proof. It ends when its pipe closes, so it is never left behind."""
 
     def __init__(self, request: Request) -> None:
@@ -32,9 +32,9 @@ class Worker(Press):
     def problem(self) -> Problem:
         return self._receive()
 
-    def begin(self, proof: Proof) -> Callable[[], dict[str, bytes]]:
+    def begin(self, contents: Contents) -> Callable[[], dict[str, bytes]]:
         with suppress(OSError):  # the answer says so
-            self.pipe.send(proof)
+            self.pipe.send(contents)
         return self._receive
 
     def close(self) -> None:
@@ -55,26 +55,26 @@ def _serve(pipe: Connection, request: Request) -> None:
     gc.disable()
     for number in (signal.SIGINT, signal.SIGTERM):  # a stopped solve still wants its plot
         signal.signal(number, signal.SIG_IGN)
-    press = Press(request)
+    renderer = Renderer(request)
     with suppress(EOFError, OSError):
         from symnn import compiler  # noqa: F401  # before collection starts again
 
         settle()
-        if _answer(pipe, press.problem):
+        if _answer(pipe, renderer.problem):
             with suppress(Exception):  # whatever fails now fails again, and is reported, when the pages are made
-                _get_ready(press)
-            proof = pipe.recv()
-            _answer(pipe, lambda: press.pages(proof))
+                _get_ready(renderer)
+            contents = pipe.recv()
+            _answer(pipe, lambda: renderer.pages(contents))
     os._exit(0)
 
 
-def _get_ready(press: Press) -> None:
+def _get_ready(renderer: Renderer) -> None:
     gc.disable()
     from symnn.output.figures import warm_up
 
     warm_up()
     settle()
-    _ = press.derivation
+    _ = renderer.derivation
 
 
 def _answer(pipe: Connection, work: Callable[[], Any]) -> bool:

@@ -5,8 +5,8 @@ from __future__ import annotations
 import sympy as sp
 from sympy import Basic, Expr, S
 
-from symnn.model.symbols import Symbols
-from symnn.model.trees import piecewise, rebuild, rewrite
+from symnn.model.core.symbols import Symbols
+from symnn.model.core.trees import piecewise, rebuild, rewrite
 
 GUARD = sp.Function("where")  # not a Piecewise, into which sympy would move a power
 

@@ -10,13 +10,13 @@ from sympy import Basic, Expr, Symbol
 
 from symnn.codegen.layout import Code
 from symnn.codegen.printer import Printer
-from symnn.derive.linearise import linearise
-from symnn.derive.substitution import definitions
-from symnn.model.calculus import is_linear
-from symnn.model.probes import Extreme, LineIntegral, Probe, Region, SpaceIntegral
-from symnn.model.problem import Problem
-from symnn.model.symbols import Symbols
-from symnn.model.trees import substitute
+from symnn.derive.algebra.linearise import linearise
+from symnn.derive.algebra.substitution import definitions
+from symnn.model.core.calculus import is_linear
+from symnn.model.core.probes import Extreme, LineIntegral, Probe, Region, SpaceIntegral
+from symnn.model.core.problem import Problem
+from symnn.model.core.symbols import Symbols
+from symnn.model.core.trees import substitute
 from symnn.program import Caputo, Jet, Normal
 
 

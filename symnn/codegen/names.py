@@ -8,7 +8,7 @@ import unicodedata
 from collections.abc import Hashable, Iterable
 
 from symnn.diagnostics import printable, shortened
-from symnn.model.symbols import claim_name
+from symnn.model.core.symbols import claim_name
 
 WIDTH = 120
 

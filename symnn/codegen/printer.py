@@ -18,8 +18,8 @@ from symnn.codegen.layout import ATOM, POWER, PRODUCT, SUM, TEST, Code, flatten,
 from symnn.codegen.literals import atom, is_fraction, number
 from symnn.codegen.names import WIDTH, Names, comment, identifier
 from symnn.diagnostics import error
-from symnn.model.symbols import Symbols
-from symnn.model.trees import TABLE, postorder
+from symnn.model.core.symbols import Symbols
+from symnn.model.core.trees import TABLE, postorder
 
 LONGEST = 90
 SPELLED_ALIKE = "sin cos tan asin acos atan atan2 sinh cosh tanh asinh acosh atanh exp log erf erfc floor"

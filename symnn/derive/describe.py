@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from symnn.derive.methods_table import is_tiled
+from symnn.derive.methods.table import is_tiled
 from symnn.diagnostics import counted, listing
-from symnn.model.calculus import highest_order, is_linear
-from symnn.model.problem import Problem
+from symnn.model.core.calculus import highest_order, is_linear
+from symnn.model.core.problem import Problem
 
 ORDINALS = ("zeroth", "first", "second", "third", "fourth", "fifth", "sixth")
 

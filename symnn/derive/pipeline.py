@@ -4,18 +4,18 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from symnn.derive.breaks import with_breaks
-from symnn.derive.conditions import check_conditions
-from symnn.derive.fluxes import with_fluxes
-from symnn.derive.limits import with_limits
-from symnn.derive.methods import choose_method, with_equations
-from symnn.derive.spectrum import check_spectrum
-from symnn.derive.structure import orders_in
-from symnn.derive.validity import check_values
+from symnn.derive.checks.conditions import check_conditions
+from symnn.derive.checks.limits import with_limits
+from symnn.derive.checks.spectrum import check_spectrum
+from symnn.derive.checks.structure import orders_in
+from symnn.derive.checks.validity import check_values
+from symnn.derive.methods.choice import choose_method, with_equations
+from symnn.derive.singularities.breaks import with_breaks
+from symnn.derive.singularities.fluxes import with_fluxes
 from symnn.diagnostics import Collector
-from symnn.model.calculus import is_linear, resolve
-from symnn.model.problem import Problem
-from symnn.model.trees import partial, solved_for
+from symnn.model.core.calculus import is_linear, resolve
+from symnn.model.core.problem import Problem
+from symnn.model.core.trees import partial, solved_for
 from symnn.program import Jet
 
 

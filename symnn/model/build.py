@@ -5,16 +5,16 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from symnn.diagnostics import Span, error
-from symnn.model import declarations
-from symnn.model.context import Context
-from symnn.model.definitions import Definitions, declare_definitions
-from symnn.model.equations import energy_term, equation_terms
-from symnn.model.expressions import Elaborator
-from symnn.model.formulas import attach
-from symnn.model.measurements import read_data
-from symnn.model.problem import Measurements, Problem, Report, Term
-from symnn.model.reports import add_reports, read_report
-from symnn.model.settings import read_settings
+from symnn.model.core.context import Context
+from symnn.model.core.problem import Measurements, Problem, Report, Term
+from symnn.model.expressions.elaborator import Elaborator
+from symnn.model.statements import declarations
+from symnn.model.statements.definitions import Definitions, declare_definitions
+from symnn.model.statements.equations import energy_term, equation_terms
+from symnn.model.statements.formulas import attach
+from symnn.model.statements.measurements import read_data
+from symnn.model.statements.reports import add_reports, read_report
+from symnn.model.statements.settings import read_settings
 from symnn.syntax import nodes
 from symnn.syntax.nodes import Node
 

@@ -7,7 +7,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-SOLVED = ("converged", "finished")
 LARGE_ERROR = 1e-2
 
 Columns = Mapping[str, Any]

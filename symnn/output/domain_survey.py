@@ -9,8 +9,8 @@ from itertools import groupby, pairwise
 import numpy as np
 
 from symnn.geometry import Shape, build
-from symnn.model.problem import Problem, Term
-from symnn.model.selections import selections
+from symnn.model.core.problem import Problem, Term
+from symnn.model.regions.selections import selections
 
 STEPS = 600  # along the domain's width, in a drawn edge
 LANE = 0.011  # of the drawing's width, between conditions that share an edge

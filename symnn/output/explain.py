@@ -10,15 +10,15 @@ from typing import TYPE_CHECKING
 import sympy as sp
 from sympy import Basic, Expr
 
-from symnn.derive.identities import Samples
-from symnn.derive.linearise import linearise
-from symnn.derive.methods_table import is_tiled
+from symnn.derive.algebra.identities import Samples
+from symnn.derive.algebra.linearise import linearise
+from symnn.derive.methods.table import is_tiled
 from symnn.diagnostics import in_backticks, listing
-from symnn.model.calculus import is_linear
-from symnn.model.probes import Deferred, Extreme, Inside, LineIntegral, Region, SpaceIntegral
-from symnn.model.problem import Problem, Term
-from symnn.model.symbols import Symbols, exact
-from symnn.model.trees import TABLE, rewrite, room_for_sympy
+from symnn.model.core.calculus import is_linear
+from symnn.model.core.probes import Deferred, Extreme, Inside, LineIntegral, Region, SpaceIntegral
+from symnn.model.core.problem import Problem, Term
+from symnn.model.core.symbols import Symbols, exact
+from symnn.model.core.trees import TABLE, rewrite, room_for_sympy
 from symnn.output import explain_variational
 from symnn.output.explain_format import Formula, Section, as_latex, as_text, spelled
 from symnn.program import Caputo
@@ -35,7 +35,7 @@ MOST_ITEMS = 60
 def explain(compiled: Compiled, unused: bool = True) -> list[Section]:
     """With `unused`, also the forms that could be derived but that this training does not need."""
     if not isinstance(compiled.derived, Problem):
-        from symnn.output.explain_fuzzy import sections as fuzzy_sections
+        from symnn.fuzzy.output.explain import sections as fuzzy_sections
 
         return [_shortened(section) for section in fuzzy_sections(compiled)]
     problem = compiled.derived.variational.stated

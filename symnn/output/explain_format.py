@@ -15,7 +15,7 @@ from sympy.printing.latex import LatexPrinter
 from sympy.printing.str import StrPrinter
 
 from symnn.diagnostics import printable
-from symnn.model.trees import measure, substitute
+from symnn.model.core.trees import measure, substitute
 
 LARGEST, DEEPEST = 1500, 40
 TOO_LONG = "too long to show; see model.py"

@@ -8,16 +8,16 @@ from dataclasses import replace
 import sympy as sp
 from sympy import Basic, Expr, Symbol
 
-from symnn.derive.formulations import Formulation, ritz_formulation, weak_formulation
-from symnn.derive.identities import Samples
-from symnn.derive.methods_boundary import build_in
-from symnn.derive.methods_table import TILED_COORDINATES, is_nodal, is_tiled
-from symnn.derive.trial import is_periodicity
-from symnn.derive.weak import Form, jet_of, radial_density
+from symnn.derive.algebra.identities import Samples
+from symnn.derive.methods.boundary import build_in
+from symnn.derive.methods.table import TILED_COORDINATES, is_nodal, is_tiled
+from symnn.derive.trial.construction import is_periodicity
+from symnn.derive.variational.formulations import Formulation, ritz_formulation, weak_formulation
+from symnn.derive.variational.weak import Form, jet_of, radial_density
 from symnn.diagnostics import Diagnostic, InputError, cited, in_backticks, listing
-from symnn.model.probes import Region, SpaceIntegral
-from symnn.model.problem import Problem, Term
-from symnn.model.trees import partial
+from symnn.model.core.probes import Region, SpaceIntegral
+from symnn.model.core.problem import Problem, Term
+from symnn.model.core.trees import partial
 from symnn.output.explain_format import Formula, Section
 
 Items = Iterator[str | Formula]

@@ -8,11 +8,12 @@ from importlib.resources import files
 
 import numpy as np
 
-from symnn.output.display import SOLVED, Columns, Picture, Section, headline, number, remarks
+from symnn.output.display import Columns, Picture, Section, headline, number, remarks
 from symnn.output.figures import png
 from symnn.output.panels import Curves, Series
-from symnn.output.press import Proof
-from symnn.solution.problem import Problem
+from symnn.output.renderer import Contents
+from symnn.request import Problem
+from symnn.status import SOLVED
 
 MOST_CHARACTERS = 200_000  # of a listing; the folder has the whole
 FEWEST_PLOTTED = 8  # steps; fewer read better as a table
@@ -20,7 +21,7 @@ _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 _MEASURES = {"loss": "loss", "estimate": "estimated error", "error": "largest true error"}
 
 
-def report(problem: Problem, proof: Proof, plot: bytes | None, derivation: str) -> str:
+def report(problem: Problem, contents: Contents, plot: bytes | None, derivation: str) -> str:
     request, name = problem.request, escape(problem.name)
     options = [f"--{kind} {key}={value}" for kind in ("set", "train") for key, value in getattr(request, kind).items()]
     parts = [
@@ -28,33 +29,33 @@ def report(problem: Problem, proof: Proof, plot: bytes | None, derivation: str) 
         '<meta name="viewport" content="width=device-width, initial-scale=1">',
         f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">',
         f'<title>{name}</title>\n{_style()}\n</head>\n<body class="symnn">\n<h1>{name}</h1>',
-        _outcome(proof, plot),
+        _outcome(contents, plot),
         "<h2>Problem</h2>",
         _listing(request.text or ""),
         f"<p>Solved with <code>{escape(' '.join(options))}</code></p>" if options else "",
         *map(_listing, problem.warnings),
         f"<h2>Derivation</h2>\n{derivation}",
-        f"<h2>Convergence</h2>\n{_convergence(proof.history)}" if proof.history else "",
+        f"<h2>Convergence</h2>\n{_convergence(contents.history)}" if contents.history else "",
         f"<h2>Generated code</h2>\n<details><summary>model.py</summary>{_listing(problem.source)}</details>",
         "</body>\n</html>\n",
     ]
     return "\n".join(part for part in parts if part)
 
 
-def card(proof: Proof, plot: bytes | None) -> str:
-    return f'{_style()}<div class="symnn">{_outcome(proof, plot)}</div>'
+def card(contents: Contents, plot: bytes | None) -> str:
+    return f'{_style()}<div class="symnn">{_outcome(contents, plot)}</div>'
 
 
 def _style() -> str:
     return f"<style>\n{files('symnn.output').joinpath('report.css').read_text('utf-8')}</style>"
 
 
-def _outcome(proof: Proof, plot: bytes | None) -> str:
-    summary = proof.summary
+def _outcome(contents: Contents, plot: bytes | None) -> str:
+    summary = contents.summary
     parts = [
         f'<p class="status{" solved" * (summary["status"] in SOLVED)}">{escape(headline(summary))}</p>',
         *(f"<p>{escape(remark)}</p>" for remark in remarks(summary)),
-        f'<div class="tables">{"".join(map(_table, proof.sections))}</div>',
+        f'<div class="tables">{"".join(map(_table, contents.sections))}</div>',
         _image(plot, "Plot of the solution") if plot else "",
     ]
     return "\n".join(parts)

@@ -12,7 +12,7 @@ from matplotlib.lines import Line2D
 from matplotlib.path import Path
 
 from symnn.diagnostics import Source, error
-from symnn.model.problem import Problem
+from symnn.model.core.problem import Problem
 from symnn.output.display import Picture
 from symnn.output.domain_survey import Drawing, Survey
 

@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from symnn.output.display import SOLVED, Columns
+from symnn.output.display import Columns
 from symnn.output.panels import Curves, Series
+from symnn.status import SOLVED
 
 MOST_PANELS = 9
 MOST_CURVES = 12

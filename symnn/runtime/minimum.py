@@ -21,6 +21,7 @@ from symnn.runtime.integrals import Place, spread
 from symnn.runtime.legendre import legendre
 from symnn.runtime.quadrature import radial_measure, rule
 from symnn.runtime.result import Network, Result
+from symnn.status import SOLVED, Status
 
 DEGREES = (16, 12, 8, 4)  # for one coordinate, two, three and four; no rule beyond that is good enough for a proof
 MOST_VARIATIONS = 700
@@ -32,18 +33,15 @@ NEGATIVE = 1e-6  # of the sum of the sizes of the terms of a second variation
 def checked_for_minimum(program: Program, result: Result) -> Result:
     """The same result, unless it solved the equations of a `minimize` and found a saddle or a maximum."""
     energies = [term for term in program.terms if term.kind == "energy"]
-    if program.settings.loss != "residual" or not energies or result.status not in ("converged", "finished"):
+    if program.settings.loss != "residual" or not energies or result.status not in SOLVED:
         return result
     if program.axes("parameter") or len(program.coordinates) > len(DEGREES):
         return result
     with torch.no_grad():
         if not _Variations(program, result.networks[0]).lower_the_functional():
             return result
-    message = (
-        f"The solution makes the functional on line {energies[0].line} stationary, but a small change lowers it. "
-        "Try another `guess`, or check that the functional has a minimum."
-    )
-    return replace(result, status="not_a_minimum", message=message)
+    cause = f"The solution makes the functional on line {energies[0].line} stationary, but a small change lowers it."
+    return replace(result, status=Status.NOT_A_MINIMUM, message=Status.NOT_A_MINIMUM.explained(cause))
 
 
 class _Variations:

@@ -17,6 +17,7 @@ from symnn.runtime.evaluate import evaluate, values
 from symnn.runtime.extremes import first_zero, peak
 from symnn.runtime.points import Extent, Fenced
 from symnn.runtime.result import Network, Result
+from symnn.status import SOLVED, Status
 
 CHANGE_MARGIN = 2  # the rougher solution shares some of the error, so the change between them can understate it
 LIMIT_MARGIN = 10  # an error at one point can be this much above the estimate, which is a mean
@@ -134,8 +135,8 @@ def summarise(extent: Extent, result: Result, seconds: float) -> dict[str, Any]:
         if extent.program.data:
             summary["misfit"] = _misfits(extent, result.networks[0])
         left = list(_tables_left(extent, result))
-        if left and result.status in ("converged", "finished"):
-            summary.update(status="outside_table", message=left.pop(0))
+        if left and result.status in SOLVED:
+            summary.update(status=Status.OUTSIDE_TABLE, message=left.pop(0))
         summary["notes"] += left
     return {**summary, **details}
 
@@ -192,5 +193,5 @@ def _tables_left(extent: Extent, result: Result) -> Iterator[str]:
                 place = ", ".join(f"{c.name} = {x:.6g}" for c, x in zip(program.coordinates, point, strict=True))
                 yield (
                     f"The argument of {limit.name} (line {limit.line}) reaches {value:.8g} at {place}, but the table "
-                    f"covers only {limit.lo:g} to {limit.hi:g}. Extend the table."
+                    f"covers only {limit.lo:g} to {limit.hi:g}. {Status.OUTSIDE_TABLE.advice}"
                 )

@@ -10,6 +10,8 @@ from typing import Any, Protocol
 import torch
 from torch import Tensor
 
+from symnn.status import Status
+
 DEFAULT_TOLERANCE = 1e-6
 FEW_ENTRIES = 6e5
 
@@ -32,7 +34,7 @@ class Result:
     """The outcome of training. `message` says why a failure happened and what to try."""
 
     networks: list[Network]  # one, or one for each mode of an eigenvalue problem
-    status: str
+    status: Status
     error_estimate: float
     parameters: int
     steps: int
@@ -67,8 +69,8 @@ class Session:
     def elapsed(self) -> float:
         return time.perf_counter() - self.began
 
-    def halt(self) -> str | None:
+    def halt(self) -> Status | None:
         """The status to stop with, if it is time to."""
         if self.interrupted:
-            return "interrupted"
-        return "out_of_time" if self.elapsed() > self.seconds else None
+            return Status.INTERRUPTED
+        return Status.OUT_OF_TIME if self.elapsed() > self.seconds else None

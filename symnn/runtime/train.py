@@ -16,13 +16,13 @@ from symnn.runtime.result import Network, Result, Session
 MOST_TILED_COORDINATES = 4
 
 
-def trainer(program: Program) -> str:
-    return "named" if program.settings.network or len(program.coordinates) > MOST_TILED_COORDINATES else "tiles"
+def is_neural(program: Program) -> bool:
+    return bool(program.settings.network) or len(program.coordinates) > MOST_TILED_COORDINATES
 
 
 def train(program: Program, session: Session, ranks: Any = None) -> Result:
     """Only a named network can share its points among `ranks`."""
-    shared = () if ranks is None or trainer(program) == "tiles" else (ranks,)
+    shared = (ranks,) if ranks is not None and is_neural(program) else ()
     try:
         return checked_for_minimum(program, package(program).train(program, session, *shared))
     finally:
@@ -34,4 +34,5 @@ def restore(program: Program, arrays: Mapping[str, Tensor]) -> Network:
 
 
 def package(program: Program) -> Any:
-    return import_module(f"symnn.runtime.{trainer(program)}")  # a solve pays for importing only the one it uses
+    """A solve pays for importing only the trainer that it uses."""
+    return import_module("symnn.runtime.neural.training" if is_neural(program) else "symnn.runtime.hp.solver")

@@ -13,11 +13,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from symnn.output import saved
-from symnn.output.display import SOLVED, Columns, Picture, Section, headline, remarks
-from symnn.output.press import Press, Proof
-from symnn.output.spreadsheet import as_csv, by_column
-from symnn.solution.problem import Problem
+from symnn.io import saved
+from symnn.io.spreadsheet import as_csv, by_column
+from symnn.output.display import Columns, Picture, Section, headline, remarks
+from symnn.output.renderer import Contents, Renderer
+from symnn.request import Problem
+from symnn.status import SOLVED
 
 if TYPE_CHECKING:
     from symnn.runtime.result import Session
@@ -78,12 +79,12 @@ class Solution(ABC):
         return float("inf") if estimate is None else float(estimate)
 
     @cached_property
-    def press(self) -> Press:
+    def renderer(self) -> Renderer:
         """The symbolic half, compiled again only if a solution has come without it."""
-        return Press(self.problem.request)
+        return Renderer(self.problem.request)
 
-    def proof(self) -> Proof:
-        return Proof(
+    def contents(self) -> Contents:
+        return Contents(
             self.summary,
             self.sections(),
             self.picture(),
@@ -101,7 +102,7 @@ class Solution(ABC):
         try:
             pages: Callable[[], dict[str, bytes]] = dict
             with _dispensable():
-                pages = self.press.begin(self.proof()) if pictures else pages
+                pages = self.renderer.begin(self.contents()) if pictures else pages
             files |= {name: as_csv(columns) for name, columns in self.tables(at).items()}
             with _dispensable():
                 files |= pages()
@@ -119,7 +120,7 @@ class Solution(ABC):
         return "\n".join([f"{self.problem.name} {headline(self.summary)}", *remarks(self.summary)])
 
     def _repr_html_(self) -> str:
-        return self.press.card(self.proof())
+        return self.renderer.card(self.contents())
 
 
 @contextmanager

@@ -13,17 +13,17 @@ import torch
 from torch import Tensor
 
 from symnn.diagnostics import error
+from symnn.io.saved import plain
 from symnn.loader import load_kernels
 from symnn.output.display import Columns, Picture, Section, number, small
-from symnn.output.saved import plain
 from symnn.program import Program
+from symnn.request import Problem, refusal
 from symnn.runtime import train as trainers
 from symnn.runtime.accuracy import gaps
 from symnn.runtime.points import Extent
 from symnn.runtime.reports import Reader, mode_name, summarise
 from symnn.runtime.result import Network, Result, Session
 from symnn.solution.base import Solution
-from symnn.solution.problem import Problem, refusal
 from symnn.solution.query import Query, outside
 
 _PROBES, _ANSWERS = "check_points", "check_values"
@@ -130,7 +130,7 @@ class FieldSolution(Solution):
 
     def eval(self, expression: str, /, **coordinates: Any) -> Any:
         """Any expression of the language. A vector's components, or the modes, come as a dict."""
-        reports = load_kernels(self.press.expression(expression))
+        reports = load_kernels(self.renderer.expression(expression))
         query = self._query(coordinates, {axis for report in reports for axis in report.axes})
         wholes = {report.name: report.name[:-3] if report.name.endswith(("_re", "_im")) else "" for report in reports}
         found, complex_names = {}, set()
@@ -148,7 +148,7 @@ class FieldSolution(Solution):
 
     def module(self) -> Any:
         """The solution as a module from (points, coordinates) to (points, unknown functions)."""
-        from symnn.output.portable import SolutionModule
+        from symnn.solution.portable import SolutionModule
 
         functions = [each for each in self.program.unknowns if each.axes]
         names = [mode_name(each.name, each.part_of, mode) for mode, _ in self._modes() for each in functions]
@@ -156,7 +156,7 @@ class FieldSolution(Solution):
 
     def export(self, path: str | PathLike[str], at: Columns | None = None, force: bool = False) -> None:
         """Writes .vtu or .vtk for ParaView, .npz, .csv, or .pt2 for `torch.export.load`."""
-        from symnn.output.export import export
+        from symnn.solution.export import export
 
         export(self, Path(path), at, force)
 
@@ -209,7 +209,7 @@ class FieldSolution(Solution):
         return [section for section in found if section.rows]
 
     def picture(self) -> Picture | None:
-        from symnn.output.views import panels
+        from symnn.solution.views import panels
 
         found = panels(self) if self.networks else []
         return Picture("symnn.output.plots", found) if found else None

@@ -12,10 +12,10 @@ import torch
 from torch import Tensor
 
 from symnn.diagnostics import did_you_mean, error, listing
+from symnn.io.tables import read_table
 from symnn.program import Program
+from symnn.request import refusal
 from symnn.runtime.points import Extent
-from symnn.solution.problem import refusal
-from symnn.tables import read_table
 
 
 class Query:

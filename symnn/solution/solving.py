@@ -13,17 +13,18 @@ from typing import Any
 import torch
 
 from symnn.diagnostics import InputError
+from symnn.io import folder as store
+from symnn.io import saved
 from symnn.loader import load_program
-from symnn.output import folder as store
-from symnn.output import saved
-from symnn.output.press import Press
+from symnn.output.renderer import Renderer
 from symnn.program import Program
+from symnn.request import Problem, refusal
 from symnn.runtime import train as trainers
 from symnn.runtime.result import Network, Result, Session
 from symnn.solution.base import Solution
 from symnn.solution.fields import FieldSolution
 from symnn.solution.interrupts import stop_requests
-from symnn.solution.problem import Problem, refusal
+from symnn.status import Status
 
 CHECKPOINT_SECONDS = 30.0
 
@@ -31,7 +32,7 @@ CHECKPOINT_SECONDS = 30.0
 def kind_of(program: Any) -> type[Solution]:
     if isinstance(program, Program):
         return FieldSolution
-    from symnn.solution.fuzzy import FuzzySolution
+    from symnn.fuzzy.solution import FuzzySolution
 
     return FuzzySolution
 
@@ -54,14 +55,14 @@ def find_device(name: str | torch.device) -> torch.device:
 def open_folder(folder: Path, latest: bool = False) -> Solution:
     """The saved text is compiled afresh. The folder's model.py is for reading, and is never run."""
     found = saved.read(folder, latest)
-    press = Press(found.request)
-    problem = press.problem()
+    renderer = Renderer(found.request)
+    problem = renderer.problem()
     program = load_program(problem.source, problem.data)
     try:
         solution = kind_of(program).restore(problem, program, found.arrays, found.summary, found.history)
     except (LookupError, ValueError, TypeError, RuntimeError) as cause:
         raise refusal(f"the weights in {folder} do not fit its problem ({cause}); solve it again") from None
-    solution.press = press
+    solution.renderer = renderer
     return solution
 
 
@@ -114,7 +115,8 @@ class _Keeper:
     def keep(self) -> None:
         if self.out is None or self.best is None:
             return
-        result = replace(self.best(), status="unfinished", message="This run had not ended. Go on with --from.")
+        message = Status.UNFINISHED.explained("This run had not ended.")
+        result = replace(self.best(), status=Status.UNFINISHED, message=message)
         if result.networks:
             solution = FieldSolution.of(self.problem, self.program, self.session, result)
             store.write(self.out / saved.CHECKPOINT, solution.essentials())

@@ -10,7 +10,7 @@ from symnn.diagnostics import Source, Span, error
 from symnn.syntax import nodes
 
 if TYPE_CHECKING:
-    from symnn.tables import Table
+    from symnn.io.tables import Table
 
 LARGEST_TABLE = 500_000_000
 
@@ -42,7 +42,7 @@ class Files:
         self.texts: dict[str, str] = {}
 
     def table(self, name: nodes.String) -> Table:
-        from symnn.tables import read_table
+        from symnn.io.tables import read_table
 
         path = self.folder / name.value
         if name.value not in self.texts:

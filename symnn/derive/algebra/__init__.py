@@ -1,0 +1,1 @@
+"""Symbolic algebra that always ends."""

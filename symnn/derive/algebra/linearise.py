@@ -1,0 +1,48 @@
+"""The derivatives of a residual by its probes, from which the solver builds its Jacobian."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+import sympy as sp
+from sympy import Basic, Expr, S, Symbol
+
+from symnn.model.core.calculus import slope
+from symnn.model.core.symbols import Symbols
+from symnn.model.core.trees import call, differentiate, piecewise, postorder, rewrite
+
+
+def linearise(
+    symbols: Symbols, expr: Expr, probes: Sequence[Symbol], defined: Mapping[Symbol, Expr] | None = None
+) -> tuple[Expr, ...]:
+    """One derivative for each probe, through the symbols that are `defined` in terms of them."""
+    slopes = [_through(symbols, expr, probe, defined or {}) for probe in probes]
+    norms = {node.base for node in postorder(expr) if _is_norm(symbols, node)}
+    return tuple(_flat_at_zero(each, norms) if norms else each for each in slopes)
+
+
+def _through(symbols: Symbols, expr: Expr, probe: Symbol, defined: Mapping[Symbol, Expr]) -> Expr:
+    seeds = {symbol: seed for symbol, value in defined.items() if (seed := slope(symbols, value, probe)) != 0}
+    if not seeds:
+        return slope(symbols, expr, probe)
+    seeds[probe] = S.One
+    return differentiate(expr, lambda symbol: seeds.get(symbol, S.Zero))
+
+
+def _is_norm(symbols: Symbols, node: Basic) -> bool:
+    """A positive power of a sum of squares of unknowns, such as the speed in a drag law."""
+    if not (node.is_Pow and node.base.is_Add and symbols.is_constant(node.exp) and symbols.value(node.exp) > 0):
+        return False
+    squares = all(term.is_Pow and term.exp == 2 for term in node.base.args)
+    return squares and bool(symbols.unknowns_in(node.base))
+
+
+def _flat_at_zero(expr: Expr, norms: set[Basic]) -> Expr:
+    """Where a norm vanishes, as it does at a cold start, its slope would be 0/0; like `abs`, it is given none."""
+
+    def protect(node: Basic) -> Basic:
+        if node.is_Pow and node.base in norms and not node.exp.is_positive:
+            return piecewise((node, call(sp.Gt, node.base, S.Zero)), (S.Zero, S.true))
+        return node
+
+    return rewrite(expr, protect)

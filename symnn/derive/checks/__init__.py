@@ -1,0 +1,1 @@
+"""Refuses problems that cannot have one solution."""

@@ -1,0 +1,80 @@
+"""The factors of a system's derivatives, which say where it is singular or changes its kind."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import mpmath
+from sympy import Expr
+
+from symnn.derive.algebra.identities import Point, Samples
+from symnn.model.core.calculus import slope
+from symnn.model.core.numbers import DIGITS
+from symnn.model.core.problem import Term
+
+NEAR, NEARER = 1e-6, 1e-12  # of the domain's size: what grows between the two is singular at the boundary
+
+
+class Coefficients:
+    """The factor of each derivative in a system's equations, as numbers at given points."""
+
+    def __init__(self, samples: Samples, equations: Sequence[Term]) -> None:
+        self.samples, self.symbols = samples, samples.symbols
+        self.rows = [
+            {jet: slope(self.symbols, term.expr, symbol) for symbol, jet in self.symbols.jets_in(term.expr).items()}
+            for term in equations
+        ]
+        coordinates = set(self.symbols.coordinates)
+        self.uniform = all(coordinates.isdisjoint(self.symbols.variables(c)) for row in self.rows for c in row.values())
+
+    def at(self, expr: Expr, point: Point) -> Any:
+        return self.symbols.value(expr, {**self.samples.point(expr, 1), **point})
+
+    def leading(self, axis: int) -> Iterator[tuple[list[Expr], list[Expr]]]:
+        """For each equation with a derivative along an axis, the factors of its highest ones, and of the rest."""
+        for row in self.rows:
+            if order := max((jet.orders[axis] for jet in row), default=0):
+                highest = [factor for jet, factor in row.items() if jet.orders[axis] == order]
+                yield highest, [factor for jet, factor in row.items() if jet.orders[axis] < order]
+
+    def singular(self, point: Point, direction: Sequence[float]) -> bool:
+        """Whether the highest derivative across the boundary fades beside the rest, as at r = 0."""
+        if self.uniform:
+            return False
+        axis = max(range(len(direction)), key=lambda each: abs(direction[each]))
+        coordinate = self.samples.problem.coordinates[axis]
+        for top, rest in self.leading(axis):
+            sizes = []
+            for depth in (NEAR, NEARER):
+                step, inside = depth * (coordinate.hi - coordinate.lo), dict(point)
+                with mpmath.workdps(DIGITS):
+                    for symbol, share in zip(self.symbols.coordinates, direction, strict=False):
+                        inside[symbol] -= mpmath.mpf(step * share)
+                sizes.append([sum(abs(self.at(factor, inside)) for factor in factors) for factors in (top, rest)])
+            (top_near, rest_near), (top_nearer, rest_nearer) = sizes
+            if not 3 * top_nearer > top_near or rest_nearer * top_near > 3 * rest_near * top_nearer:
+                return True
+        return False
+
+    def turns(self, axis: int) -> bool:
+        """Whether the factor of a highest derivative changes sign, so that the equation changes its kind."""
+        tops = [factor for top, _ in self.leading(axis) for factor in top] if not self.uniform else []
+        return any(self.samples.changes_sign(factor) for factor in tops if not self.symbols.unknowns_in(factor))
+
+    def is_fixed(self, axis: int) -> bool:
+        """Whether the factors of the highest derivatives along an axis keep their signs, whatever the solution."""
+        tops = [factor for top, _ in self.leading(axis) for factor in top]
+        return not any(self.symbols.unknowns_in(factor) for factor in tops) and not self.turns(axis)
+
+    def is_hyperbolic(self, axis: int) -> bool:
+        """Whether a lone equation of second order is a wave equation, with this axis for its time."""
+        if len(self.rows) != 1 or self.samples.problem.axes("time") or len(self.symbols.space) < 2:
+            return False
+        second = {jet.orders.index(2): c for jet, c in self.rows[0].items() if sum(jet.orders) == 2 == max(jet.orders)}
+        if axis not in second or len(second) < 2 or max(sum(jet.orders) for jet in self.rows[0]) > 2:
+            return False
+        if any(self.symbols.unknowns_in(factor) for factor in second.values()):
+            return False
+        signs = {other: self.at(factor, self.samples.places(1)[0]) > 0 for other, factor in second.items()}
+        return all(sign != signs[axis] for other, sign in signs.items() if other != axis)

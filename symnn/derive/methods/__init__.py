@@ -1,0 +1,1 @@
+"""The choice of network, loss and optimizer."""

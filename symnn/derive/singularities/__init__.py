@@ -1,0 +1,1 @@
+"""Where a problem is not smooth."""

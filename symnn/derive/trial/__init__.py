@@ -1,0 +1,1 @@
+"""Trial functions that meet the conditions exactly."""

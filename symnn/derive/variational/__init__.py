@@ -1,0 +1,1 @@
+"""Weak forms, energies and Euler-Lagrange equations."""

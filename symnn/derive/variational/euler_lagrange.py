@@ -1,0 +1,162 @@
+"""From `minimize` to its Euler-Lagrange equations and natural conditions."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import sympy as sp
+from sympy import Expr, S
+
+from symnn.derive.algebra.identities import Samples
+from symnn.derive.algebra.polynomials import collected
+from symnn.derive.algebra.substitution import differentiated, stepped
+from symnn.derive.trial.traces import axis_across, pinned, traces_in
+from symnn.derive.variational.energy import has_minimum, variation
+from symnn.derive.variational.pieces import Piece, pieces
+from symnn.derive.variational.weak import Form, jet_of, radial_density, space_order
+from symnn.derive.variational.weak_boundary import free_work, is_natural, on_side, under_conditions
+from symnn.diagnostics import Span, error
+from symnn.model.core.calculus import derivative, localise, resolve
+from symnn.model.core.probes import Region, SpaceIntegral
+from symnn.model.core.problem import Problem, Term, Unknown
+from symnn.model.core.symbols import Symbols
+from symnn.model.core.trees import partial, substitute
+
+
+def euler_lagrange(problem: Problem) -> Problem:
+    """Splits the functional into its integrands, and adds what holds where it is stationary."""
+    symbols, (functional,) = problem.symbols, problem.of_kind("energy")
+    span, samples = functional.span, Samples(problem)
+    if problem.axes("time") or problem.spectrum or problem.data:
+        message = "`minimize` cannot be used with `time`, `eigenvalue` or `data`"
+        raise error(span, message, "declare the range with `domain`")
+    for unknown in problem.unknowns:
+        if not set(symbols.space) <= set(unknown.axes):
+            raise error(unknown.span, f"`minimize` varies functions of all of space, and `{unknown.name}` is not one")
+    energies = list(_integrands(symbols, functional))
+    conditions = list(problem.of_kind("condition"))
+    multipliers, constraints = _constraints(problem, conditions)
+    inner = sp.Add(*(term.expr for term in energies + constraints if term.where == Region()))
+    for index, unknown in enumerate(problem.unknowns):
+        if not multipliers and not has_minimum(samples, inner, index):
+            raise error(span, f"this has no minimum: it is not convex in the highest derivatives of `{unknown.name}`")
+    form = _by_fields(problem, variation(samples, radial_density(problem) * inner))
+    equations = [Term("equation", _stationary(problem, form, index), span) for index in range(len(problem.unknowns))]
+    outer = [term for term in energies + constraints if term.where != Region() and symbols.unknowns_in(term.expr)]
+    boundary = pieces(problem, conditions + outer)
+    placed = {term for piece in boundary for term in piece.conditions}
+    for term in (*outer, *(term for term in conditions if axis_across(symbols, term) is not None)):
+        if term not in placed:
+            raise error(term.span, "under `minimize`, the unknown can be taken only in integrals and on the boundary")
+    natural = [term for piece in boundary for term in _natural(problem, samples, form, piece, span)]
+    given = {replace(term, natural=False) for term in natural}
+    others = [term for term in problem.terms if term != functional and term not in given]
+    terms = (*equations, *others, *dict.fromkeys(natural), *energies, *constraints)
+    return replace(problem, unknowns=(*problem.unknowns, *multipliers), terms=terms)
+
+
+def _integrands(symbols: Symbols, term: Term) -> Iterator[Term]:
+    """A sum of multiples of integrals, and of values at an end, as one term for each place."""
+    rest = resolve(symbols, term.expr)
+    for symbol, probe in symbols.probes_in(rest).items():
+        if not symbols.unknowns_in(symbol) or symbol in symbols.jets_in(rest):
+            continue
+        weight, rest = partial(rest, symbol), substitute(rest, {symbol: S.Zero})
+        if not isinstance(probe, SpaceIntegral) or symbols.unknowns_in(weight):
+            message = "only a sum of terms such as `integral(f)` and `integral(f on part)` can be minimised"
+            raise error(term.span, message)
+        for integrand, where in probe.parts:
+            inner = symbols.unknown_probes(integrand)
+            if any(each not in symbols.jets_in(integrand) or jet_of(symbols, each).at for each in inner):
+                raise error(term.span, "under `minimize`, an integrand can take the unknown only at its own point")
+            yield Term("energy", weight * integrand, term.span, where)
+    for part in sp.Add.make_args(rest):
+        if places := {jet.at for jet in symbols.jets_in(part).values()}:
+            (at, *more) = places
+            if more or len(at) != 1 or len(symbols.space) != 1:
+                message = "outside an integral, a term can take the unknown only at one end of an interval"
+                raise error(term.span, message)
+            ((axis, place),) = at
+            end = symbols.exact_place(axis, place)
+            yield Term("energy", localise(symbols, part, {axis: float(place)}), term.span, Region(((axis, end),)))
+
+
+def _constraints(problem: Problem, conditions: list[Term]) -> tuple[list[Unknown], list[Term]]:
+    """A Lagrange multiplier for each integral condition, and what it adds to the functional."""
+    symbols, terms = problem.symbols, []
+    multipliers: list[Unknown] = []
+    for term in conditions:
+        integrals = [each for each, probe in symbols.probes_in(term.expr).items() if isinstance(probe, SpaceIntegral)]
+        if integrals := [each for each in integrals if symbols.unknowns_in(each)]:
+            name = "multiplier" + "_" * len(multipliers)
+            while name in [each for each, _ in symbols.outputs]:
+                name += "_"
+            symbols.outputs.append((name, problem.axes("parameter")))
+            multipliers.append(Unknown(name, problem.axes("parameter"), term.span, guess=S.One))
+            parts = _integrands(symbols, replace(term, expr=term.expr / partial(term.expr, integrals[0])))
+            terms += [replace(part, expr=symbols.jet(len(symbols.outputs) - 1) * part.expr) for part in parts]
+    return multipliers, terms
+
+
+def _by_fields(problem: Problem, form: Form) -> Form:
+    return {test: part for test, part in form.items() if jet_of(problem.symbols, test).unknown < len(problem.unknowns)}
+
+
+def _stationary(problem: Problem, form: Form, unknown: int) -> Expr:
+    """Derivatives are taken as a file's own are, so that a coefficient that jumps gives a flux condition."""
+    symbols, terms = problem.symbols, []
+    for test, part in form.items():
+        if (jet := jet_of(symbols, test)).unknown == unknown:
+            for axis in (axis for axis, order in enumerate(jet.orders) for _ in range(order)):
+                part = derivative(symbols, part, axis)
+            terms.append((-1) ** sum(jet.orders) * part / radial_density(problem))
+    return sp.Add(*terms)
+
+
+def _natural(problem: Problem, samples: Samples, form: Form, piece: Piece, span: Span) -> Iterator[Term]:
+    """One condition for each trace that the piece leaves free. The file may state it, but not contradict it."""
+    symbols = problem.symbols
+    extra = _boundary_variation(problem, samples, piece)
+    piece = replace(piece, conditions=tuple(term for term in piece.conditions if term.kind == "condition"))
+    work = free_work(samples, form, piece, span, extra)
+    if piece.axis is None:
+        work = _across_outline(symbols, work, piece)
+    stated = [term for term in piece.conditions if is_natural(symbols, form, term, piece.axis)]
+    missing = [flux for flux in work.values() if not samples.vanishes(under_conditions(samples, form, flux, piece))]
+    if len(work) - len(missing) < len(stated):
+        message = "a minimum cannot be held to this, as it is of as high an order as the integrand"
+        raise error(stated[0].span, message, "leave it out, and add its work to the functional, as in `- g*u(1)`")
+    yield from (replace(term, natural=True) for term in stated)
+    for flux in missing:
+        if len(piece.sides) == 1:
+            (side,) = piece.sides
+            yield Term("condition", on_side(symbols, collected(samples, flux), side), span, side.where, natural=True)
+        else:
+            yield Term("condition", collected(samples, flux), span, natural=True)
+
+
+def _across_outline(symbols: Symbols, work: Form, piece: Piece) -> Form:
+    """Joins the components of a free slope into the one across the outline."""
+    joined: Form = {}
+    for trace, flux in work.items():
+        jet = jet_of(symbols, trace)
+        weight = piece.sides[0].normal[jet.orders.index(1)] if any(jet.orders) else S.One
+        joined[symbols.jet(jet.unknown)] = joined.get(symbols.jet(jet.unknown), S.Zero) + weight * flux
+    return joined
+
+
+def _boundary_variation(problem: Problem, samples: Samples, piece: Piece) -> Form:
+    symbols = problem.symbols
+    extra: Form = {}
+    for term in (term for term in piece.conditions if term.kind == "energy"):
+        density = pinned(symbols, replace(term, expr=radial_density(problem) * term.expr))
+        for test, part in _by_fields(problem, variation(samples, density)).items():
+            if piece.axis is not None:
+                trace = traces_in(symbols, test, piece.axis)[test]
+                along = stepped(jet_of(symbols, test).orders, piece.axis, -trace.order)
+                test, part = trace.symbol(symbols), (-1) ** sum(along) * differentiated(symbols, part, along)
+            elif space_order(symbols, test):
+                raise error(term.span, "under `minimize`, an integral over an outline can hold no derivative")
+            extra[test] = extra.get(test, S.Zero) + part
+    return extra

@@ -1,0 +1,1 @@
+"""Fuzzy decision models, in the same stages as differential problems."""

@@ -1,0 +1,1 @@
+"""A decision model as its file states it."""

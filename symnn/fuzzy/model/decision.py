@@ -1,0 +1,254 @@
+"""A fuzzy decision model as the file states it, with names resolved and checked."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from graphlib import CycleError, TopologicalSorter
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from symnn.diagnostics import Collector, Span, counted, did_you_mean, error, in_backticks, listing
+from symnn.fuzzy.model.table import Number, Sheet, filed_alternatives, label, listed_alternatives, read_criterion
+from symnn.fuzzy.program import Criterion
+from symnn.io.tables import Table
+from symnn.model.core.context import Context
+from symnn.model.expressions.elaborator import Elaborator
+from symnn.model.statements.definitions import Definitions, declare_definitions
+from symnn.model.statements.settings import read_settings
+from symnn.program import Settings
+from symnn.syntax import nodes
+
+DEFAULT_MARGIN = 0.001
+MOST_WEIGHTS = 1000
+SHAPE_RANGES = {"distance": (0.5, 20.0), "power": (0.1, 20.0)}  # beyond these the sums leave float64's range
+
+Kind = TypeVar("Kind", bound=nodes.Node)
+
+
+class Shape(NamedTuple):
+    distance: float = 1.0
+    power: float = 2.0
+
+
+@dataclass(frozen=True)
+class Node:
+    name: str
+    weights: dict[str, float]  # scaled to sum to 1
+    shape: Shape
+    span: Span
+    fixed: bool = False
+
+
+@dataclass(frozen=True)
+class Preference:
+    better: str
+    worse: str
+    margin: float
+    span: Span
+
+
+@dataclass(frozen=True)
+class DecisionModel:
+    """A node comes after its inputs, so the last is the top."""
+
+    name: str
+    alternatives: tuple[str, ...]
+    criteria: tuple[Criterion, ...]
+    values: Any  # numpy array, criteria by alternatives
+    nodes: tuple[Node, ...]
+    targets: dict[str, dict[str, float]]  # node to alternative to score
+    preferences: tuple[Preference, ...]
+    settings: Settings
+
+    @property
+    def shapes(self) -> list[Shape]:
+        return list(dict.fromkeys(node.shape for node in self.nodes))
+
+    @property
+    def data(self) -> dict[str, Any]:
+        """The table, which is kept out of model.py."""
+        return {"alternatives": self.alternatives, "values": self.values}
+
+    @property
+    def description(self) -> str:
+        sizes = [
+            counted(len(self.alternatives), "alternative"),
+            counted(len(self.criteria), "criterion", "criteria"),
+            counted(len(self.nodes), "node"),
+        ]
+        counts = {"target": sum(map(len, self.targets.values())), "preference": len(self.preferences)}
+        targets = listing(counted(count, word) for word, count in counts.items() if count)
+        task = f"learns its weights from {targets}" if targets else "ranks with the stated weights"
+        return f"a fuzzy decision model with {listing(sizes)}, scored by {self.nodes[-1].name}; it {task}"
+
+
+def build_decision(
+    context: Context, statements: Sequence[nodes.Node], train: Mapping[str, nodes.Node], name: str
+) -> DecisionModel:
+    own = [statement for statement in statements if isinstance(statement, nodes.FUZZY_STATEMENTS)]
+    _refuse_differential(statements, own[0].span)
+    elaborator, collector = Elaborator(context), context.found
+    declare_definitions(context, statements)
+    Definitions(elaborator).settle(context.definitions)
+    settings, _ = read_settings(elaborator, statements, train, fuzzy=True)
+    collector.finish()
+
+    builder = _Builder(own, elaborator.number, collector)
+    stated = builder.declarations()
+    ordered = builder.tree()
+    collector.finish()
+
+    sheet = builder.sheet(context.read_table)
+    columns = []
+    for statement in stated:
+        with collector.catching(statement.span):
+            columns.append(read_criterion(statement, sheet, elaborator.number, collector))
+    targets, preferences = builder.targets(sheet), builder.preferences(sheet)
+    collector.finish()
+    criteria, values = zip(*columns, strict=True)
+    return DecisionModel(name, sheet.names, criteria, np.stack(values), ordered, targets, preferences, settings)
+
+
+def _refuse_differential(statements: Sequence[nodes.Node], first: Span) -> None:
+    for statement in statements:
+        shared = isinstance(statement, nodes.Definition) and statement.kind in ("param", "let")
+        if not shared and not isinstance(statement, (nodes.Setting, *nodes.FUZZY_STATEMENTS)):
+            message = f"this belongs to a differential problem, but line {first.line} makes the file a fuzzy model"
+            raise error(statement.span, message, "keep the two in separate files")
+
+
+class _Builder:
+    def __init__(self, statements: Sequence[nodes.Node], number: Number, collector: Collector) -> None:
+        self.statements, self.number, self.collector = statements, number, collector
+        self.declared: dict[str, nodes.Criterion | nodes.FuzzyNode] = {}
+        self.nodes: dict[str, Node] = {}
+
+    def each(self, kind: type[Kind]) -> list[Kind]:
+        return [statement for statement in self.statements if isinstance(statement, kind)]
+
+    def declarations(self) -> list[nodes.Criterion]:
+        for statement in self.statements:
+            if isinstance(statement, nodes.Criterion | nodes.FuzzyNode):
+                with self.collector.catching():
+                    earlier = self.declared.setdefault(label(statement.name), statement)
+                    if earlier is not statement:
+                        message = f"`{label(statement.name)}` is already declared on line {earlier.span.line}"
+                        raise error(statement.name.span, message)
+        weights = 0
+        for node in self.each(nodes.FuzzyNode):
+            if (weights := weights + len(node.weights.entries)) > MOST_WEIGHTS:
+                raise error(node.span, f"a model may have at most {MOST_WEIGHTS} weights")
+        if not weights:
+            hint = "add one such as `fuzzy overall = {price: 0.6, quality: 0.4}`"
+            raise error(self.statements[0].span, "there is no `fuzzy` node to give the scores", hint)
+        self.collector.finish()
+        return self.each(nodes.Criterion)
+
+    def tree(self) -> tuple[Node, ...]:
+        """The nodes, each after its inputs."""
+        for statement in self.each(nodes.FuzzyNode):
+            with self.collector.catching(statement.span):
+                weights, shape = self._weights(statement.weights), self._shape(statement.options)
+                self.nodes[label(statement.name)] = Node(label(statement.name), weights, shape, statement.span)
+        self.collector.finish()
+        for fixed in self.each(nodes.Fixed):
+            with self.collector.catching():
+                name = _known(fixed.name, self.nodes, "node")
+                self.nodes[name] = replace(self.nodes[name], fixed=True)
+        try:
+            order = list(TopologicalSorter({name: node.weights for name, node in self.nodes.items()}).static_order())
+        except CycleError as cycle:
+            loop = cycle.args[1]
+            raise error(self.nodes[loop[0]].span, f"`{loop[0]}` feeds itself: {' -> '.join(loop)}") from None
+        used = {name for node in self.nodes.values() for name in node.weights}
+        unused = [name for name in self.declared if name not in used]
+        for name in unused:
+            if name not in self.nodes:
+                hint = "give it a weight in a node, or delete it"
+                self.collector.error(self.declared[name].name.span, f"the criterion `{name}` is never used", hint)
+        if len(tops := [name for name in unused if name in self.nodes]) > 1:
+            message = f"{in_backticks(tops)} feed no other node, but only one can give the scores"
+            hint = f"join them, as in `fuzzy all = {{{tops[0]}: 1, {tops[1]}: 1}}`"
+            self.collector.error(self.declared[tops[1]].name.span, message, hint)
+        levels: dict[str, int] = {}
+        for name in order:
+            if name in self.nodes:
+                levels[name] = 1 + max(levels.get(each, 0) for each in self.nodes[name].weights)
+        return tuple(sorted(self.nodes.values(), key=lambda node: levels[node.name]))
+
+    def sheet(self, read: Callable[[nodes.String], Table]) -> Sheet:
+        found = self.each(nodes.Alternatives)
+        if not found:
+            hint = 'add `alternatives a, b, c` or `alternatives from "table.csv"`'
+            raise error(self.statements[0].span, "there are no alternatives to rank", hint)
+        if len(found) > 1:
+            raise error(found[1].span, f"the alternatives are already given on line {found[0].span.line}")
+        if found[0].path is None:
+            return listed_alternatives(found[0])
+        filed = [label(each.name) for each in self.each(nodes.Criterion) if each.values is None]
+        return filed_alternatives(read(found[0].path), filed)
+
+    def targets(self, sheet: Sheet) -> dict[str, dict[str, float]]:
+        targets: dict[str, dict[str, float]] = {}
+        names = set(sheet.names)
+        for statement in self.each(nodes.Target):
+            with self.collector.catching(statement.span):
+                scores = targets.setdefault(_known(statement.name, self.nodes, "node"), {})
+                for key, value in statement.scores.entries:
+                    if (name := _known(key, names, "alternative")) in scores:
+                        raise error(key.span, f"`{name}` already has a target on this node")
+                    scores[name] = self.number(value)
+                    if not 0 <= scores[name] <= 1:
+                        raise error(value.span, f"a score lies in [0, 1], but this is {scores[name]:g}")
+        return targets
+
+    def preferences(self, sheet: Sheet) -> tuple[Preference, ...]:
+        found, names = [], set(sheet.names)
+        for statement in self.each(nodes.Prefer):
+            with self.collector.catching(statement.span):
+                better, worse = (_known(name, names, "alternative") for name in (statement.better, statement.worse))
+                if better == worse:
+                    raise error(statement.worse.span, f"`{better}` cannot be preferred over itself")
+                margin = DEFAULT_MARGIN if statement.margin is None else self.number(statement.margin)
+                if statement.margin is not None and not 0 <= margin <= 1:
+                    message = f"a margin is a difference of scores, so it lies in [0, 1], but this is {margin:g}"
+                    raise error(statement.margin.span, message)
+                found.append(Preference(better, worse, margin, statement.span))
+        return tuple(found)
+
+    def _weights(self, mapping: nodes.Mapping) -> dict[str, float]:
+        weights: dict[str, float] = {}
+        for key, value in mapping.entries:
+            name = _known(key, self.declared, "criterion or node", "declare it with `benefit`, `cost` or the like")
+            if name in weights:
+                raise error(key.span, f"`{name}` has two weights in this node")
+            weights[name] = self.number(value)
+            if weights[name] < 0:
+                hint = "if less of it is better, declare it with `cost`"
+                raise error(value.span, f"a weight cannot be negative, but this is {weights[name]:g}", hint)
+        if not (largest := max(weights.values())):
+            raise error(mapping.span, "all these weights are zero, so they cannot be scaled to sum to 1")
+        shares = {name: math.ldexp(weight, -math.frexp(largest)[1]) for name, weight in weights.items()}
+        total = math.fsum(shares.values())
+        return {name: share / total for name, share in shares.items()}
+
+    def _shape(self, options: Sequence[nodes.Assignment]) -> Shape:
+        given: dict[str, float] = {}
+        for option in options:
+            if (name := _known(option.name, SHAPE_RANGES, "option")) in given:
+                raise error(option.name.span, f"`{name}` is given twice")
+            given[name], (lo, hi) = self.number(option.value), SHAPE_RANGES[name]
+            if not lo <= given[name] <= hi:
+                message = f"`{name}` must lie in [{lo:g}, {hi:g}], but this is {given[name]:g}"
+                raise error(option.value.span, message, "1 and 2 are the usual values")
+        return Shape(**given)
+
+
+def _known(name: nodes.Name, known: Collection[str], what: str, advice: str = "") -> str:
+    if (text := label(name)) not in known:
+        hint = did_you_mean(text, known) or advice or f"there are {in_backticks(sorted(known))}"
+        raise error(name.span, f"there is no {what} named `{text}`", hint)
+    return text

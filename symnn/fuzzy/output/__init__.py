@@ -1,0 +1,1 @@
+"""The tables, plots and derivation of a decision."""

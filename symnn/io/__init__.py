@@ -1,0 +1,1 @@
+"""Files: CSV tables, the output folder and saved solutions."""

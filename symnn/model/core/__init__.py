@@ -1,0 +1,1 @@
+"""The records and the symbolic tools that every later stage shares."""

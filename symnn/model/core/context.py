@@ -1,0 +1,109 @@
+"""The names that a file declares, and the state that is shared while its statements are read."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Container, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, NamedTuple
+
+from sympy import Basic, Expr, Symbol
+
+from symnn.diagnostics import Collector, Span, error
+from symnn.model.core.symbols import Symbols
+from symnn.model.core.values import Figure, Value
+from symnn.model.expressions.arithmetic import Arithmetic
+from symnn.program import Coordinate, ShapeData
+from symnn.syntax import nodes
+
+if TYPE_CHECKING:
+    from symnn.io.tables import Table
+
+BOUNDARY = Symbol("the boundary")
+NEAR = 1e-9  # of a range: two places nearer than this are one
+
+
+class Scope(NamedTuple):
+    """Local names: a function's parameters and dummy variables."""
+
+    names: Mapping[str, Value] = {}
+    dummy: str = ""  # the variable of the innermost integral, under which an unknown needs its arguments
+
+    def with_name(self, name: str, value: Value) -> Scope:
+        return self._replace(names={**self.names, name: value})
+
+
+class Field(NamedTuple):
+    """A declared unknown: one output, or two if it is complex."""
+
+    outputs: tuple[int, ...]
+    signature: tuple[int, ...]  # the axes of its arguments, in their order
+
+
+@dataclass
+class Context:
+    found: Collector
+    read_table: Callable[[nodes.String], Table]
+    symbols: Symbols = field(default_factory=Symbols)
+    declared: dict[str, nodes.Name] = field(default_factory=dict)
+    definitions: dict[str, nodes.Definition] = field(default_factory=dict)  # param, let and shape
+    values: dict[str, Value] = field(default_factory=dict)  # of coordinates, unknowns and plain definitions
+    broken: set[str] = field(default_factory=set)  # definitions whose error is reported already
+    tables: dict[str, int] = field(default_factory=dict)
+    fields: dict[str, Field] = field(default_factory=dict)
+    axes: dict[str, int] = field(default_factory=dict)
+    coordinates: list[Coordinate] = field(default_factory=list)  # empty until the domain is known
+    shape: ShapeData | None = None
+    outlines: dict[Symbol, Figure] = field(default_factory=dict)  # the tests that a shape's name stands for
+    hints: dict[Basic, str] = field(default_factory=dict)
+    work: int = 0
+
+    def __post_init__(self) -> None:
+        self.arithmetic = Arithmetic(self.symbols)
+
+    def declare(self, name: nodes.Name) -> bool:
+        """Whether the name is new; if not, that is reported."""
+        if earlier := self.declared.get(name.name):
+            message = f"`{name.name}` is already declared on line {earlier.span.line}"
+            self.found.error(name.span, message, "a later line never overrides an earlier one: remove or rename one")
+        else:
+            self.declared[name.name] = name
+        return earlier is None
+
+    def require_domain(self, span: Span | None = None) -> None:
+        if not self.coordinates:
+            raise error(span, "this needs the domain, which cannot depend on it")
+
+    def axis_of(self, value: Value) -> int | None:
+        """The axis that a value is the coordinate of."""
+        return self.axes.get(value.name) if isinstance(value, Symbol) and value in self.symbols.coordinates else None
+
+    def place(self, axis: int, value: Expr, span: Span) -> Expr:
+        """A constant as a place on an axis: an end of the range itself, if it is within rounding of one."""
+        self.require_domain(span)
+        coordinate, number = self.coordinates[axis], self.symbols.number(value)
+        for end in self.symbols.bounds[axis]:
+            if abs(number - self.symbols.number(end)) <= 1e-3 * NEAR * (coordinate.hi - coordinate.lo):
+                return end
+        if not coordinate.lo < number < coordinate.hi:
+            extent = f"`{coordinate.name}` runs from {coordinate.lo:.15g} to {coordinate.hi:.15g}"
+            raise error(span, f"{coordinate.name} = {number:.15g} is outside the domain", extent)
+        return value
+
+    def derivative_name(self, name: str, stems: Container[str]) -> tuple[str, list[int]] | None:
+        """`u_xxt` as one of the stems and the axes that follow it, if it reads so."""
+        for cut in reversed([index for index, letter in enumerate(name[:200]) if letter == "_"]):
+            if name[:cut] in stems and (axes := split_axes(name[cut + 1 :], self.axes)):
+                return name[:cut], axes
+        return None
+
+
+def split_axes(suffix: str, axes: Mapping[str, int]) -> list[int] | None:
+    """Reads `xxt` or `x_y` as coordinates, preferring the longest names."""
+    names: Sequence[str] = sorted(axes, key=len)
+    readings: dict[int, list[int]] = {len(suffix): []}
+    for start in reversed(range(len(suffix)) if len(suffix) < 400 else ()):
+        for name in names:
+            for spelling in (name, f"_{name}") if start else (name,):
+                if suffix.startswith(spelling, start) and start + len(spelling) in readings:
+                    readings[start] = [axes[name], *readings[start + len(spelling)]]
+    return readings.get(0)

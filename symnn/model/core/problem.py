@@ -1,0 +1,102 @@
+"""A differential problem in sympy: the twins of the records in `symnn.program`, with expressions for kernels."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from sympy import Basic, Expr
+
+from symnn.diagnostics import Span
+from symnn.model.core.probes import Region
+from symnn.model.core.symbols import Symbols
+from symnn.program import Coordinate, Jet, Settings, ShapeData, Spectrum
+
+
+@dataclass(frozen=True)
+class Term:
+    """One real scalar expression and where it holds. The kinds are those of `symnn.program.Term`."""
+
+    kind: Literal["equation", "condition", "flux", "energy", "weak"]
+    expr: Expr
+    span: Span
+    where: Region = Region()
+    against: Jet | None = None
+    hessian: bool = False  # also generate the second derivatives by the probes
+    natural: bool = False
+
+
+@dataclass(frozen=True)
+class Unknown:
+    """One real network output."""
+
+    name: str
+    axes: tuple[int, ...]
+    span: Span
+    orders: tuple[int, ...] = ()  # filled in by the derivation
+    continuous: int = 0
+    part_of: str = ""
+    guess: Expr | None = None
+    exact: Expr | None = None
+    trial: Expr | None = None  # in the network's jets: `symbols.jet(index, stem="N")`
+    trial_span: Span | None = None  # the `trial` statement, if the author wrote one
+
+
+@dataclass(frozen=True)
+class Report:
+    name: str
+    expr: Expr
+    span: Span
+    axes: tuple[int, ...] = ()
+    fixed: tuple[tuple[int, Expr], ...] = ()
+    crossing: int | None = None
+
+
+@dataclass(frozen=True)
+class Measurements:
+    name: str
+    expr: Expr
+    span: Span
+    points: Any
+    values: Any
+    noise: float | None = None
+
+
+@dataclass(frozen=True)
+class Limit:
+    name: str
+    expr: Expr
+    span: Span
+    lo: float
+    hi: float
+
+
+@dataclass(frozen=True)
+class Problem:
+    """What the file says; each derivation returns a copy with more filled in."""
+
+    symbols: Symbols
+    coordinates: tuple[Coordinate, ...]
+    unknowns: tuple[Unknown, ...]
+    terms: tuple[Term, ...]
+    settings: Settings = field(default_factory=Settings)
+    spans: dict[str, Span] = field(default_factory=dict)  # where each setting was given, by its name
+    shape: ShapeData | None = None
+    materials: tuple[ShapeData, ...] = ()
+    reports: tuple[Report, ...] = ()
+    data: tuple[Measurements, ...] = ()
+    limits: tuple[Limit, ...] = ()
+    spectrum: Spectrum | None = None
+    names: dict[Basic, str] = field(default_factory=dict)  # the `let` name of an expression, for readable code
+    variational: Any = None  # how the method was chosen, for `explain`
+
+    def axes(self, role: str) -> tuple[int, ...]:
+        return tuple(axis for axis, coordinate in enumerate(self.coordinates) if coordinate.role == role)
+
+    def of_kind(self, *kinds: str) -> tuple[Term, ...]:
+        return tuple(term for term in self.terms if term.kind in kinds)
+
+    @property
+    def trials(self) -> dict[int, Expr]:
+        """The trial function of each unknown that has one."""
+        return {index: unknown.trial for index, unknown in enumerate(self.unknowns) if unknown.trial is not None}

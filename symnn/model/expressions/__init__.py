@@ -1,0 +1,1 @@
+"""Gives a value to each expression of a file."""

@@ -1,0 +1,176 @@
+"""The calls that name a variable: `diff`, `integral`, `sum` and `caputo`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import TYPE_CHECKING
+
+from sympy import Add, Expr, Le, Max, Min, S, Symbol, Tuple
+
+from symnn.diagnostics import error
+from symnn.model.core.calculus import move
+from symnn.model.core.context import Scope
+from symnn.model.core.probes import LineIntegral, Region, SpaceIntegral, inner_expressions
+from symnn.model.core.symbols import Symbols
+from symnn.model.core.trees import call, partial, piecewise, postorder, solved_for
+from symnn.model.core.values import Value, bundle, partwise, real
+from symnn.model.expressions.arithmetic import MOST_PARTS, too_many_parts
+from symnn.model.expressions.operators import HIGHEST_ORDER, along
+from symnn.model.regions.point_sets import on_region, regions, settled
+from symnn.model.regions.thresholds import degree, turning_levels
+from symnn.program import Caputo, Jet
+from symnn.syntax import nodes
+from symnn.syntax.nodes import Node
+
+if TYPE_CHECKING:
+    from symnn.model.expressions.elaborator import Elaborator
+
+MOST_TERMS = 10_000
+MOST_CUTS = 3
+MOST_NESTED = 3
+
+
+def _diff(elaborator: Elaborator, arguments: Sequence[Node], scope: Scope) -> Value:
+    """`diff(f, x)`, `diff(f, x, 2)` and `diff(f, x, y)`."""
+    context, symbols = elaborator.context, elaborator.symbols
+    if len(arguments) < 2:
+        raise error(None, "`diff` needs the coordinate too", "write `diff(f, x)` or `diff(f, x, 2)`")
+    value, variables = elaborator.value(arguments[0], scope), list[Symbol]()
+    countable = False
+    for node in arguments[1:]:
+        variable = elaborator.value(node, scope)
+        if countable and isinstance(variable, Expr) and symbols.is_constant(variable):
+            variables[-1:] *= elaborator.whole(node, 0, HIGHEST_ORDER, scope)
+            countable = False
+        elif isinstance(variable, Symbol) and variable not in symbols.probes and variable not in symbols.constants:
+            variables.append(variable)
+            countable = True
+        else:
+            raise error(node.span, f"`diff` goes along a coordinate, and `{node.span.brief}` is not one")
+    for dummy in (variable for variable in variables if context.axis_of(variable) is None):
+        if symbols.probes_in(bundle(value)):
+            raise error(None, "`diff` of an unknown goes along a coordinate", f"write `u'({dummy})` or `u_x({dummy})`")
+        value = partwise(lambda expr, dummy=dummy: partial(expr, dummy), value)
+    return along(context, value, [axis for axis in map(context.axis_of, variables) if axis is not None])
+
+
+def _sum(elaborator: Elaborator, arguments: Sequence[Node], scope: Scope) -> Value:
+    if len(arguments) != 4 or not isinstance(counter := arguments[1], nodes.Name):
+        raise error(None, "`sum` takes a term, a counter and two limits", "for example, `sum(x^n, n, 1, 50)`")
+    first = elaborator.whole(arguments[2], -(10**9), 10**9, scope)
+    last = elaborator.whole(arguments[3], first - 1, first + MOST_TERMS - 1, scope)
+    terms, context = [], elaborator.context
+    for n in range(first, last + 1):
+        before = context.work
+        terms.append(elaborator.value(arguments[0], scope.with_name(counter.name, S(n))))
+        if before + (context.work - before) * (last + 1 - n) > MOST_PARTS:
+            raise too_many_parts()
+    return elaborator.arithmetic.add(*terms)
+
+
+def _integral(elaborator: Elaborator, arguments: Sequence[Node], scope: Scope) -> Value:
+    if len(arguments) == 1:
+        value = _over_space(elaborator, arguments[0], scope)
+    else:
+        value = _over_dummy(elaborator, arguments, scope)
+    layer, symbols = bundle(value), elaborator.symbols
+    for _ in range(MOST_NESTED + 1):
+        probes = symbols.probes_in(layer).values()
+        integrals = [probe for probe in probes if isinstance(probe, (SpaceIntegral, LineIntegral))]
+        layer = Tuple(*(inner for each in integrals for inner in inner_expressions(each)))
+    if integrals:
+        raise error(None, f"integrals can be nested at most {MOST_NESTED} deep")
+    return value
+
+
+def _over_dummy(elaborator: Elaborator, arguments: Sequence[Node], scope: Scope) -> Value:
+    if len(arguments) != 4 or not isinstance(variable := arguments[1], nodes.Name):
+        hint = "write `integral(f)`, `integral(f on part)` or `integral(f, s, 0, x)`"
+        raise error(None, "`integral` takes an integrand alone, or with a variable and two limits", hint)
+    context, symbols = elaborator.context, elaborator.symbols
+    lower, upper = (real(elaborator.value(node, scope)) for node in arguments[2:])
+    if symbols.variables(bundle((lower, upper))) - {*symbols.coordinates}:
+        raise error(None, "the limits of an integral can depend only on constants and coordinates")
+    dummy = symbols.fresh(variable.name)
+    if variable.name in context.axes:
+        # Over a coordinate's own name, a bare unknown can mean only its value there.
+        coordinate = symbols.coordinates[context.axes[variable.name]]
+        value = elaborator.value(arguments[0], scope.with_name(variable.name, coordinate))
+        value = partwise(lambda expr: move(symbols, expr, {coordinate: dummy}), value)
+    else:
+        value = elaborator.value(arguments[0], scope.with_name(variable.name, dummy)._replace(dummy=variable.name))
+    for jet in symbols.jets_in(bundle(value), nested=True).values():
+        for axis in (axis for axis, place in jet.at if place == dummy.name):
+            for limit, node in zip((lower, upper), arguments[2:], strict=True):
+                if symbols.is_constant(limit):
+                    context.place(axis, limit, node.span)
+
+    def integrate(expr: Expr) -> Expr:
+        pieces = pairwise([lower, *_cuts(symbols, expr, dummy, lower, upper), upper]) if expr != 0 else ()
+        return Add(*(symbols.symbol(LineIntegral(expr, dummy, *ends), "integral") for ends in pieces))
+
+    return partwise(integrate, value)
+
+
+def _cuts(symbols: Symbols, integrand: Expr, dummy: Symbol, lower: Expr, upper: Expr) -> list[Expr]:
+    """Where the integrand kinks or jumps, as `abs(x - s)` does at s = x: quadrature must not straddle that."""
+    places = []
+    for level in (level for node in postorder(integrand) for level in turning_levels(node)):
+        linear = symbols.variables(level) - {*symbols.coordinates} == {dummy} and degree(symbols, level) == 1
+        if linear and partial(level, dummy) != 0:
+            places.append(solved_for(level, dummy))
+    places = [place for place in dict.fromkeys(places) if place not in (lower, upper)]
+    if len(places) > MOST_CUTS:
+        return []
+    # At every point, each cut is held between the limits, and the cuts are sorted from the one to the other.
+    cuts: list[Expr] = []
+    for place in places:
+        place = call(Min, call(Max, place, call(Min, lower, upper)), call(Max, lower, upper))
+        for index, cut in enumerate(cuts):
+            cuts[index], place = call(Min, cut, place), call(Max, cut, place)
+        cuts.append(place)
+    rising = settled(symbols, call(Le, lower, upper), {})
+    return [piecewise((cut, rising), (mirrored, S.true)) for cut, mirrored in zip(cuts, cuts[::-1], strict=True)]
+
+
+def _over_space(elaborator: Elaborator, argument: Node, scope: Scope) -> Value:
+    context, symbols = elaborator.context, elaborator.symbols
+    if not symbols.space:
+        hint = "over time, write `integral(f(s), s, 0, t)`"
+        raise error(None, "`integral(f)` is over space, and the file has no `domain`", hint)
+    where = [Region()]
+    if isinstance(argument, nodes.On):
+        where = regions(context, elaborator.test(argument.test, scope), argument.test.span)
+        if not all(region.boundary or (len(region.fixed) == 1 and symbols.is_wall(region)) for region in where):
+            raise error(argument.test.span, "an integral can be `on` only a part of the boundary of space")
+        argument = argument.operand
+
+    def integrate(expr: Expr) -> Expr:
+        parts = tuple((part, region) for region in where if (part := on_region(context, expr, region)) != 0)
+        return symbols.symbol(SpaceIntegral(parts), "integral") if parts else S.Zero
+
+    return partwise(integrate, elaborator.value(argument, scope))
+
+
+def _caputo(elaborator: Elaborator, arguments: Sequence[Node], scope: Scope) -> Value:
+    context, symbols = elaborator.context, elaborator.symbols
+    if len(arguments) != 3 or (axis := context.axis_of(elaborator.value(arguments[1], scope))) is None:
+        raise error(None, "`caputo` takes an unknown, a coordinate and an order", "for example, `caputo(u, t, 0.5)`")
+    value, order = elaborator.value(arguments[0], scope), elaborator.number(arguments[2], scope)
+    if not 0 < order <= HIGHEST_ORDER:
+        raise error(arguments[2].span, f"the order must be above 0 and at most {HIGHEST_ORDER}, not {order:g}")
+    if order.is_integer():
+        return along(context, value, [axis] * int(order))
+
+    def fractional(expr: Expr) -> Expr:
+        jet = symbols.probes.get(expr)
+        if not isinstance(jet, Jet) or any(jet.orders) or jet.at or axis not in symbols.outputs[jet.unknown][1]:
+            message = f"`caputo` takes a plain unknown that depends on `{symbols.coordinates[axis]}`"
+            raise error(arguments[0].span, message, "give this expression an unknown and an equation of its own")
+        return symbols.symbol(Caputo(jet.unknown, axis, order), f"caputo_{expr.name}")
+
+    return partwise(fractional, value)
+
+
+SPECIAL_FORMS = {"diff": _diff, "integral": _integral, "sum": _sum, "caputo": _caputo}

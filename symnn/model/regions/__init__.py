@@ -1,0 +1,1 @@
+"""Shapes, and the point sets that tests select."""

@@ -1,0 +1,101 @@
+"""The `data` statement: the columns of a CSV file, matched to the problem's names."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from symnn.diagnostics import did_you_mean, error, listing
+from symnn.model.core.calculus import free_axes, resolve
+from symnn.model.core.context import NEAR, Context
+from symnn.model.core.probes import Region
+from symnn.model.core.problem import Measurements
+from symnn.model.core.values import Figure, Test, bundle, components
+from symnn.model.expressions.elaborator import Elaborator
+from symnn.model.regions.point_sets import on_region
+from symnn.syntax import nodes
+
+if TYPE_CHECKING:
+    from symnn.io.tables import Table
+
+
+def read_data(elaborator: Elaborator, statement: nodes.Data) -> list[Measurements]:
+    import numpy as np
+
+    context, symbols = elaborator.context, elaborator.symbols
+    sheet = context.read_table(statement.path)
+    labels = [symbol.name for symbol in symbols.space_coordinates]
+    measurable = {
+        label: expr
+        for name, value in context.values.items()
+        if not isinstance(value, (Test, Figure)) and symbols.unknowns_in(bundle(value))
+        for label, expr in components(value, labels, name)
+    }
+    names = _column_names(sheet, [*context.axes, *measurable])
+    noise = _noise(elaborator, statement.options, [name for name in names if name in measurable])
+    points = np.tile([coordinate.lo for coordinate in context.coordinates], (len(sheet), 1))
+    given = {context.axes[name]: column for column, name in enumerate(names) if name in context.axes}
+    for axis, column in given.items():
+        points[:, axis] = _inside_range(context, sheet, axis, column)
+    if context.shape and set(symbols.space) <= given.keys():
+        _inside_shape(context, sheet, points[:, : len(symbols.space)])
+    found = []
+    for column, name in enumerate(names):
+        if name in measurable:
+            expr = on_region(context, resolve(symbols, measurable[name]), Region())
+            if missing := sorted(free_axes(symbols, expr) - given.keys()):
+                raise sheet.error(f"`{name}` depends on `{symbols.coordinates[missing[0]]}`, which has no column")
+            values = sheet.numbers(column, blanks=True)
+            if (kept := ~np.isnan(values)).any():
+                found.append(Measurements(name, expr, statement.span, points[kept], values[kept], noise.get(name)))
+    if not found:
+        raise sheet.error(f"there are no measurements here: name a column after {listing(measurable, 'or')}")
+    return found
+
+
+def _column_names(sheet: Table, known: Sequence[str]) -> list[str]:
+    """Case counts, since T and t are different things."""
+    names = list(sheet.header)
+    for column, name in enumerate(names):
+        if not name:
+            message = "this column has no name; name it, or remove it if it only numbers the rows"
+            raise sheet.error(message, None, column)
+        if name not in known:
+            hint = did_you_mean(name, set(known) - set(names)) or f"the names are {listing(known)}"
+            raise sheet.error(f"the column `{name}` matches no coordinate, unknown or `let`; {hint}", None, column)
+        if name in names[:column]:
+            raise sheet.error(f"there are two columns named `{name}`", None, column)
+    return names
+
+
+def _noise(elaborator: Elaborator, options: Sequence[nodes.Assignment], columns: Sequence[str]) -> dict[str, float]:
+    noise: dict[str, float] = {}
+    for option in options:
+        if option.name.name != "noise" or option is not options[0]:
+            raise error(option.name.span, "`data` has one option, `noise`", "for example, `with noise = {T: 0.5}`")
+        every = [(nodes.Name(option.span, column), option.value) for column in columns]
+        for name, node in option.value.entries if isinstance(option.value, nodes.Mapping) else every:
+            if name.name not in columns or name.name in noise:
+                cause = "is given twice" if name.name in noise else "is not a measured column"
+                raise error(name.span, f"`{name.name}` {cause}", did_you_mean(name.name, set(columns) - set(noise)))
+            noise[name.name] = elaborator.number(node)
+            if not noise[name.name] > 0:
+                raise error(node.span, "noise is a standard deviation, and must be positive")
+    return noise
+
+
+def _inside_range(context: Context, sheet: Table, axis: int, column: int) -> Any:
+    coordinate, numbers = context.coordinates[axis], sheet.numbers(column)
+    clipped = numbers.clip(coordinate.lo, coordinate.hi)
+    if (outside := abs(numbers - clipped) > NEAR * (coordinate.hi - coordinate.lo)).any():
+        row, extent = int(outside.argmax()), f"{coordinate.lo:.15g} to {coordinate.hi:.15g}"
+        raise sheet.error(f"{coordinate.name} = {numbers[row]:.15g} is outside its range, {extent}", row, column)
+    return clipped
+
+
+def _inside_shape(context: Context, sheet: Table, points: Any) -> None:
+    from symnn.geometry import build
+
+    size = max(each.hi - each.lo for each in context.coordinates[: points.shape[1]])
+    if not (inside := build(context.shape or ()).contains(points, 1e-6 * size)).all():
+        raise sheet.error("this point is outside the domain", int(inside.argmin()))

@@ -1,0 +1,68 @@
+"""The `report` statement."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from sympy import Expr
+
+from symnn.diagnostics import Span, error, in_backticks
+from symnn.model.core.calculus import free_axes, resolve
+from symnn.model.core.context import Context
+from symnn.model.core.probes import Region
+from symnn.model.core.problem import Report
+from symnn.model.core.values import Value, bundle, components, real
+from symnn.model.expressions.elaborator import Elaborator
+from symnn.model.regions.point_sets import on_region
+from symnn.model.statements.declarations import coordinate_axis
+from symnn.model.statements.equations import check_point
+from symnn.syntax import nodes
+
+
+def read_report(elaborator: Elaborator, statement: nodes.Report) -> Iterator[Report]:
+    context, symbols = elaborator.context, elaborator.symbols
+    fixed: dict[int, Expr] = {}
+    for each in statement.at:
+        if (axis := coordinate_axis(context, each.name)) in fixed:
+            raise error(each.name.span, f"`{each.name.name}` is given twice")
+        fixed[axis] = context.place(axis, elaborator.constant(each.value), each.value.span)
+    value, crossing = elaborator.value(statement.value), None
+    if statement.crossing:
+        if (crossing := context.axis_of(value)) is None or crossing in fixed:
+            hint = "for example, `report t90 = t where T(0, t) = 350`"
+            raise error(statement.value.span, "before `where` comes the coordinate to find", hint)
+        value = real(context.arithmetic.subtract(*map(elaborator.value, statement.crossing)))
+    for report in reports(context, statement.name.name, value, statement.span, fixed):
+        if crossing is not None:
+            inputs = [axis for axis in report.axes if axis < symbols.first_parameter]
+            if [crossing] not in (inputs, list(report.axes)):
+                used = in_backticks(symbols.coordinates[axis] for axis in inputs) or "no coordinate"
+                sought = statement.value.span.brief
+                message = f"the equation after `where` must depend on `{sought}` alone, not on {used}"
+                raise error(statement.span, message, "give the other coordinates values, as in `T(0, t)`")
+            report = replace(report, crossing=crossing, axes=tuple(axis for axis in report.axes if axis != crossing))
+        yield report
+
+
+def reports(context: Context, name: str, value: Value, span: Span, fixed: dict[int, Expr]) -> Iterator[Report]:
+    """One for each real component."""
+    symbols, region = context.symbols, Region(tuple(sorted(fixed.items())))
+    numbers = symbols.by_axis(region.fixed)
+    axes = tuple(sorted(free_axes(symbols, bundle(value)) - fixed.keys()))
+    check_point(context, numbers)
+    for label, expr in components(value, [symbol.name for symbol in symbols.space_coordinates], name):
+        expr = on_region(context, resolve(symbols, expr), region)
+        for jet in symbols.jets_in(expr).values():
+            check_point(context, {**numbers, **dict(jet.at)})
+        yield Report(label, expr, span, axes, region.fixed)
+
+
+def add_reports(context: Context, reports: dict[str, Report], more: Sequence[Report], span: Span) -> None:
+    columns = {*context.axes, *(name for name, _ in context.symbols.outputs)}
+    for report in more:
+        if report.name in reports:
+            raise error(span, f"`{report.name}` is already reported on line {reports[report.name].span.line}")
+        if report.axes and report.name in columns:
+            raise error(span, f"`{report.name}` is already a column of the results", "choose another name")
+        reports[report.name] = report

@@ -1,0 +1,75 @@
+"""All the work of a solve that needs no torch: compiling, drawing and typesetting.
+
+The command line runs it in a second process while torch loads and trains, so every import here waits for its use.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from symnn.output.display import Columns, Picture, Section
+from symnn.request import Problem, Request
+
+
+@dataclass(frozen=True)
+class Contents:
+    """What the plot and the report show of a solution."""
+
+    summary: dict[str, Any]
+    sections: list[Section]
+    picture: Picture | None
+    history: Columns
+
+
+class Renderer:
+    def __init__(self, request: Request) -> None:
+        self.request = request
+
+    @cached_property
+    def compiled(self) -> Any:
+        from symnn.compiler import compile_file, compile_text
+
+        asked = self.request
+        if asked.text is None:
+            return compile_file(asked.path, dict(asked.set), dict(asked.train))
+        files = None if asked.files is None else dict(asked.files)
+        return compile_text(asked.text, asked.path, dict(asked.set), dict(asked.train), files)
+
+    def problem(self) -> Problem:
+        compiled, asked = self.compiled, self.request
+        request = Request(asked.path, asked.set, asked.train, compiled.text, dict(compiled.files))
+        return Problem(request, compiled.source, compiled.data, tuple(map(str, compiled.warnings)))
+
+    def expression(self, text: str) -> str:
+        from symnn.compiler import compile_expression
+
+        return compile_expression(self.compiled, text)
+
+    @cached_property
+    def derivation(self) -> str:
+        from symnn.output.typeset import derivation
+
+        return derivation(self.compiled)
+
+    def pages(self, contents: Contents) -> dict[str, bytes]:
+        """plot.png and report.html."""
+        from symnn.output.figures import png
+        from symnn.output.page import report
+
+        plot = None if contents.picture is None else png(contents.picture)
+        files = {"report.html": report(self.problem(), contents, plot, self.derivation).encode()}
+        return files if plot is None else {"plot.png": plot, **files}
+
+    def begin(self, contents: Contents) -> Callable[[], dict[str, bytes]]:
+        """A call that returns the pages. A press in another process starts on them at once."""
+        return lambda: self.pages(contents)
+
+    def card(self, contents: Contents) -> str:
+        """The summary and the plot as HTML, for a notebook."""
+        from symnn.output.figures import png
+        from symnn.output.page import card
+
+        return card(contents, None if contents.picture is None else png(contents.picture))

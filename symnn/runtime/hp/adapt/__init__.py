@@ -1,0 +1,1 @@
+"""Error estimation, marking and refinement."""

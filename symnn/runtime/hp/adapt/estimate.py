@@ -1,0 +1,121 @@
+"""The error of a solution, from its distance to a second one with fewer features."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+from itertools import compress
+
+import numpy as np
+from torch import Tensor
+
+from symnn.program import Program, Where
+from symnn.runtime.evaluate import values
+from symnn.runtime.hp.adapt.indicators import LEAST_MARGIN, Indicators
+from symnn.runtime.hp.assembly.moments import greatest_boost, mean_boost
+from symnn.runtime.hp.drivers.newton import Fit
+from symnn.runtime.hp.space.function_space import State, kinship
+from symnn.runtime.hp.space.network import TiledNetwork
+from symnn.runtime.hp.space.transfer import transfer
+from symnn.runtime.quadrature import Array, rule
+
+ROUND_OFF = 2e-15
+ZERO = "is zero to within the tolerance, so its error is relative to the terms beside it."
+UNBOUNDED = "is unbounded at a point, so its error is judged outside a fiftieth of the domain around it."
+
+
+def richer_degree(degree: int, dim: int) -> int:
+    """At least two more, since a symmetric solution gains nothing from one."""
+    return degree + (4 if dim == 1 else 2)
+
+
+@dataclass
+class Gap:
+    """Integrals of squares, by unknown, that add up over slabs."""
+
+    difference: Array
+    solution: Array
+    balance: Array
+    residual_norm: float = 0.0  # what the richer solution leaves of the equations, relatively
+    spared: tuple[str, ...] = ()
+
+    def __add__(self, other: Gap) -> Gap:
+        sums = self.difference + other.difference, self.solution + other.solution, self.balance + other.balance
+        return Gap(
+            *sums, math.hypot(self.residual_norm, other.residual_norm), tuple(dict.fromkeys(self.spared + other.spared))
+        )
+
+    def times(self, margin: float) -> Gap:
+        return replace(self, difference=margin**2 * self.difference)
+
+    def vanishing(self, tolerance: float) -> Array:
+        """Which unknowns are zero, to the tolerance, beside the others in their equations."""
+        return (self.solution < tolerance**2 * self.balance) & (self.difference > tolerance**2 * self.solution)
+
+    def estimate(self, program: Program, tolerance: float) -> float:
+        together = kinship(program)
+        sizes = together @ np.where(self.vanishing(tolerance), self.balance, self.solution)
+        relative = np.sqrt(together @ self.difference / np.maximum(sizes, 1e-300))
+        return float(np.nan_to_num(max(relative.max(), self.residual_norm, ROUND_OFF), nan=np.inf))
+
+    def notes(self, program: Program, tolerance: float) -> list[str]:
+        vanished = compress(program.unknowns, self.vanishing(tolerance))
+        zero = [unknown.name for unknown in vanished if not unknown.part_of]
+        return [f"{name} {ZERO}" for name in zero] + [f"{name} {UNBOUNDED}" for name in self.spared]
+
+
+def compare(coarse: State, rich: Fit, after: Indicators) -> Gap:
+    space, mass = rich.space, rich.system.mass
+    difference = rich.weights - transfer(*coarse, space)
+    judged = ~after.spared
+    volume = (space.mesh.half / space.domain.size).prod(1) * space.mesh.cells.fill * 2**space.dim
+    gaps, sizes = (volume @ (judged * mass.squares(weights).cpu().numpy()) for weights in (difference, rich.weights))
+    if any(unknown.trial for unknown in space.program.unknowns):
+        gaps, sizes = _through_trials(coarse, rich)
+    spared = tuple(
+        unknown.name for unknown, whole in zip(space.program.unknowns, judged.T, strict=True) if not whole.all()
+    )
+    balance = volume.sum() * rich.balances.cpu().numpy() ** 2
+    return Gap(
+        gaps,
+        sizes,
+        balance,
+        max(after.residual_norm() * volume.sum() ** 0.5 * (0.25 if space.dim > 2 else 1), rich.unsettled),
+        spared,
+    )
+
+
+def margin(coarse_residual: float, rich_residual: float) -> float:
+    """The richer solution's error over the gap. It would be q/(1 - q) if errors fell by the misfit's factor q."""
+    if rich_residual < 100 * ROUND_OFF:
+        return 1.0
+    fell = min(rich_residual / max(coarse_residual, 1e-300), 0.6)
+    return max(LEAST_MARGIN, 4 * fell / (1 - fell))
+
+
+def _through_trials(coarse: State, rich: Fit) -> tuple[Array, Array]:
+    networks, space = [TiledNetwork(*coarse), TiledNetwork(*rich.state)], rich.space
+    nodes = rule(space.program, Where(), *networks[1].boxes())
+    first, second = (values(space.program, network, nodes.points) for network in networks)
+    weights = nodes.weights / space.domain.size.prod()
+    return ((second - first) ** 2 @ weights).cpu().numpy(), (second**2 @ weights).cpu().numpy()
+
+
+def weakest_mode(fit: Fit) -> tuple[float, Tensor]:
+    """How little the equations resist some change of the solution, and that change, by inverse iteration."""
+    space, mass = fit.space, fit.system.mass
+    scales = space.owners @ fit.row_scales
+    mode = space.random(1, 0) * scales
+    boost = greatest_boost(space.degree, space.order) * mean_boost(space.dim, space.order)
+
+    def resistance(mode: Tensor) -> float:
+        sizes = (mass.squares(mode[0]) / fit.row_scales**2).sum(1).sqrt()
+        return float(fit.jacobian.apply(mode).norm() / (sizes * fit.system.emphasis).norm()) / boost
+
+    for _ in range(3):
+        mode = fit.factor.solve(mass.apply(mode) / scales**2)
+        mode = mode / (mass.norms(mode[0]) / fit.row_scales).norm()
+    least = resistance(mode)
+    if least < 1e-6:  # the factor's round-off is left in the mode, and would pass for resistance
+        least = min(least, resistance(mode - fit.factor.solve(fit.jacobian.adjoint(fit.jacobian.apply(mode)))))
+    return least, mode[0]

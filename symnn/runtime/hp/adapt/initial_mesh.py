@@ -1,0 +1,104 @@
+"""The first tiling and degree, from what is known before anything is solved."""
+
+from __future__ import annotations
+
+import math
+from itertools import pairwise
+
+import numpy as np
+
+from symnn.program import Jet, Program
+from symnn.runtime.hp.adapt.narrow_data import narrow_features
+from symnn.runtime.hp.adapt.sampling import call, grid
+from symnn.runtime.hp.space.mesh import Mesh
+from symnn.runtime.quadrature import Array, Domain, grid_boxes
+from symnn.runtime.result import DEFAULT_TOLERANCE
+
+MOST_WAVE_TILES = {1: 2048, 2: 16, 3: 4}  # along an axis, laid down for waves that the solution may not have
+
+
+def first_degree(program: Program, tolerance: float) -> int:
+    dim, digits = len(program.coordinates), min(-math.log10(tolerance), 12)
+    order = max(max(unknown.orders) for unknown in program.unknowns)
+    usual = {1: 20, 2: 7 + 0.75 * digits, 3: 4 + 0.6 * digits}.get(dim, 3 + 0.4 * digits)
+    return max(round(usual) + (dim > 1) * max(order - 2, 0), order + 4)
+
+
+class InitialMesh:
+    """What is known beforehand about where a solution may be hard: grid lines, and the corners of a shape."""
+
+    def __init__(self, domain: Domain) -> None:
+        self.domain, self.timed = domain, bool(domain.program.axes("time"))
+        lines = [{c.lo, c.hi, *c.breaks, *c.jumps} for c in domain.program.coordinates]
+        self.corners = np.zeros((0, domain.dim))
+        for region in domain.regions:
+            for own, planes in zip(lines, region.planes(), strict=False):
+                own.update(map(float, planes))
+            self.corners = np.concatenate([self.corners, region.corners()[0]])
+        self.lines = [self._distinct(axis, own) for axis, own in enumerate(lines)]
+        self._narrow = narrow_features(domain)
+
+    def _distinct(self, axis: int, values: set[float]) -> Array:
+        coordinate = self.domain.program.coordinates[axis]
+        kept = [coordinate.lo, coordinate.hi]
+        for value in [*coordinate.jumps, *sorted(values)]:
+            if (
+                coordinate.lo < value < coordinate.hi
+                and np.abs(np.array(kept) - value).min() > 1e-11 * self.domain.size[axis]
+            ):
+                kept.append(value)
+        return np.sort(kept)
+
+    def grid(self, axis: int) -> Array:
+        """The first tiling's lines along an axis: no tile is much longer than half the domain's width."""
+        domain, lines = self.domain, self.lines[axis]
+        for fence in self._narrow[axis]:
+            ends = domain.lo[axis] + domain.size[axis] * np.array(fence)
+            apart = np.abs(lines[:, None] - ends).min(0) > max(0.03 * np.ptp(ends), 1e-12 * np.abs(lines).max())
+            lines = np.sort([*lines, *ends[apart]])
+        longest = domain.size[axis] / (1 if domain.program.data else 2)  # fewer weights leave less for data to fix
+        if axis < domain.dim and domain.regions:
+            longest = np.clip(domain.size[: domain.dim].min() / 2, domain.size[axis] / 16, longest)
+        if axis < domain.dim and domain.dim in MOST_WAVE_TILES and not (self.timed or domain.program.data):
+            # A resonance shows only on tiles that hold its mode, even if the solution has no part in it.
+            reach = first_degree(domain.program, domain.program.settings.tolerance or DEFAULT_TOLERANCE) / 1.6
+            tiles = _wavenumber(domain, axis) * domain.size[axis] / reach
+            longest = min(longest, domain.size[axis] / tiles) if 0 < tiles <= MOST_WAVE_TILES[domain.dim] else longest
+        parts = [
+            np.linspace(a, b, max(math.ceil((b - a) / longest - 0.25), 1), endpoint=False) for a, b in pairwise(lines)
+        ]
+        return np.concatenate([*parts, lines[-1:]])
+
+    def first_mesh(self) -> Mesh:
+        return Mesh(self.domain, *grid_boxes([self.grid(axis) for axis in range(len(self.lines))]))
+
+    def focus(self, lo: Array, hi: Array, axes: Array) -> Array | None:
+        """The corner or edge of the problem that a tile touches across the axes to be split, NaN along the rest."""
+        dim, point = self.domain.dim, np.full(len(lo), np.nan)
+        slack = 1e-9 * (hi - lo)[:dim]
+        held = self.corners[((lo[:dim] - slack <= self.corners) & (self.corners <= hi[:dim] + slack)).all(1)]
+        if len(held) and np.ptp(held, axis=0).max() <= slack.max() and dim > 1:
+            point[:dim] = held[0]
+            return point
+        for axis in np.flatnonzero(axes):
+            ends = [end for end in (lo[axis], hi[axis]) if end in self.lines[axis]]
+            if len(ends) != 1:
+                return None
+            point[axis] = ends[0]
+        return point if axes.sum() >= min(2, len(lo) - (self.timed and not axes[dim])) else None
+
+
+def _wavenumber(domain: Domain, axis: int) -> float:
+    """That of the shortest free waves of a linear equation such as Helmholtz's, or 0."""
+    dim, highest = len(domain.lo), 0.0
+    for term in domain.program.terms:
+        jets = [probe for probe in term.kernel.probes if isinstance(probe, Jet) and not probe.at]
+        top = max(jets, key=lambda jet: (jet.orders[axis], -sum(jet.orders)), default=None)
+        if term.kind != "equation" or not term.kernel.linear or not top or (order := top.orders[axis]) not in (2, 4):
+            continue
+        if (plain := Jet(top.unknown, (0,) * dim)) in jets:
+            slopes = dict(zip(term.kernel.probes, call(domain, term, grid(range(dim), 12, dim))[1], strict=True))
+            with np.errstate(all="ignore"):
+                ratios = np.nan_to_num(np.divide(np.asarray(slopes[plain]), np.asarray(slopes[top]))) * (3 - order)
+            highest = max(highest, max(np.sort(ratios, None)[-1 - ratios.size // 10], 0.0) ** (1 / order))
+    return highest

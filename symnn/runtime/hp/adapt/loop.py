@@ -1,0 +1,181 @@
+"""The loop for problems solved on their whole domain at once: train, refine, and check against a richer solve."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+from torch import Tensor
+
+from symnn.program import Term
+from symnn.runtime.hp.adapt.estimate import compare, margin, richer_degree
+from symnn.runtime.hp.adapt.indicators import Indicators
+from symnn.runtime.hp.adapt.initial_mesh import InitialMesh
+from symnn.runtime.hp.adapt.refinement import axes_to_split, better_degree, refine
+from symnn.runtime.hp.adapt.verdicts import check_unique, no_solution, shared_error, stalled
+from symnn.runtime.hp.assembly.system import System
+from symnn.runtime.hp.drivers.newton import Fit, gauss_newton
+from symnn.runtime.hp.run import Answer, Run
+from symnn.runtime.hp.space.function_space import FunctionSpace, State
+from symnn.runtime.hp.space.transfer import transfer
+from symnn.runtime.quadrature import Array
+
+PATIENCE = 8  # refinements without progress; the first ones at a corner or a hidden layer make things worse
+STEPS = 16  # on one layout; where they do not suffice, a finer one usually helps more
+LOST = 2  # refinements on which Gauss-Newton may fail to settle
+SPREAD_CELLS = 32  # a smooth residual over most of this many cells will not be refined away
+
+
+class Equations:
+    """What is trained on each layout. Eigenvalue and inverse problems change how, and nothing else."""
+
+    near_misses: tuple[float, ...] = (8, 3, 0)  # times the tolerance, after each check in turn
+
+    def __init__(self, run: Run, terms: tuple[Term, ...]) -> None:
+        self.run, self.terms = run, terms
+
+    def fit(self, space: FunctionSpace, weights: Tensor, accuracy: float) -> Fit:
+        return gauss_newton(self.run, System(space, self.terms), weights, accuracy, STEPS)
+
+    def fit_richer(self, space: FunctionSpace, weights: Tensor, accuracy: float) -> Fit:
+        return self.fit(space, weights, accuracy)
+
+    def unchecked(self, fit: Fit, level: float) -> Answer:
+        return Answer([fit.state], min(10 * level, 1.0))
+
+    def doubt(self, fit: Fit, found: Indicators) -> None:
+        """Looks into a rough fit that leaves no residual, as that of an integral equation of the first kind does."""
+        check_unique(fit, found)
+
+    def judge(self, coarse: Fit, rich: Fit, before: Indicators, after: Indicators, tolerance: float) -> Answer:
+        answer = self.compared(coarse, rich, before, after, tolerance)
+        shared = shared_error(coarse, rich, after, tolerance)
+        return replace(
+            answer, estimate=max(answer.estimate, 1.0 if shared is None else shared), in_doubt=shared is None
+        )
+
+    def compared(self, coarse: Fit, rich: Fit, before: Indicators, after: Indicators, tolerance: float) -> Answer:
+        gap, program = compare(coarse.state, rich, after), self.run.program
+        gap = gap.times(margin(before.residual_norm(), after.residual_norm()))
+        return Answer([rich.state], gap.estimate(program, tolerance), True, coarse.state, gap.notes(program, tolerance))
+
+
+@dataclass
+class _Search:
+    """How the refinement has gone so far."""
+
+    equations: Equations
+    target: float
+    least: float = math.inf  # the best level of error
+    waited: int = 0  # refinements since then
+    lost: int = 0  # refinements in a row on which Gauss-Newton did not settle
+    pollution: bool = False  # a check has found more error than the indicators did
+
+    def train(self, space: FunctionSpace, weights: Tensor) -> tuple[Fit, Indicators, float]:
+        """A fit, its indicators, and its level of error. Fails if refinement cannot help."""
+        run, fit = self.equations.run, self.equations.fit(space, weights, 0.01 * self.target)
+        found = Indicators(fit, self.target, pollution=self.pollution)
+        level = found.residual_norm() if found.inconsistent() else float(np.linalg.norm(found.errors))
+        self.least, self.waited = (level, 0) if level < 0.7 * self.least else (self.least, self.waited + 1)
+        self.lost = self.lost + 1 if fit.unsettled > 0.01 else 0
+        run.log(space, level=level, residual_norm=found.residual_norm(), unsettled=fit.unsettled)
+        done = math.log(min(self.least, 1) or 1e-300) / math.log(min(self.target, 0.1))
+        run.session.progress(min(done, 0.99), f"{len(space.mesh)} tiles, error about {level:.0e}")
+        return fit, found, level
+
+    def hopeless(self, found: Indicators, level: float) -> bool:
+        """Whether a smooth residual covers so many cells that refinement will not remove it."""
+        spread = found.inconsistent() and _marked(found).sum() > max(SPREAD_CELLS, len(found.excess)) / 2
+        return bool(spread and level > self.target)
+
+    def tighten(self, fit: Fit, overshoot: float) -> Indicators:
+        """Lowers the target after a check has found this many times the tolerance."""
+        self.pollution, self.least = True, self.least if self.pollution else math.inf
+        level = float(np.linalg.norm(Indicators(fit, self.target, pollution=True).errors))
+        self.target = level * float(np.clip(0.5 / overshoot, 1e-4, 0.5))
+        return Indicators(fit, self.target, pollution=True)
+
+    def refined(self, fit: Fit, found: Indicators, initial: InitialMesh) -> State:
+        finer = _finer(fit.space, found, initial)
+        self.waited = PATIENCE if finer is fit.space else self.waited
+        return finer, transfer(*fit.state, finer)
+
+
+def adapt(equations: Equations, initial: InitialMesh, space: FunctionSpace, weights: Tensor, tolerance: float) -> None:
+    """Refines until the estimate meets the tolerance."""
+    run, search = equations.run, _Search(equations, tolerance / 2)
+    while True:
+        fit, found, level = search.train(space, weights)
+        run.offer(equations.unchecked(fit, level))
+        if search.hopeless(found, level) or search.lost > LOST:
+            raise no_solution(fit)
+        if search.waited and level > max(1e10 * found.residual_norm(), 1e-4):
+            equations.doubt(fit, found)
+        if level <= search.target or search.waited > PATIENCE:
+            answer = _check(equations, fit, found, initial, search.target, tolerance)
+            if answer.estimate <= tolerance:
+                return
+            if search.waited > PATIENCE or (level < 1e-16 and not answer.in_doubt):
+                raise stalled(run.best.estimate, tolerance)
+            if answer.in_doubt:
+                (space, weights), search.waited = answer.states[0], search.waited + 1
+                continue
+            found = search.tighten(fit, answer.estimate / tolerance)
+        space, weights = search.refined(fit, found, initial)
+        del fit  # its factor is the largest thing in memory
+
+
+def _check(
+    equations: Equations, fit: Fit, found: Indicators, initial: InitialMesh, target: float, tolerance: float
+) -> Answer:
+    """Judges a fit by a richer one. After a near miss that one is judged in turn, which is cheaper than refining."""
+    answers: list[Answer] = []
+    for allowed in equations.near_misses:
+        richer = _richer(fit.space, found, initial, split=not answers or fit.space.dim < 3)
+        rich = equations.fit_richer(richer, transfer(*fit.state, richer), 0.01 * target)
+        after = Indicators(rich, target)
+        answers.append(answer := equations.judge(fit, rich, found, after, tolerance))
+        equations.run.log(richer, estimate=answer.estimate)
+        equations.run.offer(answer)
+        if not tolerance < answer.estimate < allowed * tolerance:
+            break
+        fit, found = rich, after
+    return answers[-1] if answers[-1].estimate <= tolerance else answers[0]
+
+
+def adapt_roughly(
+    equations: Equations, initial: InitialMesh, space: FunctionSpace, weights: Tensor, tolerance: float
+) -> Fit:
+    """Refines, with little patience, until the cells' own indicators meet the tolerance."""
+    search = _Search(equations, tolerance / 2)
+    while True:
+        fit, found, level = search.train(space, weights)
+        if level <= search.target and not (found.inconsistent() or search.lost):
+            return fit
+        if level <= search.target or search.lost or search.hopeless(found, level) or search.waited > PATIENCE // 2:
+            raise no_solution(fit)
+        space, weights = search.refined(fit, found, initial)
+
+
+def _marked(found: Indicators) -> Array:
+    """The cells above their share of the target, unless they are far below the worst, whose error they may echo."""
+    worst = found.excess.max()
+    return found.excess > np.maximum(found.threshold * worst, min(0.5 * len(found.excess) ** -0.5, 0.5 * worst))
+
+
+def _richer(space: FunctionSpace, found: Indicators, initial: InitialMesh, split: bool) -> FunctionSpace:
+    """More features everywhere, and finer tiles at a singularity, where features alone gain too little to tell."""
+    singular = split & found.rough & (found.excess > max(0.1 * found.excess.max(), 1e-3))
+    mesh = refine(space.mesh, found, axes_to_split(space.mesh, found) & singular[:, None], initial, 1)
+    if mesh and space.dim > 2 and len(mesh) > 2 * len(space.mesh):
+        mesh = None  # the estimate's margin is then wide, but a check would cost ten solves
+    return FunctionSpace(mesh or space.mesh, richer_degree(space.degree, space.dim), space.device)
+
+
+def _finer(space: FunctionSpace, found: Indicators, initial: InitialMesh) -> FunctionSpace:
+    marked = _marked(found)
+    if degree := better_degree(space, found, marked, len(marked) ** -0.5):
+        return FunctionSpace(space.mesh, degree, space.device)
+    mesh = refine(space.mesh, found, axes_to_split(space.mesh, found) & marked[:, None], initial)
+    return FunctionSpace(mesh, space.degree, space.device) if mesh else space

@@ -1,0 +1,120 @@
+"""Weights for the rows, from the sizes of the operators on each cell.
+
+Each row is first divided by its operator's size, which puts it in units of the unknowns whatever the user's units.
+Each cell's rows are then multiplied by the root of its volume times its stiffness, as in an energy norm; without
+that, a very small cell would act as a hinge between its neighbours.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cache
+
+import torch
+from torch import Tensor
+
+from symnn.program import Jet, Term
+from symnn.runtime.hp.assembly.coupling_rows import CouplingRows
+from symnn.runtime.hp.assembly.interfaces import InterfaceRows
+from symnn.runtime.hp.assembly.joins import Joins
+from symnn.runtime.hp.assembly.local_rows import LocalRows
+from symnn.runtime.hp.space.function_space import FunctionSpace
+
+Rows = LocalRows | CouplingRows | InterfaceRows | Joins
+Parts = Sequence[tuple[Term | None, Rows]]
+LIGHTEST_WALL = 0.003
+LIGHTEST_JOIN = 1e-3
+ABSENT = 1e-9
+
+
+def weigh(space: FunctionSpace, parts: Parts, scales: Tensor, fixed: dict[str, float]) -> Tensor:
+    """Sets every part's `weight`, and returns each cell's factor. `scales` are cells by unknowns."""
+    count, unknowns = len(space.mesh), space.program.unknowns
+    shape = len(unknowns), space.dim, max(1, *(max(unknown.orders) for unknown in unknowns))
+    # How much of some equation's size comes from derivatives above each order, by cell, unknown and axis.
+    shares = scales.new_zeros(count, *shape).flatten(1)
+    stiffness: dict[int, Tensor] = {}
+    for term, rows in parts:
+        if isinstance(rows, Joins) or (term and term.kind in fixed):
+            continue
+        if isinstance(rows, InterfaceRows):
+            size = rows.behind.sizes(scales).sum(1) + rows.before.sizes(scales).sum(1)
+        elif isinstance(rows, CouplingRows):
+            size = rows.sizes(scales)
+        else:
+            size = (by_jet := rows.sizes(scales)).sum(1)
+            if term and term.kind == "equation":
+                own = (by_jet * _inverse(size)[:, None]) @ _above(tuple(rows.jets), shape, space.device)
+                shares.scatter_reduce_(0, rows.cells[:, None].expand_as(own), own, "amax")
+        rows.weight = (rows.roots.t() * _inverse(size)).t()
+        if term and term.kind == "equation":
+            stiffness.setdefault(id(term), size.new_zeros(count)).scatter_reduce_(0, rows.cells, size, "amax")
+    shares = torch.where(shares > 0, shares, 1.0).view(count, *shape)
+
+    emphasis = _emphasis(space, list(stiffness.values()))
+    for term, rows in parts:
+        if isinstance(rows, Joins):
+            share = shares[rows.cells, rows.unknown, rows.axis].amax(0)[:, rows.order].sqrt().clamp(min=LIGHTEST_JOIN)
+            rows.weight = (
+                share * rows.boost * (emphasis[rows.finer] / scales[rows.cells, rows.unknown].amax(0))[:, None]
+            )
+        elif term and term.kind in fixed:
+            rows.weight = rows.roots * fixed[term.kind]
+        else:
+            factor = torch.atleast_2d(emphasis[rows.cells]).amax(0)
+            if isinstance(rows, LocalRows) and term and term.kind == "condition":
+                factor = factor * _wall(space, term, rows, shares)
+            rows.weight = (rows.weight.t() * factor).t()
+    return emphasis
+
+
+def _inverse(size: Tensor) -> Tensor:
+    return torch.where(size > 0, 1 / size, 1.0)
+
+
+@cache
+def _above(jets: tuple[Jet, ...], shape: tuple[int, int, int], device: torch.device) -> Tensor:
+    """For each jet: 1 at its unknown, each axis, and each order below its own."""
+    table = torch.zeros(len(jets), *shape, dtype=torch.float64, device=device)
+    for row, jet in zip(table, jets, strict=True):
+        for axis, order in enumerate(jet.orders):
+            row[jet.unknown, axis, :order] = 1
+    return table.flatten(1)
+
+
+def _emphasis(space: FunctionSpace, stiffness: list[Tensor]) -> Tensor:
+    if not stiffness or len(space.mesh) == 1:
+        return space.lo.new_ones(len(space.mesh))
+    sizes = torch.stack(stiffness)
+    relative = (sizes / sizes.median(1, keepdim=True).values).nan_to_num(1, 1, 1).clamp(min=1e-30)
+    emphasis = (relative.amax(0) * (space.half / space.half.amax(0)).prod(1)).sqrt()
+    return emphasis / emphasis.median()
+
+
+def _wall(space: FunctionSpace, term: Term, rows: LocalRows, shares: Tensor) -> Tensor | float:
+    """A wall is light where the highest derivative across it is weak.
+
+    The misfit of a boundary layer that is not yet resolved then stays at the wall instead of spreading evenly.
+    """
+    axes = range(space.domain.dim) if term.where.boundary else [a for a, _ in term.where.fixed if a < space.domain.dim]
+    orders = [(u, axis, space.program.unknowns[u].orders[axis]) for u in rows.spans for axis in axes]
+    tops = [shares[rows.cells, u, axis, order - 1] for u, axis, order in orders if order]
+    return torch.stack(tops).amax(0).mul(2).clamp(LIGHTEST_WALL, 1) if tops else 1.0
+
+
+def balances(space: FunctionSpace, parts: Parts, norms: Tensor) -> Tensor:
+    """For each unknown, the least size at which it would matter in an equation beside the other unknowns."""
+    extent, equations = space.tensor(space.mesh.hi.max(0) - space.mesh.lo.min(0)), []
+    for term, rows in parts:
+        if isinstance(rows, LocalRows) and term and term.kind == "equation" and len(rows.spans) > 1:
+            waves = ((space.waves / extent) ** extent.new_tensor([jet.orders for jet in rows.jets])).prod(1)
+            typical = rows.slopes.abs().mean(2).median(0).values * waves
+            unknowns = space.tensor([jet.unknown for jet in rows.jets])
+            equations.append(torch.zeros_like(norms).index_add_(0, unknowns, typical))
+    if not equations:
+        return torch.zeros_like(norms)
+    effects, others = torch.stack(equations), 1 - torch.eye(len(norms), dtype=norms.dtype, device=norms.device)
+    # Two unknowns that are both zero must not take each other's round-off for a yardstick.
+    present = norms > ABSENT * ((effects * norms) @ others / effects).nan_to_num(0, 0, 0).amax(0)
+    sizes = ((effects * norms * present) @ others / effects).nan_to_num(0, 0, 0)
+    return torch.where(sizes > 0, sizes, torch.inf).amin(0).nan_to_num(0, 0, 0)

@@ -1,0 +1,166 @@
+"""Problems with data: the equations hold, and within what they leave open the data are fitted.
+
+The data start with a weight like the equations', which draws every unknown towards them from afar. The weight then
+falls until the equations' error no longer shows.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+from torch import Tensor
+
+from symnn.program import Jet, Term
+from symnn.runtime.hp.adapt.estimate import weakest_mode
+from symnn.runtime.hp.adapt.indicators import Indicators
+from symnn.runtime.hp.adapt.initial_mesh import InitialMesh
+from symnn.runtime.hp.adapt.loop import Equations, adapt
+from symnn.runtime.hp.assembly.data_rows import add_data, add_smoothing
+from symnn.runtime.hp.assembly.system import System
+from symnn.runtime.hp.drivers.fit.statistics import add_statistics, sensitivity
+from symnn.runtime.hp.drivers.newton import Fit, find_scales, gauss_newton
+from symnn.runtime.hp.drivers.starts import starts
+from symnn.runtime.hp.failure import Failure
+from symnn.runtime.hp.rewrites import SMOOTHNESS, open_fields, with_number
+from symnn.runtime.hp.run import Answer, Run
+from symnn.runtime.hp.space.function_space import FunctionSpace
+from symnn.runtime.integrals import jet_kernel
+from symnn.status import Status
+
+FIRST_WEIGHT = 0.3
+FIRST_SMOOTHING = 0.1
+SMOOTHING_POWERS = (-9, 2)
+NOISY = 1e-5  # relative misses above this are noise, from which a high derivative's penalty would flare at the edges
+
+
+class Inverse(Equations):
+    near_misses = (0,)  # a richer fit also weighs the data less, which a further one would not
+
+    def __init__(self, run: Run) -> None:
+        super().__init__(run, run.program.terms)
+        self.weight, self.lightest = FIRST_WEIGHT, 0.03 * math.sqrt(run.tolerance)
+        self.numbers = [index for index, unknown in enumerate(run.program.unknowns) if not unknown.axes]
+        self.smoothed: dict[int, float] = {}  # each open field's size
+        self.order = SMOOTHNESS  # of the derivative that smoothing keeps small
+        self.smoothing: float | None = None
+        self.chosen_at = math.inf  # how well resolved the solution was when the smoothing was chosen
+
+    def _descend(
+        self, system: System, weights: Tensor, accuracy: float, weight: float, smoothing: float, limit: int = 20
+    ) -> Fit:
+        system.fixed_factors = {"data": weight, "smoothing": weight * smoothing}
+        return gauss_newton(self.run, system, weights, accuracy, limit)
+
+    def _system(self, space: FunctionSpace) -> System:
+        system = System(space, self.terms)
+        add_data(system)
+        add_smoothing(system, self.smoothed, self.order)
+        return system
+
+    def fit(self, space: FunctionSpace, weights: Tensor, accuracy: float) -> Fit:
+        if self.smoothing is None:
+            weights = self._find_open_fields(space, weights)
+        system = self._system(space)
+        loose = 1e-3 if self.weight == FIRST_WEIGHT else 0.0
+        fit = self._descend(system, weights, max(accuracy, loose), self.weight, self.smoothing or 0.0)
+        while True:
+            found = Indicators(
+                replace(fit, residual_norms=0 * fit.residual_norms, oscillation=0 * fit.oscillation), 1.0
+            )
+            tails = float(np.linalg.norm(found.errors))
+            if self.smoothed and self.weight < FIRST_WEIGHT and self.chosen_at > max(1e3 * tails, self.run.tolerance):
+                self.chosen_at, fit = tails, self._choose_smoothing(system, fit, accuracy)
+                noisy = sensitivity(fit).squares > (NOISY * self.weight) ** 2 and tails < NOISY
+                if noisy and self.order > 2 and open_fields(self.run.program):
+                    self.order, self.chosen_at, self.smoothing = 2, math.inf, 1e-2
+                    system = self._system(space)
+            elif self.weight > self.lightest and tails < (1e-2 if self.weight == FIRST_WEIGHT else 1e-4 * self.weight):
+                self.weight, before = max(self.weight / 10, self.lightest), fit.weights
+                loose = 1e-4 if self.smoothed and self.chosen_at == math.inf else 0.0
+                fit = self._descend(system, before, max(accuracy, loose), self.weight, self.smoothing or 0.0)
+                moved = float((system.mass.norms(fit.weights - before) / fit.scales).max())
+                if moved < self.run.tolerance and self.weight < FIRST_WEIGHT / 50:
+                    self.lightest = self.weight
+            else:
+                self.run.log(space, weight=self.weight, tails=tails)
+                # The data's pull on the equations is no reason to refine.
+                residual_norms = space.tensor(found.tails.max(1)).minimum(fit.residual_norms)
+                return replace(fit, residual_norms=residual_norms, oscillation=residual_norms.minimum(fit.oscillation))
+
+    def fit_richer(self, space: FunctionSpace, weights: Tensor, accuracy: float) -> Fit:
+        return self._descend(self._system(space), weights, accuracy, self.weight / 3, self.smoothing or 0.0)
+
+    def _find_open_fields(self, space: FunctionSpace, weights: Tensor) -> Tensor:
+        """Marks for smoothing the fields with no equation, or all of them if a PDE lacks conditions."""
+        program, fields = self.run.program, open_fields(self.run.program)
+        if not fields and space.dim > 1:
+            terms = self.terms
+            for index in self.numbers:
+                value = float(weights[0, space.columns[index]])
+                terms = tuple(with_number(term, index, partial(float, value)) for term in terms)
+            terms = tuple(term for term in terms if term.kernel.probes)
+            held = [Term("condition", jet_kernel(Jet(index, (0,) * space.dim)), 0) for index in self.numbers]
+            if weakest_mode(gauss_newton(self.run, System(space, (*terms, *held)), weights, 1.0, 1))[0] < 1e-6:
+                fields = [index for index, unknown in enumerate(program.unknowns) if unknown.axes]
+        self.smoothing = FIRST_SMOOTHING if fields else 0.0
+        for _ in range(2 if fields else 0):  # the penalty is relative to each field's size, which the fit reveals
+            system = System(space, self.terms)
+            system.values(weights)
+            self.smoothed = {index: float(find_scales(system, weights, 0.0)[0][index]) for index in fields}
+            weights = self._descend(self._system(space), weights, 1e-3, self.weight, self.smoothing, 8).weights
+        return weights
+
+    def _choose_smoothing(self, system: System, fit: Fit, accuracy: float) -> Fit:
+        """Generalised cross-validation, by a search on powers of ten that goes on from the smoothing in use."""
+        tried: dict[float, tuple[float, Tensor]] = {}
+
+        def improves(power: float, near: float) -> bool:
+            if power not in tried and SMOOTHING_POWERS[0] <= power <= SMOOTHING_POWERS[1]:
+                start = tried[near][1] if tried else fit.weights
+                trial = self._descend(system, start, max(accuracy, 1e-9), self.weight, 10**power, limit=3)
+                squares, count, freedom, _ = sensitivity(trial)
+                # Counting each degree of freedom 1.4 times guards against the occasional gross undersmoothing.
+                spare = max(count - 1.4 * freedom, 0.05 * count)
+                score = (squares + (1e-4 * self.run.tolerance * self.weight) ** 2) / spare**2
+                self.run.log(system.space, smoothing=10**power, freedom=freedom, score=score)
+                tried[power] = score, trial.weights
+            return power in tried and tried[power][0] < tried[near][0]
+
+        best = round(2 * math.log10(self.smoothing or 1.0)) / 2
+        improves(best, best)
+        for stride in (-1.0, 1.0, -0.5, 0.5):
+            while improves(best + stride, best):
+                best += stride
+        self.smoothing = 10**best
+        return self._descend(system, tried[best][1], accuracy, self.weight, self.smoothing)
+
+    def doubt(self, fit: Fit, found: Indicators) -> None:
+        """Data leave much open until the smoothing is chosen."""
+
+    def judge(self, coarse: Fit, rich: Fit, before: Indicators, after: Indicators, tolerance: float) -> Answer:
+        answer = self.compared(coarse, rich, before, after, tolerance)
+        add_statistics(answer, rich, self.numbers)
+        if weakest_mode(rich)[0] < 1e-13:
+            raise Failure(Status.NOT_DETERMINED, "The data leave the solution open. Add measurements or conditions.")
+        if answer.estimate > tolerance:
+            self.lightest = max(min(self.lightest, self.weight / 4), 1e-7)
+        if names := ", ".join(self.run.program.unknowns[index].name for index in self.smoothed):
+            answer.notes.append(f"The data leave {names} open: the smoothest fit was taken, by cross-validation.")
+        return answer
+
+
+def solve_inverse(run: Run, initial: InitialMesh, first: FunctionSpace) -> None:
+    failure = None
+    for state in starts(run, first):
+        try:
+            adapt(Inverse(run), initial, *state, run.tolerance)
+            return
+        except Failure as error:
+            if error.status not in (Status.NOT_FINITE, Status.NO_SOLUTION):
+                raise
+            failure = failure or error
+    assert failure
+    raise failure

@@ -1,0 +1,1 @@
+"""Evolution problems, slab by slab."""

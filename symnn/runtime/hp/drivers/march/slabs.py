@@ -1,0 +1,80 @@
+"""One track of a march through time: the slabs solved so far, and the state that the next one starts from."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from symnn.runtime.hp.adapt.estimate import Gap, compare, richer_degree
+from symnn.runtime.hp.adapt.indicators import Indicators
+from symnn.runtime.hp.assembly.system import Incoming, System
+from symnn.runtime.hp.drivers.newton import Fit, gauss_newton
+from symnn.runtime.hp.run import Run
+from symnn.runtime.hp.space.function_space import FunctionSpace, State
+from symnn.runtime.hp.space.mesh import join_meshes
+from symnn.runtime.hp.space.transfer import transfer, transform, with_degree
+
+FAINTEST = 1e-4  # of an unknown's peak so far: below it, slabs stop following a decay relatively
+STEPS = 10  # a slab that needs more is too long
+
+
+class Slab(NamedTuple):
+    space: FunctionSpace
+    weights: Tensor
+    residual_norm: float
+    lasting: float | None  # the share of its error that will not die out
+
+    @classmethod
+    def of(cls, fit: Fit, found: Indicators) -> Slab:
+        return cls(fit.space, fit.weights, found.residual_norm(), found.lasting)
+
+
+class Track:
+    def __init__(self, run: Run) -> None:
+        self.run, self.time = run, run.domain.dim
+        self.slabs: list[Slab] = []
+        self.peaks = torch.zeros(len(run.program.unknowns), dtype=torch.float64, device=run.session.device)
+        self.expected = self.peaks  # sizes that the unknowns are known to be growing to
+        self._later = tuple(term for term in run.program.terms if self.time not in dict(term.where.fixed))
+
+    def system(self, space: FunctionSpace) -> System:
+        if not self.slabs:
+            return System(space, self.run.program.terms)
+        last, weights, *_ = self.slabs[-1]
+        start, end = space.mesh.lo[0, self.time], space.mesh.hi[0, self.time]
+        old = FunctionSpace(last.mesh.during(start, end), last.degree, last.device)
+        matrices = torch.eye(last.degree + 1, dtype=torch.float64, device=last.device).repeat(1, last.dim, 1, 1)
+        matrices[0, self.time] = 0
+        derivatives = []
+        for order in range(max(1, *(unknown.orders[self.time] for unknown in last.program.unknowns))):
+            at_end = last.line.ends[0] @ last.line.derivative(order) / last.half[0, self.time] ** order
+            matrices[0, self.time, 0] = at_end
+            derivatives.append(transfer(old, transform(last, weights, matrices), space))
+        return System(space, self._later, Incoming(start, derivatives))
+
+    def solve(self, system: System, weights: Tensor, accuracy: float) -> Fit:
+        floor = torch.maximum(FAINTEST * self.peaks, self.expected * (self.peaks < self.expected))
+        return gauss_newton(self.run, system, weights, accuracy, STEPS, floor)
+
+    def enrich(self, slab: Slab, target: float) -> tuple[Fit, Indicators, Gap]:
+        """Solves another track's slab with more features, from this track's own state."""
+        richer = FunctionSpace(slab.space.mesh, richer_degree(slab.space.degree, slab.space.dim), slab.space.device)
+        fit = self.solve(self.system(richer), transfer(slab.space, slab.weights, richer), 0.1 * target)
+        found = Indicators(fit, target, slab.lasting)
+        return fit, found, compare((slab.space, slab.weights), fit, found)
+
+    def accept(self, fit: Fit, found: Indicators) -> None:
+        self.slabs.append(Slab.of(fit, found))
+        self.peaks = fit.system.mass.norms(fit.weights).clamp(min=self.peaks)
+
+    def state(self) -> State:
+        """All slabs as one network, which is NaN at times not reached."""
+        states = [(slab.space, slab.weights) for slab in self.slabs]
+        last, weights = states[-1]
+        if (now := last.mesh.hi[0, self.time]) < (end := self.run.domain.hi[self.time]):
+            states.append((FunctionSpace(last.mesh.during(now, end), last.degree, last.device), weights * torch.nan))
+        mesh = join_meshes([space.mesh for space, _ in states])
+        whole = FunctionSpace(mesh, max(space.degree for space, _ in states), last.device)
+        return whole, torch.cat([with_degree(space, weights, whole) for space, weights in states])

@@ -1,0 +1,151 @@
+"""Gauss-Newton on one layout."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from symnn.runtime.hp.assembly.moments import greatest_boost
+from symnn.runtime.hp.assembly.system import System
+from symnn.runtime.hp.assembly.weighting import balances
+from symnn.runtime.hp.failure import Failure
+from symnn.runtime.hp.linalg.factor import Factor, least_squares
+from symnn.runtime.hp.linalg.jacobian import Jacobian
+from symnn.runtime.hp.run import Run
+from symnn.runtime.hp.space.function_space import FunctionSpace, State
+
+ROUND_OFF = 3e-15
+MONOTONICITY_STEPS = 12  # after these the loss must fall, or a problem with no solution would wander for ever
+PEAK = 4.0  # where an unknown is more than this many times its usual size, its own size there is the scale
+
+
+@dataclass
+class Fit:
+    system: System
+    weights: Tensor
+    jacobian: Jacobian
+    factor: Factor
+    row_scales: Tensor  # the unknowns' scales that the Jacobian was weighed with
+    scales: Tensor
+    balances: Tensor
+    residual_norms: Tensor
+    oscillation: Tensor
+    unsettled: float  # how far the weights may still be from the least-squares ones, relatively
+
+    @property
+    def space(self) -> FunctionSpace:
+        return self.system.space
+
+    @property
+    def state(self) -> State:
+        return self.space, self.weights
+
+
+def find_scales(system: System, weights: Tensor, floor: Tensor | float) -> tuple[Tensor, Tensor]:
+    """The unknowns' scales for weighing rows, and their balances. One that is zero takes its balance."""
+    norms = system.mass.norms(weights).clamp(min=floor)
+    balance = balances(system.space, system.parts, norms) if len(norms) > 1 else torch.zeros_like(norms)
+    scales = torch.maximum(norms, 1e-2 * balance)
+    return torch.where(scales > 1e-290, scales, 1.0), balance
+
+
+def gauss_newton(
+    run: Run, system: System, weights: Tensor, accuracy: float, limit: int, floor: Tensor | float = 0.0
+) -> Fit:
+    """Steps until what is left to gain is below `accuracy`, or far below the misfit of this layout."""
+    previous, fresh, accuracy = math.inf, True, max(accuracy, ROUND_OFF)
+    run.session.suit(weights.numel() * system.space.width)
+    values = system.values(weights)
+    scales, balance = find_scales(system, weights, floor)
+    for count in range(limit):
+        run.check()
+        local = torch.maximum(scales, system.mass.squares(weights).sqrt() / PEAK)
+        residuals, jacobian = system.linearised(values, local if fresh else None)
+        if fresh:
+            row_scales, cell_scales, factor = scales, local, system.factor(jacobian)
+        stride = _Step(system, jacobian, factor, weights, cell_scales)
+        step, size, iterations = stride.find(residuals, accuracy)
+        before, (length, values, residuals) = (
+            residuals,
+            stride.search(step, size, residuals, count < MONOTONICITY_STEPS),
+        )
+        weights = weights + length * step
+        run.record(float(residuals @ residuals), len(weights))
+        scales, balance = find_scales(system, weights, floor)
+        drift = (scales / row_scales).log()
+        residual_norms = system.residual_norms(residuals) / drift.mean().exp()
+        lopsided = float(drift.max() - drift.min()) > 2
+        rate = size / previous if math.isfinite(previous) else 100 * size
+        unsettled, previous = 0.0 if system.linear else size * (min(rate, 1) if length == 1 else 1), size
+        truncation = float(residual_norms.square().mean().sqrt()) / greatest_boost(
+            system.space.degree, system.space.order
+        )
+        enough = max(accuracy, min(0.3 * truncation, 3e-5))
+        if length == 0 or (unsettled <= enough and not lopsided):
+            break
+        # The wider the blocks, the more iterations with an old factor cost less than a new one.
+        fresh = lopsided or iterations > min(3 + system.space.width / 25, 12)
+        fresh = fresh or (size > 0.03 and stride.is_bent(step, residuals - before))
+    oscillation = system.oscillation(residuals) / drift.mean().exp()
+    return Fit(system, weights, jacobian, factor, row_scales, scales, balance, residual_norms, oscillation, unsettled)
+
+
+@dataclass
+class _Step:
+    """One step from `weights`."""
+
+    system: System
+    jacobian: Jacobian
+    factor: Factor
+    weights: Tensor
+    scales: Tensor
+
+    def sizes(self, changes: Tensor, reached: Tensor) -> list[float]:
+        """Each change's size relative to the solution that is reached, with every cell counted alike."""
+        mass = self.system.mass
+        squares = mass.squares(torch.cat([changes, reached])) / self.scales**2
+        unit = max(float((mass.volume @ squares[-1]).max()), 0.0 if self.system.linear else 1e-4)
+        return (squares[:-1].mean(1).amax(1) / (unit or 1.0)).sqrt().tolist()
+
+    def find(self, residuals: Tensor, accuracy: float) -> tuple[Tensor, float, int]:
+        """The Gauss-Newton step, its relative size, and the iterations that it took."""
+        size = 0.0
+
+        def small(change: Tensor, total: Tensor) -> bool:
+            nonlocal size
+            last, size = self.sizes(torch.cat([change, total]), self.weights + total)
+            # A nonlinear step is only as good as the square of its size.
+            return not last > max(accuracy, 0.0 if self.system.linear else min(0.1 * size, size**2))
+
+        steps, iterations = least_squares(self.jacobian, self.factor, -residuals[None], small)
+        if not math.isfinite(size):
+            raise Failure.not_finite(0)
+        return steps[0], size, iterations
+
+    def search(
+        self, step: Tensor, size: float, residuals: Tensor, monotonicity: bool
+    ) -> tuple[float, list[Tensor], Tensor]:
+        """The longest part of the step that makes progress, and the system's values and residuals there.
+
+        In a curved valley the loss rises even on a good step. A `bold` search knows such a step by Deuflhard's
+        test: the next one, with the same Jacobian, is shorter.
+        """
+        length, loss = 1.0, float(residuals @ residuals)
+        while length > 1e-6:
+            after = self.system.weighted(values := self.system.values(self.weights + length * step))
+            if math.isfinite(reached := float(after @ after)):
+                if reached <= loss or self.system.linear or size < 1e-9:
+                    return length, values, after
+                following = self.factor.solve(self.jacobian.adjoint(after[None])) if monotonicity else step[None]
+                if self.sizes(following, (self.weights + step)[None])[0] < (1 - length / 3) * size:
+                    return length, values, after
+            length /= 2 if length > 0.1 else 4
+        return 0.0, self.system.values(self.weights), residuals
+
+    def is_bent(self, step: Tensor, change: Tensor) -> bool:
+        """Whether the residuals' change is far from what the Jacobian foretold."""
+        foretold = self.jacobian.apply(step[None])[0]
+        return bool((change - foretold).norm() > 0.1 * foretold.norm())

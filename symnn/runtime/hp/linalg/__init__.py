@@ -1,0 +1,1 @@
+"""Block-sparse least squares and eigenvalues."""

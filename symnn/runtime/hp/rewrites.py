@@ -1,0 +1,106 @@
+"""Equivalent or neighbouring forms of a program, made by wrapping its generated kernels."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import torch
+
+from symnn.program import Jet, Kernel, Normal, Program, SpaceIntegral, Term, Unknown
+
+SMOOTHNESS = 4  # the order of derivative that is least in "the smoothest" field
+
+
+def prepared(program: Program) -> Program:
+    return _name_integrals(_join_open_fields(program))
+
+
+def open_fields(program: Program) -> list[int]:
+    """The fields that no equation is left to determine: those on fewer coordinates, or with the fewest conditions."""
+    fields = [index for index, unknown in enumerate(program.unknowns) if unknown.axes]
+    conditions = [term.kernel.probes for term in program.terms if term.kind == "condition"]
+
+    def derivatives(index: int) -> int:
+        jets = [p for term in program.terms for p in term.kernel.probes if isinstance(p, Jet) and p.unknown == index]
+        return max((sum(jet.orders) for jet in jets), default=0)
+
+    def standing(index: int) -> tuple[int, ...]:
+        mentions = sum(any(isinstance(p, Jet) and p.unknown == index for p in probes) for probes in conditions)
+        return len(program.unknowns[index].axes), mentions, derivatives(index), -index
+
+    spare = len(fields) - sum(term.kind == "equation" for term in program.terms)
+    return sorted(fields, key=standing)[: max(spare, 0)] if program.data else []
+
+
+def _join_open_fields(program: Program) -> Program:
+    """A field that is to be smooth must be so across tiles too."""
+    if not (spare := open_fields(program)):
+        return program
+    unknowns = list(program.unknowns)
+    for index in spare:
+        orders = tuple(SMOOTHNESS * (axis in unknowns[index].axes) for axis in range(len(program.coordinates)))
+        unknowns[index] = replace(unknowns[index], orders=orders)
+    return replace(program, unknowns=tuple(unknowns))
+
+
+def reads_space(program: Program, kernel: Kernel) -> bool:
+    axes = set(program.axes("space"))
+    return any(isinstance(p, Jet) and axes & set(program.unknowns[p.unknown].axes) for p in kernel.probes)
+
+
+def _name_integrals(program: Program) -> Program:
+    """Gives each integral inside an equation an unknown of its own, or every row would read every tile."""
+    plain = (0,) * len(program.coordinates)
+    named: dict[SpaceIntegral, Jet] = {}
+    terms = []
+    for term in program.terms:
+        if term.kind == "equation" or reads_space(program, term.kernel):
+            for probe in term.kernel.probes:
+                if isinstance(probe, SpaceIntegral) and probe not in named:
+                    named[probe] = Jet(len(program.unknowns) + len(named), plain)
+                    definition = Kernel(_difference, (named[probe], probe), all(part.linear for part, _ in probe.parts))
+                    terms.append(Term("condition", definition, term.line))
+            probes = tuple(named[p] if isinstance(p, SpaceIntegral) else p for p in term.kernel.probes)
+            term = replace(term, kernel=replace(term.kernel, probes=probes))
+        terms.append(term)
+    if not named:
+        return program
+    axes = program.axes("time") + program.axes("parameter")
+    added = tuple(Unknown(f"integral {number}", axes, plain, continuous=1) for number in range(1, len(named) + 1))
+    return replace(program, terms=tuple(terms), unknowns=program.unknowns + added)
+
+
+def _difference(*arguments: Any) -> tuple[Any, tuple[float, float]]:
+    return arguments[-2] - arguments[-1], (1.0, -1.0)
+
+
+def with_number(term: Term, unknown: int, value: Callable[[], float]) -> Term:
+    """The term with an unknown number held at a value, which leaves an eigenvalue problem linear."""
+    kernel = term.kernel
+    slots = [i for i, probe in enumerate(kernel.probes) if isinstance(probe, Jet) and probe.unknown == unknown]
+    if not slots:
+        return term
+    (slot,) = slots
+
+    def call(*arguments: Any) -> tuple[Any, tuple[Any, ...]]:
+        place = len(arguments) - (len(kernel.probes) - 1) + slot
+        result, slopes = kernel.call(*arguments[:place], arguments[0].new_tensor(value()), *arguments[place:])
+        return result, slopes[:slot] + slopes[slot + 1 :]
+
+    return replace(term, kernel=Kernel(call, kernel.probes[:slot] + kernel.probes[slot + 1 :]))
+
+
+def with_load(term: Term, load: float) -> Term:
+    """The term with a share of its sources and boundary data: zero solves it at no load."""
+    kernel = term.kernel
+
+    def call(*arguments: Any) -> tuple[Any, tuple[Any, ...]]:
+        count = len(arguments) - len(kernel.probes)
+        inputs = zip(kernel.probes, arguments[count:], strict=True)
+        at_rest = [value if isinstance(probe, Normal) else torch.zeros_like(value) for probe, value in inputs]
+        result, slopes = kernel.call(*arguments)
+        return result - (1 - load) * kernel.call(*arguments[:count], *at_rest)[0], slopes
+
+    return replace(term, kernel=replace(kernel, call=call))

@@ -1,0 +1,1 @@
+"""Networks that a file names, and the automatic one above four coordinates. All their weights are trained."""

@@ -1,0 +1,157 @@
+"""Chooses how a named network is trained, and turns the outcome into a `Result`."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from symnn.program import Program
+from symnn.runtime.neural import linear, literal
+from symnn.runtime.neural.blocks import Deep
+from symnn.runtime.neural.correction import EXACT_DATA_WEIGHT
+from symnn.runtime.neural.descent import Descent
+from symnn.runtime.neural.describe import formula_notes, formulas
+from symnn.runtime.neural.estimate import estimate
+from symnn.runtime.neural.growth import FIRST_DESIGN, grow
+from symnn.runtime.neural.losses import ResidualLoss
+from symnn.runtime.neural.monitor import Monitor
+from symnn.runtime.neural.network import NamedNetwork, restore
+from symnn.runtime.neural.norm import Estimate
+from symnn.runtime.neural.optimizers import Team
+from symnn.runtime.neural.optimizers.local_models import SMALL
+from symnn.runtime.neural.plan import Plan, loss_kind
+from symnn.runtime.neural.ranks import RankLost
+from symnn.runtime.neural.search import Search
+from symnn.runtime.neural.start import Starts
+from symnn.runtime.result import DEFAULT_TOLERANCE, Result, Session
+from symnn.status import Status
+
+__all__ = ["restore", "train"]
+
+MOST_FOR_GAUSS_NEWTON = {"equation": 40_000, "energy": 4_000, "weak": math.inf}  # weights
+MOST_FOR_RESTARTS = 1500
+SETTLED_FIT, HOPELESS_FIT = 1.3, 20.0
+
+MESSAGES = {
+    Status.DIVERGED: "The loss is not finite.",
+    Status.INTERRUPTED: "Stopped on request.",
+    Status.OUT_OF_TIME: "The time allowed ran out.",
+    Status.RANK_LOST: "Another process stopped answering.",
+    Status.STALLED: "Training stopped short of the tolerance: loosen it, name a larger network, or name none.",
+}
+
+
+def train(program: Program, session: Session, team: Team | None = None) -> Result:
+    """With a `team`, each process trains on its share of the points, and all end with the same weights."""
+    settings, random = program.settings, np.random.default_rng(program.settings.seed)
+    network, saved = _first_network(program, session)
+    plan = Plan(network, settings, loss_kind(program), team or Team(), session)
+    automatic = not settings.network and settings.steps is None and settings.optimizer is None
+    monitor = Monitor(plan, network, session, settings.tolerance or (DEFAULT_TOLERANCE if automatic else None), _result)
+    try:
+        with torch.inference_mode(settings.optimizer != "newton"):  # which takes a fifth off small operations
+            finite = _train(monitor, saved, random)
+    except RankLost:
+        return _result(monitor, Status.RANK_LOST, estimate(monitor.best(), None))
+    diverged = None if finite and math.isfinite(monitor.loss) else Status.DIVERGED
+    return _result(monitor, monitor.halt or diverged, monitor.estimate())
+
+
+def _first_network(program: Program, session: Session) -> tuple[NamedNetwork, Tensor | None]:
+    """The network to train, and the saved weights to go on from if they fit it."""
+    settings, start = program.settings, session.start
+    if isinstance(start, NamedNetwork) and start.design == (settings.network or start.design):
+        network = NamedNetwork(program, start.design, start.centre.to(session.device), start.radius.to(session.device))
+        network.scales = start.scales.to(session.device)
+        return network, start.weights.data.to(session.device)
+    return NamedNetwork.create(program, settings.network or FIRST_DESIGN, session.device, not settings.optimizer), None
+
+
+def _train(monitor: Monitor, saved: Tensor | None, random: np.random.Generator) -> bool:
+    plan, network, settings = monitor.plan, monitor.network, monitor.plan.settings
+    starts = Starts(plan, network)
+    if saved is None and isinstance(monitor.session.start, NamedNetwork):
+        starts.follow(monitor.session.start)
+    method = settings.optimizer or ("lbfgs" if network.size > MOST_FOR_GAUSS_NEWTON[plan.kind] else None)
+    drawn = literal.random_start(network, random) if method else network.draw(random, 1.0)
+    if saved is None and not method:
+        starts.scale(network, drawn)
+    weights = starts.fitted(network, drawn) if saved is None else saved
+    if not settings.optimizer and (method or saved is not None):
+        plan.balance(network, weights)
+    monitor.keep(network, weights, math.inf)
+    if method:
+        return literal.follow(monitor, method, weights, random)
+
+    _by_default(monitor, starts, saved, random)
+    if plan.program.data:
+        _favour_equations(monitor, starts, random)
+    return True
+
+
+def _by_default(monitor: Monitor, starts: Starts, saved: Tensor | None, random: np.random.Generator) -> None:
+    plan, network = monitor.plan, monitor.network
+    if not plan.settings.network and plan.kind == "equation":
+        grow(monitor, starts, saved, random)
+    elif network.size == network.outer:
+        linear.solve(monitor, plan.loss(network, plan.first_batch(network, random)), monitor.weights)
+    elif plan.kind == "equation" and network.size > (SMALL if network.has(Deep) else MOST_FOR_RESTARTS):
+        Descent(monitor, network, monitor.weights, random).run()
+    else:
+        Search(monitor, starts, random).run(saved)
+
+
+def _favour_equations(monitor: Monitor, starts: Starts, random: np.random.Generator) -> None:
+    """Measurements have pulled as hard as the equations. They give way, until the network would rather ignore them."""
+    plan = monitor.plan
+
+    def misfit() -> float:
+        loss = ResidualLoss(monitor.network, plan.team, list(plan.measurements(monitor.network, plan.mine)))
+        return float(loss.loss(monitor.weights)) / plan.data_weight
+
+    # The misfit rises a little as the network stops fitting noise, settles, and rises again if it is too small.
+    first = last = misfit()
+    settled = monitor.network, monitor.weights, monitor.loss
+    while plan.data_weight > 2 * EXACT_DATA_WEIGHT and last <= HOPELESS_FIT * first and not monitor.over:
+        plan.data_weight /= 100
+        monitor.keep(monitor.network, monitor.weights, math.inf)
+        _by_default(monitor, starts, monitor.weights, random)
+        before, last = last, misfit()
+        if last < min(SETTLED_FIT * before, HOPELESS_FIT * first) and math.isfinite(monitor.loss):
+            settled = monitor.network, monitor.weights, monitor.loss
+    monitor.keep(*settled)
+
+
+def _result(monitor: Monitor, stop: Status | None, found: Estimate) -> Result:
+    """Uses no other process, so that it can save the work when one is lost."""
+    network, settings = monitor.best(), monitor.plan.settings
+    monitor.history.add(monitor.steps, monitor.network, monitor.weights, monitor.loss)
+    notes = formula_notes(network)
+    if monitor.tolerance is not None and found.error <= monitor.tolerance and stop in (None, Status.OUT_OF_TIME):
+        status = Status.CONVERGED
+    elif (
+        stop == Status.OUT_OF_TIME
+        and monitor.tolerance is None
+        and settings.steps is None
+        and math.isfinite(monitor.loss)
+    ):
+        status, notes = Status.FINISHED, [*notes, "Training was still gaining when the time allowed ran out."]
+    else:
+        status = stop or (Status.FINISHED if monitor.tolerance is None else Status.STALLED)
+    message = status.explained(MESSAGES.get(status, ""))
+    if found.fault and status in (Status.FINISHED, Status.STALLED, Status.OUT_OF_TIME):
+        status, message = found.fault
+    details: dict[str, object] = {
+        "network": " + ".join(f"{kind}({', '.join(map(str, widths))})" for kind, widths in network.design)
+    }
+    history = monitor.history.rows()
+    if errors := [row["error"] for row in history if "error" in row]:
+        details["best_max"] = min(errors)
+    if terms := formulas(network):
+        details["muntz"] = {name: [{"coefficient": a, "power": w} for a, w in own] for name, own in terms.items()}
+    result = Result([network], status, found.error, network.size, monitor.steps, message, history)
+    return replace(result, uncertainty=found.uncertainty, comparison=found.comparison, notes=notes, details=details)
