@@ -3,22 +3,26 @@
 import numpy as np
 import pytest
 import sympy as sp
-from manufactured import Outcome, attempt, generate, plot, table
+from manufactured.draft import Draft
+from manufactured.study import Outcome, attempt, generate, wrong_numbers
+from manufactured.summary import plot, table
 
 
-@pytest.mark.parametrize("seed", [2, 8, 11, 14, 15, 18, 26, 40])
-def test_random_problems_converge_truly(seed):
-    outcome = attempt(seed)
-    assert outcome.converged and outcome.error <= outcome.tolerance, str(outcome)
+@pytest.mark.parametrize(
+    "family", ["two_point", "layer", "motion", "beam", "system", "diffusion", "rectangle", "plate"]
+)
+def test_random_problems_converge_truly(family):
+    outcome = attempt(2, family)
+    assert outcome.converged and not outcome.false, str(outcome)
 
 
 def test_a_seed_gives_one_text():
     assert generate(5).text == generate(5).text != generate(9).text
 
 
-@pytest.mark.parametrize("seed", [1, 5, 11])
-def test_the_true_error_is_that_of_the_worst_unknown(seed):
-    draft = generate(seed)
+@pytest.mark.parametrize("family", ["two_point", "system", "rectangle"])
+def test_the_true_error_is_that_of_the_worst_unknown(family):
+    draft = generate(1, family)
 
     def solution(**coordinates):
         scaled = [(coordinates[str(name).lower()] - start) / length for name, (start, length) in draft.ranges.items()]
@@ -42,3 +46,22 @@ def test_a_false_claim_is_counted(tmp_path):
     assert "| all | 4 | 75.0% | 2 | 20 | 1.00 |" in table(outcomes)
     plot(outcomes, tmp_path / "estimate.png")
     assert (tmp_path / "estimate.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize(
+    ("truth", "value", "uncertainty", "notes", "faults"),
+    [
+        (1.0, 1.000001, 1e-6, [], 0),
+        (1.0, 1.000001, 1e-8, [], 1),
+        (1.0, 1.1, 0.1, [], 1),
+        (1.0, 1.1, 0.1, ["The report r has one digit."], 0),
+        (None, 5.0, 1.0, [], 1),
+        (None, None, None, ["The report r has no value."], 0),
+        (1.0, None, None, [], 1),
+    ],
+)
+def test_numbers_are_judged(truth, value, uncertainty, notes, faults):
+    draft = Draft(np.random.default_rng(0))
+    draft.report("r", "u(0)", truth)
+    summary = {"unknowns": {}, "reports": {"r": value}, "uncertainty": {"r": uncertainty}, "notes": notes}
+    assert len(list(wrong_numbers(draft, summary))) == faults

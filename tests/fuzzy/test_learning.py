@@ -14,7 +14,7 @@ fuzzy top = {x: 0.5, y: 0.3, z: 0.2}
 
 
 def random_targets(seed):
-    """A model, and wishes that some hidden weights meet: far from the stated ones, so that bounds come into play."""
+    """A model, and targets that some hidden weights meet: far from the stated ones, so that bounds come into play."""
     rng = np.random.default_rng(seed)
     model = RandomModel.draw(rng)
     hidden, fixed = model.random_weights(rng, 0.4), ["n0"] * (seed % 3 == 0)
@@ -75,18 +75,18 @@ def test_a_weight_stops_at_zero():
     assert result.status == "converged" and built.by_name(result.weights)["top"]["x"] == 0
 
 
-def test_a_wish_that_already_holds_changes_nothing():
+def test_a_target_that_already_holds_changes_nothing():
     built, result = learned(SMALL + "prefer a over b")
     assert (result.status, result.steps, result.weights.tolist()) == ("converged", 0, [0.5, 0.3, 0.2])
 
 
-@pytest.mark.parametrize(("wish", "directions"), [("{a: 0.6}", 1), ("{a: 0.5, b: 0.6}", 0)])
-def test_undetermined_directions_are_counted(wish, directions):
-    assert learned(f"{SMALL}target top = {wish}")[1].undetermined == directions
+@pytest.mark.parametrize(("target", "directions"), [("{a: 0.6}", 1), ("{a: 0.5, b: 0.6}", 0)])
+def test_undetermined_directions_are_counted(target, directions):
+    assert learned(f"{SMALL}target top = {target}")[1].undetermined == directions
 
 
 @pytest.mark.parametrize(
-    ("wishes", "status", "reason"),
+    ("targets", "status", "reason"),
     [
         ("prefer c over a", "impossible", "worse on every criterion"),
         ("prefer a over b\nprefer b over a", "impossible", "circle"),
@@ -122,7 +122,7 @@ def test_a_tolerance_is_spent_where_least_squares_would_exceed_it():
 
 @pytest.mark.parametrize("loss", ["squared", "equivalent"])
 @pytest.mark.parametrize("optimizer", ["gradient", "adam", "lbfgs", "newton", "gauss_newton"])
-def test_every_optimizer_meets_the_wishes(optimizer, loss):
+def test_every_optimizer_meets_the_targets(optimizer, loss):
     settings = f"train optimizer = {optimizer}, loss = {loss}, tolerance = 1e-7"
     built, result = learned(f"{SMALL}target top = {{a: 0.2}}\nprefer b over c by 0.7\n{settings}")
     a, b, c = built.tree.scores(result.weights)[-1].tolist()

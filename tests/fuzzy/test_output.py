@@ -74,7 +74,7 @@ def test_names_stay_text_and_clash_with_nothing(tmp_path):
     assert "<b>$x" not in (tmp_path / "report.html").read_text(encoding="utf-8")
 
 
-def test_an_impossible_wish_is_marked_in_the_plot():
+def test_an_impossible_target_is_marked_in_the_plot():
     with pytest.warns(RuntimeWarning, match="worse on every criterion"):
         solution = symnn.solve(
             "alternatives a, b\ncost x = [1, 2], y = [1, 2]\nfuzzy n = {x: 1, y: 1}\nprefer b over a"

@@ -8,8 +8,7 @@ import torch
 from scipy.integrate import quad
 
 from symnn.program import Coordinate, Program, Unknown
-from symnn.runtime.neural import restore
-from symnn.runtime.neural.network import NamedNetwork, Site
+from symnn.runtime.neural.network import NamedNetwork, Site, restore
 from symnn.runtime.neural.widening import widened
 
 LINE = [(0,), (1,), (2,), (5,)]

@@ -150,7 +150,7 @@ def test_a_tolerance_stops_early_or_fails():
 
 
 def test_a_rate_that_is_too_high_is_a_failure():
-    with pytest.warns(RuntimeWarning, match="lower the rate"):
+    with pytest.warns(RuntimeWarning, match="Lower the `rate`"):
         assert (
             symnn.solve(SINE, train={"network": "legendre(4)", "optimizer": "gradient", "rate": 1e3}).status
             == "diverged"

@@ -56,6 +56,11 @@ class Draft:
     amplitudes: dict[str, float] = field(default_factory=dict)
     lines: list[str] = field(default_factory=list)
     member: Callable[..., Any] | None = None  # for a shape: which points of the unit box are in it
+    truths: dict[str, tuple[float | None, float]] = field(default_factory=dict)  # numbers: true value, and size
+    files: dict[str, str] = field(default_factory=dict)  # data files beside the problem
+    noisy: bool = False  # the data's noise limits the digits of every number
+    earlier: str = ""  # a problem whose solution is the start
+    measure: Callable[[Callable[..., Any]], float] | None = None  # the field's error, where the grid would miss it
 
     def number(self, lo: float, hi: float) -> sp.Rational:
         return sp.Rational(f"{self.rng.uniform(lo, hi):.2f}")
@@ -123,12 +128,19 @@ class Draft:
             call = ", ".join(place if each == symbol else str(each).lower() for each in self.symbols)
             self.lines.append(f"{spell(left, f'({call})')} = {right}")
 
+    def report(self, name: str, formula: str, truth: float | None, size: float | None = None) -> None:
+        """A report to judge. It has no `truth` if it is infinite or undefined; `size` is that of its terms."""
+        self.lines.append(f"report {name} = {formula}")
+        self.truths[name] = None if truth is None else float(truth), abs(float(size or truth or 0))
+
     @property
     def text(self) -> str:
         return "\n".join([f"# {self.family}", *self.lines, f"train tolerance = {self.tolerance:g}", ""])
 
     def true_error(self, solution: Callable[..., Any]) -> float:
         """Relative L2 error of the worst unknown, on a fixed graded grid masked by the shape."""
+        if self.measure or not self.exact:
+            return self.measure(solution) if self.measure else 0.0
         nodes, weights = _graded_rule(*PANELS[len(self.symbols)])
         index = np.indices((len(nodes),) * len(self.symbols)).reshape(len(self.symbols), -1)
         if self.member:

@@ -6,7 +6,8 @@ import itertools
 import math
 
 import sympy as sp
-from manufactured_draft import Draft, T, X, Y, Z, absorption, elliptic, featured, positive, smooth
+
+from manufactured.draft import Draft, T, X, Y, Z, absorption, elliptic, featured, positive, smooth
 
 KINDS = ("value", "value", "flux", "mixed")
 
@@ -162,3 +163,19 @@ def waves(draft: Draft) -> None:
         draft.equation(u.diff(T) + (1 - 2 * inflow) * speed * u.diff(X) + draft.pick(0, absorption(draft, u)))
         draft.condition(u, X, inflow)
     draft.condition(u, T, 0)
+
+
+SHARES = {
+    two_point: 12,
+    layer: 9,
+    motion: 8,
+    beam: 4,
+    helmholtz: 5,
+    conductivity: 4,
+    ring: 4,
+    system: 7,
+    rectangle: 9,
+    brick: 1,
+    diffusion: 8,
+    waves: 5,
+}

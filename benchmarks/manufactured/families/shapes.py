@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import sympy as sp
-from manufactured_draft import Draft, T, X, Y, absorption, elliptic, featured, smooth, spell
 from matplotlib.path import Path
+
+from manufactured.draft import Draft, T, X, Y, absorption, elliptic, featured, smooth, spell
 
 CENTRE = (0.5, 0.5)
 
@@ -165,3 +166,12 @@ def materials(draft: Draft) -> None:
         f"Lx^2*div(k*grad(u))/U = {spell(source)}",
         f"u/U = {offset} + ({spell(w)})/k on boundary",
     ]
+
+
+SHARES = {
+    plate: 13,
+    elastic_plate: 2,
+    cooling_plate: 1,
+    corner: 2,
+    materials: 6,
+}

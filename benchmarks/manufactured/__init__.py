@@ -1,0 +1,1 @@
+"""Seeded random problems with known answers, which test whether `converged` is true."""
