@@ -8,7 +8,7 @@ import numpy as np
 
 from symnn.program import Caputo, Jet, Kernel, LineIntegral, Program, SpaceIntegral
 from symnn.runtime.hp.adapt.initial_mesh import InitialMesh
-from symnn.runtime.hp.adapt.verdicts import error_grows
+from symnn.runtime.hp.drivers.march.endings import error_grows
 from symnn.runtime.hp.drivers.march.history import ErrorHistory
 from symnn.runtime.hp.drivers.march.marching import LOST, SLAB_SHARE, March
 from symnn.runtime.hp.drivers.march.slabs import Track

@@ -8,7 +8,7 @@ import numpy as np
 
 from symnn.runtime.hp.adapt.estimate import Gap, margin
 from symnn.runtime.hp.adapt.indicators import Indicators
-from symnn.runtime.hp.adapt.verdicts import cannot_go_on
+from symnn.runtime.hp.drivers.march.endings import cannot_go_on
 from symnn.runtime.hp.drivers.march.slabs import Slab, Track
 from symnn.runtime.hp.drivers.newton import Fit
 from symnn.runtime.hp.failure import Failure
