@@ -10,6 +10,7 @@ from symnn.loader import load_program
 from symnn.runtime.hp.adapt.initial_mesh import InitialMesh
 from symnn.runtime.hp.assembly import patterns
 from symnn.runtime.hp.assembly.system import System
+from symnn.runtime.hp.assembly.weighted import WeightedSystem
 from symnn.runtime.hp.linalg.dissection import plan
 from symnn.runtime.hp.linalg.factor import DenseFactor, SparseFactor, least_squares
 from symnn.runtime.hp.linalg.jacobian import Block, Jacobian, square
@@ -57,6 +58,12 @@ def random_layout(text, rng, splits=2, degree=5):
     return FunctionSpace(mesh, degree, CPU)
 
 
+def linearised(system, weights):
+    at = system.evaluate(weights)
+    weighted = WeightedSystem.at(system, at, torch.ones(len(system.space.columns), dtype=torch.float64))
+    return weighted, weighted.linearise(at)[1]
+
+
 def random_weights(space, rng):
     return torch.tensor(rng.normal(size=space.zeros().shape) * 0.3 ** space.modes.sum(1))
 
@@ -73,7 +80,7 @@ def test_jacobian_agrees_with_differences(name):
     rng = np.random.default_rng(1)
     space = random_layout(SYSTEMS[name], rng)
     system, weights, direction = System(space, space.program.terms), *(random_weights(space, rng) for _ in "12")
-    _, jacobian = system.linearise(weights, torch.ones(len(space.columns), dtype=torch.float64))
+    system, jacobian = linearised(system, weights)
     change = (system.residuals(weights + 1e-6 * direction) - system.residuals(weights - 1e-6 * direction)) / 2e-6
     assert (jacobian.apply(direction[None])[0] - change).norm() < 1e-7 * change.norm()
     dense, rows = jacobian.dense, torch.tensor(rng.normal(size=(1, jacobian.height)))
@@ -92,7 +99,7 @@ def test_large_cells_give_the_same_products_one_axis_at_a_time(coefficient, monk
     rng = np.random.default_rng(4)
     space = random_layout(text, rng, splits=0)
     weights, (count, width) = random_weights(space, rng), space.zeros().shape
-    _, jacobian = System(space, space.program.terms).linearise(weights, torch.ones(2, dtype=torch.float64))
+    _, jacobian = linearised(System(space, space.program.terms), weights)
     dense, rows = jacobian.dense, torch.tensor(rng.normal(size=(2, jacobian.height)))
     assert not jacobian.small
     assert torch.allclose(jacobian.apply(weights[None])[0], dense @ weights.ravel(), atol=1e-12 * dense.norm())

@@ -127,30 +127,33 @@ class CouplingRows:
     def __init__(
         self, reading: Reading, cells: Tensor, roots: Tensor, first_row: int, target: Tensor | float = 0.0
     ) -> None:
-        self.reading, self.cells, self.roots, self.weight, self.target = reading, cells, roots, roots, target
+        self.reading, self.cells, self.roots, self.target = reading, cells, roots, target
         self.rows = first_row + torch.arange(len(roots), device=roots.device)
-        self._at = reading.space.zeros()
 
-    def values(self, weights: Tensor) -> Tensor:
-        self._at = weights
-        vars(self).pop("gradient", None)
-        return self.reading(weights, False)[0] - self.target
+    def evaluate(self, weights: Tensor) -> CouplingValues:
+        return CouplingValues(self, self.reading(weights, False)[0] - self.target, weights)
+
+
+@dataclass(frozen=True)
+class CouplingValues:
+    rows: CouplingRows
+    values: Tensor
+    weights: Tensor
 
     @cached_property
     def gradient(self) -> Gradient:
-        """At the weights last given to `values`."""
-        found = self.reading(self._at, True)[1]
+        found = self.rows.reading(self.weights, True)[1]
         assert found
         return found
 
     def sizes(self, scales: Tensor) -> Tensor:
         own = self.gradient
-        return torch.zeros_like(self.roots).index_add_(0, own.rows, (own.sizes * scales[own.cells]).sum(1))
+        return torch.zeros_like(self.rows.roots).index_add_(0, own.rows, (own.sizes * scales[own.cells]).sum(1))
 
-    def weighted(self, values: Tensor) -> Tensor:
-        return values * self.weight
+    def weighted(self, factors: Tensor) -> Tensor:
+        return self.values * factors
 
-    def blocks(self) -> list[Block]:
+    def blocks(self, factors: Tensor) -> list[Block]:
         own = self.gradient
-        vectors = own.vectors * self.weight[own.rows, None]
-        return [Block(self.rows[own.rows, None], own.cells, slice(None), vectors[:, None])]
+        vectors = own.vectors * factors[own.rows, None]
+        return [Block(self.rows.rows[own.rows, None], own.cells, slice(None), vectors[:, None])]

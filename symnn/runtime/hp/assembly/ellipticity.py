@@ -8,14 +8,14 @@ from __future__ import annotations
 import numpy as np
 
 from symnn.program import Jet
-from symnn.runtime.hp.assembly.local_rows import LocalRows
+from symnn.runtime.hp.assembly.local_rows import LocalValues
 from symnn.runtime.hp.space.function_space import FunctionSpace
 from symnn.runtime.quadrature import Array
 
 WEAKEST_ALONG = 0.2  # of the operator across the face: Laplace's passes on a cell twice as long as it is wide
 
 
-def elliptic_axes(space: FunctionSpace, equations: list[LocalRows]) -> Array:
+def elliptic_axes(space: FunctionSpace, equations: list[LocalValues]) -> Array:
     """Cells by axes: whether every unknown of second order or more is elliptic enough on the faces across that axis."""
     dim, found = space.domain.dim, np.zeros((len(space.mesh), space.dim), dtype=bool)
     if dim < 2:
@@ -25,18 +25,19 @@ def elliptic_axes(space: FunctionSpace, equations: list[LocalRows]) -> Array:
         if (order := max(unknown.orders[:dim])) > 1:
             highest = [Jet(index, tuple(order * (b == a) for b in range(space.dim))) for a in range(dim)]
             passes = np.zeros_like(found)
-            for rows in equations:
-                if set(highest) <= set(rows.jets):
-                    passes[rows.cells.cpu().numpy(), :dim] |= _passes(rows, highest)
+            for equation in equations:
+                if set(highest) <= set(equation.rows.jets):
+                    passes[equation.rows.cells.cpu().numpy(), :dim] |= _passes(equation, highest)
             found &= passes
     return found
 
 
-def _passes(rows: LocalRows, highest: list[Jet]) -> Array:
+def _passes(equation: LocalValues, highest: list[Jet]) -> Array:
+    rows = equation.rows
     dim, pure = len(highest), [rows.jets.index(jet) for jet in highest]
     orders = np.array([jet.orders for jet in rows.jets])
     units = rows.stretch[..., 0].cpu().numpy() * rows.quadrature.space.waves ** orders.sum(1)
-    slopes = rows.slopes.cpu().numpy()
+    slopes = equation.slopes.cpu().numpy()
     signed = slopes[:, pure] * np.sign(slopes[:, pure[:1], :1])
     along = signed.min(2) * units[:, pure]
     own = np.array([jet.unknown == highest[0].unknown for jet in rows.jets])

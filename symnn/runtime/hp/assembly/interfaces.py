@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -10,7 +11,7 @@ from torch import Tensor
 
 from symnn.program import Jet, Kernel, Term
 from symnn.runtime.hp.assembly.joins import face_rule
-from symnn.runtime.hp.assembly.local_rows import LocalRows
+from symnn.runtime.hp.assembly.local_rows import LocalRows, LocalValues
 from symnn.runtime.hp.assembly.points import Quadrature, groups
 from symnn.runtime.hp.linalg.jacobian import Block
 from symnn.runtime.hp.space.function_space import FunctionSpace
@@ -26,18 +27,27 @@ class InterfaceRows:
     def __init__(self, kernel: Kernel, quadratures: list[Quadrature], first_row: int) -> None:
         self.behind, self.before = (LocalRows(kernel, quadrature, first_row) for quadrature in quadratures)
         self.cells = torch.stack([quadrature.cells for quadrature in quadratures])
-        self.rows, self.roots, self.weight = self.behind.rows, self.behind.roots, self.behind.roots
+        self.rows, self.roots = self.behind.rows, self.behind.roots
 
-    def values(self, weights: Tensor) -> Tensor:
-        return self.behind.values(weights) - self.before.values(weights)
+    def evaluate(self, weights: Tensor) -> InterfaceValues:
+        return InterfaceValues(self, self.behind.evaluate(weights), self.before.evaluate(weights))
 
-    def weighted(self, values: Tensor) -> Tensor:
-        self.behind.weight, self.before.weight = self.weight, -self.weight
-        return self.behind.weighted(values)
 
-    def blocks(self) -> list[Block]:
-        self.behind.weight, self.before.weight = self.weight, -self.weight
-        return self.behind.blocks() + self.before.blocks()
+@dataclass(frozen=True)
+class InterfaceValues:
+    rows: InterfaceRows
+    behind: LocalValues
+    before: LocalValues
+
+    @property
+    def values(self) -> Tensor:
+        return self.behind.values - self.before.values
+
+    def weighted(self, factors: Tensor) -> Tensor:
+        return LocalValues(self.rows.behind, self.values, ()).weighted(factors)
+
+    def blocks(self, factors: Tensor) -> list[Block]:
+        return self.behind.blocks(factors) + self.before.blocks(-factors)
 
 
 def interface_rows(space: FunctionSpace, terms: tuple[Term, ...], first_row: int) -> list[InterfaceRows]:

@@ -39,18 +39,15 @@ class Joins:
         modes, self.matrices = faces.rows(space.bases[unknown], count)
         self.order, self.columns = modes[self.axis], space.columns[unknown]
         self.boost = boosts(modes.sum(0) - self.order, space.dim, space.degree, space.order)
-        self.weight = self.matrices.new_ones(len(self.finer), len(self.order))
-        self.rows = torch.arange(first_row, first_row + self.weight.numel(), device=space.device).view_as(self.weight)
+        shape = len(self.finer), len(self.order)
+        self.rows = torch.arange(first_row, first_row + shape[0] * shape[1], device=space.device).view(shape)
 
-    def values(self, weights: Tensor) -> Tensor:
+    def weighted(self, weights: Tensor, factors: Tensor) -> Tensor:
         sides = weights[self.cells.ravel(), None, self.columns] @ self.matrices.mT
-        return sides.view(2, *self.weight.shape).sum(0)
+        return sides.view(2, *self.rows.shape).sum(0) * factors
 
-    def weighted(self, values: Tensor) -> Tensor:
-        return values * self.weight
-
-    def blocks(self) -> list[Block]:
-        values = (self.matrices.unflatten(0, (2, -1)) * self.weight[..., None]).flatten(0, 1)
+    def blocks(self, factors: Tensor) -> list[Block]:
+        values = (self.matrices.unflatten(0, (2, -1)) * factors[..., None]).flatten(0, 1)
         return [Block(torch.cat([self.rows, self.rows]), self.cells.ravel(), self.columns, values)]
 
 

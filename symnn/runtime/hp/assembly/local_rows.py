@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -19,11 +20,11 @@ def is_local(kernel: Kernel) -> bool:
 
 
 class LocalRows:
-    """A kernel, less a target, at a site. `weight` multiplies each row."""
+    """A kernel, less a target, at quadrature points."""
 
     def __init__(self, kernel: Kernel, quadrature: Quadrature, first_row: int, target: Tensor | None = None) -> None:
         self.kernel, self.quadrature, self.target = kernel, quadrature, target
-        self.cells, self.roots, self.weight = quadrature.cells, quadrature.roots, quadrature.roots
+        self.cells, self.roots = quadrature.cells, quadrature.roots
         self.rows = first_row + torch.arange(quadrature.roots.numel(), device=quadrature.cells.device).view(
             quadrature.roots.shape
         )
@@ -34,19 +35,12 @@ class LocalRows:
         self.wanted = {u: tuple(jet.orders for jet in self.jets[span]) for u, span in self.spans.items()}
         self.stretch = quadrature.space.stretch(quadrature.cells, [jet.orders for jet in self.jets])[..., None]
         self.arguments = quadrature.place.arguments()
-        self._read_unknowns = quadrature.space.tensor(unknowns)
-        self._waves = self.stretch[..., 0] * self.stretch.new_tensor(
+        self.read_unknowns = quadrature.space.tensor(unknowns)
+        self.waves = self.stretch[..., 0] * self.stretch.new_tensor(
             [quadrature.space.waves ** sum(j.orders) for j in self.jets]
         )
-        self._derivatives: tuple[Any, ...] = ()
 
-    @cached_property
-    def slopes(self) -> Tensor:
-        """Groups by jets by rows, at the weights last given to `values`."""
-        return torch.stack([spread(self._derivatives[index], self.roots) for index in self.slots], 1)
-
-    def values(self, weights: Tensor) -> Tensor:
-        """The unweighted rows."""
+    def evaluate(self, weights: Tensor) -> LocalValues:
         space, normals = self.quadrature.space, self.quadrature.place.normals
         own = weights[self.cells]
         jets = [self.quadrature.jets(space.bases[u], own[:, space.columns[u]], self.wanted[u]) for u in self.spans]
@@ -56,22 +50,38 @@ class LocalRows:
             normals[..., probe.axis] if isinstance(probe, Normal) and normals is not None else read[index]
             for index, probe in enumerate(self.kernel.probes)
         ]
-        value, self._derivatives = self.kernel.call(*self.arguments, *inputs)
-        vars(self).pop("slopes", None)
+        value, derivatives = self.kernel.call(*self.arguments, *inputs)
         value = spread(value, self.roots)
-        return value if self.target is None else value - self.target
+        return LocalValues(self, value if self.target is None else value - self.target, derivatives)
 
-    def weighted(self, values: Tensor) -> Tensor:
-        return self.quadrature.moments.rows(values * self.weight) if self.quadrature.moments else values * self.weight
+
+@dataclass(frozen=True)
+class LocalValues:
+    """The unweighted rows at some weights, and the kernel's derivatives there. `factors` weigh each row."""
+
+    rows: LocalRows
+    values: Tensor
+    derivatives: tuple[Any, ...]
+
+    @cached_property
+    def slopes(self) -> Tensor:
+        """Groups by jets by rows."""
+        return torch.stack([spread(self.derivatives[index], self.rows.roots) for index in self.rows.slots], 1)
 
     def sizes(self, scales: Tensor) -> Tensor:
         """How much each jet moves each group's rows, when its unknown is of the given size and varies within the cell.
 
         It is a mean of roots, so that a coefficient that is singular at a wall does not mute its cell.
         """
-        typical = scales[self.cells[:, None], self._read_unknowns] * self._waves
-        return (self.slopes.abs().sqrt() * self.roots.square()[:, None]).sum(2).square() * typical
+        rows = self.rows
+        typical = scales[rows.cells[:, None], rows.read_unknowns] * rows.waves
+        return (self.slopes.abs().sqrt() * rows.roots.square()[:, None]).sum(2).square() * typical
 
-    def blocks(self) -> list[Block]:
-        slopes = self.slopes * self.stretch * self.weight[:, None]
-        return [self.quadrature.block(self.rows, u, self.wanted[u], slopes[:, span]) for u, span in self.spans.items()]
+    def weighted(self, factors: Tensor) -> Tensor:
+        moments = self.rows.quadrature.moments
+        return moments.rows(self.values * factors) if moments else self.values * factors
+
+    def blocks(self, factors: Tensor) -> list[Block]:
+        rows = self.rows
+        slopes = self.slopes * rows.stretch * factors[:, None]
+        return [rows.quadrature.block(rows.rows, u, rows.wanted[u], slopes[:, span]) for u, span in rows.spans.items()]

@@ -7,65 +7,73 @@ that, a very small cell would act as a hinge between its neighbours.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from functools import cache
 
 import torch
 from torch import Tensor
 
 from symnn.program import Jet, Term
-from symnn.runtime.hp.assembly.coupling_rows import CouplingRows
-from symnn.runtime.hp.assembly.interfaces import InterfaceRows
+from symnn.runtime.hp.assembly.coupling_rows import CouplingValues
+from symnn.runtime.hp.assembly.interfaces import InterfaceValues
 from symnn.runtime.hp.assembly.joins import Joins
-from symnn.runtime.hp.assembly.local_rows import LocalRows
+from symnn.runtime.hp.assembly.local_rows import LocalRows, LocalValues
+from symnn.runtime.hp.assembly.system import Evaluation
 from symnn.runtime.hp.space.function_space import FunctionSpace
 
-Rows = LocalRows | CouplingRows | InterfaceRows | Joins
-Parts = Sequence[tuple[Term | None, Rows]]
 LIGHTEST_WALL = 0.003
 LIGHTEST_JOIN = 1e-3
 ABSENT = 1e-9
 
 
-def weigh(space: FunctionSpace, parts: Parts, scales: Tensor, fixed: dict[str, float]) -> Tensor:
-    """Sets every part's `weight`, and returns each cell's factor. `scales` are cells by unknowns."""
+@dataclass(frozen=True)
+class Weighting:
+    parts: list[Tensor]  # the factors on the rows of each of the system's parts
+    joins: list[Tensor]
+    emphasis: Tensor  # each cell's factor on rows in the unknowns' units
+
+
+def weigh(
+    space: FunctionSpace, at: Evaluation, joins: Sequence[Joins], scales: Tensor, fixed: Mapping[str, float]
+) -> Weighting:
+    """`scales` are cells by unknowns. `fixed` gives, by kind of term, the factors that are not derived."""
     count, unknowns = len(space.mesh), space.program.unknowns
     shape = len(unknowns), space.dim, max(1, *(max(unknown.orders) for unknown in unknowns))
     # How much of some equation's size comes from derivatives above each order, by cell, unknown and axis.
     shares = scales.new_zeros(count, *shape).flatten(1)
     stiffness: dict[int, Tensor] = {}
-    for term, rows in parts:
-        if isinstance(rows, Joins) or (term and term.kind in fixed):
+    factors = []
+    for term, part in at.parts:
+        if term and term.kind in fixed:
+            factors.append(part.rows.roots * fixed[term.kind])
             continue
-        if isinstance(rows, InterfaceRows):
-            size = rows.behind.sizes(scales).sum(1) + rows.before.sizes(scales).sum(1)
-        elif isinstance(rows, CouplingRows):
-            size = rows.sizes(scales)
+        if isinstance(part, InterfaceValues):
+            size = part.behind.sizes(scales).sum(1) + part.before.sizes(scales).sum(1)
+        elif isinstance(part, CouplingValues):
+            size = part.sizes(scales)
         else:
-            size = (by_jet := rows.sizes(scales)).sum(1)
+            size = (by_jet := part.sizes(scales)).sum(1)
             if term and term.kind == "equation":
-                own = (by_jet * _inverse(size)[:, None]) @ _above(tuple(rows.jets), shape, space.device)
-                shares.scatter_reduce_(0, rows.cells[:, None].expand_as(own), own, "amax")
-        rows.weight = (rows.roots.t() * _inverse(size)).t()
+                own = (by_jet * _inverse(size)[:, None]) @ _above(tuple(part.rows.jets), shape, space.device)
+                shares.scatter_reduce_(0, part.rows.cells[:, None].expand_as(own), own, "amax")
+        factors.append((part.rows.roots.t() * _inverse(size)).t())
         if term and term.kind == "equation":
-            stiffness.setdefault(id(term), size.new_zeros(count)).scatter_reduce_(0, rows.cells, size, "amax")
+            stiffness.setdefault(id(term), size.new_zeros(count)).scatter_reduce_(0, part.rows.cells, size, "amax")
     shares = torch.where(shares > 0, shares, 1.0).view(count, *shape)
 
     emphasis = _emphasis(space, list(stiffness.values()))
-    for term, rows in parts:
-        if isinstance(rows, Joins):
-            share = shares[rows.cells, rows.unknown, rows.axis].amax(0)[:, rows.order].sqrt().clamp(min=LIGHTEST_JOIN)
-            rows.weight = (
-                share * rows.boost * (emphasis[rows.finer] / scales[rows.cells, rows.unknown].amax(0))[:, None]
-            )
-        elif term and term.kind in fixed:
-            rows.weight = rows.roots * fixed[term.kind]
-        else:
-            factor = torch.atleast_2d(emphasis[rows.cells]).amax(0)
-            if isinstance(rows, LocalRows) and term and term.kind == "condition":
-                factor = factor * _wall(space, term, rows, shares)
-            rows.weight = (rows.weight.t() * factor).t()
-    return emphasis
+    for index, (term, part) in enumerate(at.parts):
+        if not (term and term.kind in fixed):
+            factor = torch.atleast_2d(emphasis[part.rows.cells]).amax(0)
+            if isinstance(part, LocalValues) and term and term.kind == "condition":
+                factor = factor * _wall(space, term, part.rows, shares)
+            factors[index] = (factors[index].t() * factor).t()
+    on_joins = []
+    for rows in joins:
+        share = shares[rows.cells, rows.unknown, rows.axis].amax(0)[:, rows.order].sqrt().clamp(min=LIGHTEST_JOIN)
+        on_joins.append(share * rows.boost * (emphasis[rows.finer] / scales[rows.cells, rows.unknown].amax(0))[:, None])
+    return Weighting(factors, on_joins, emphasis)
 
 
 def _inverse(size: Tensor) -> Tensor:
@@ -102,13 +110,13 @@ def _wall(space: FunctionSpace, term: Term, rows: LocalRows, shares: Tensor) -> 
     return torch.stack(tops).amax(0).mul(2).clamp(LIGHTEST_WALL, 1) if tops else 1.0
 
 
-def balances(space: FunctionSpace, parts: Parts, norms: Tensor) -> Tensor:
+def balances(space: FunctionSpace, at: Evaluation, norms: Tensor) -> Tensor:
     """For each unknown, the least size at which it would matter in an equation beside the other unknowns."""
     extent, equations = space.tensor(space.mesh.hi.max(0) - space.mesh.lo.min(0)), []
-    for term, rows in parts:
-        if isinstance(rows, LocalRows) and term and term.kind == "equation" and len(rows.spans) > 1:
+    for equation in at.equations:
+        if len((rows := equation.rows).spans) > 1:
             waves = ((space.waves / extent) ** extent.new_tensor([jet.orders for jet in rows.jets])).prod(1)
-            typical = rows.slopes.abs().mean(2).median(0).values * waves
+            typical = equation.slopes.abs().mean(2).median(0).values * waves
             unknowns = space.tensor([jet.unknown for jet in rows.jets])
             equations.append(torch.zeros_like(norms).index_add_(0, unknowns, typical))
     if not equations:

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
 from symnn.runtime.hp.assembly.moments import greatest_boost
-from symnn.runtime.hp.assembly.system import System
+from symnn.runtime.hp.assembly.system import Evaluation, System
+from symnn.runtime.hp.assembly.weighted import WeightedSystem
 from symnn.runtime.hp.assembly.weighting import balances
 from symnn.runtime.hp.failure import Failure
 from symnn.runtime.hp.linalg.factor import Factor, least_squares
@@ -24,7 +26,7 @@ PEAK = 4.0  # where an unknown is more than this many times its usual size, its 
 
 @dataclass
 class Fit:
-    system: System
+    system: WeightedSystem
     weights: Tensor
     jacobian: Jacobian
     factor: Factor
@@ -44,39 +46,48 @@ class Fit:
         return self.space, self.weights
 
 
-def find_scales(system: System, weights: Tensor, floor: Tensor | float) -> tuple[Tensor, Tensor]:
+def find_scales(system: System, at: Evaluation, floor: Tensor | float) -> tuple[Tensor, Tensor]:
     """The unknowns' scales for weighing rows, and their balances. One that is zero takes its balance."""
-    norms = system.mass.norms(weights).clamp(min=floor)
-    balance = balances(system.space, system.parts, norms) if len(norms) > 1 else torch.zeros_like(norms)
+    norms = system.mass.norms(at.weights).clamp(min=floor)
+    balance = balances(system.space, at, norms) if len(norms) > 1 else torch.zeros_like(norms)
     scales = torch.maximum(norms, 1e-2 * balance)
     return torch.where(scales > 1e-290, scales, 1.0), balance
 
 
 def gauss_newton(
-    run: Run, system: System, weights: Tensor, accuracy: float, limit: int, floor: Tensor | float = 0.0
+    run: Run,
+    system: System,
+    weights: Tensor,
+    accuracy: float,
+    limit: int,
+    floor: Tensor | float = 0.0,
+    fixed_factors: Mapping[str, float] | None = None,
 ) -> Fit:
     """Steps until what is left to gain is below `accuracy`, or far below the misfit of this layout."""
     previous, fresh, accuracy = math.inf, True, max(accuracy, ROUND_OFF)
     run.session.suit(weights.numel() * system.space.width)
-    values = system.values(weights)
-    scales, balance = find_scales(system, weights, floor)
+    at = system.evaluate(weights)
+    couplings = system.couplings(at)
+    scales, balance = find_scales(system, at, floor)
     for count in range(limit):
         run.check()
-        local = torch.maximum(scales, system.mass.squares(weights).sqrt() / PEAK)
-        residuals, jacobian = system.linearised(values, local if fresh else None)
         if fresh:
-            row_scales, cell_scales, factor = scales, local, system.factor(jacobian)
-        stride = _Step(system, jacobian, factor, weights, cell_scales)
+            row_scales, cell_scales = scales, torch.maximum(scales, system.mass.squares(weights).sqrt() / PEAK)
+            weighted = WeightedSystem.at(system, at, cell_scales, fixed_factors, couplings)
+        residuals, jacobian = weighted.linearise(at)
+        if fresh:
+            factor = weighted.factor(jacobian)
+        stride = _Step(weighted, jacobian, factor, weights, cell_scales)
         step, size, iterations = stride.find(residuals, accuracy)
-        before, (length, values, residuals) = (
+        before, (length, at, residuals) = (
             residuals,
             stride.search(step, size, residuals, count < MONOTONICITY_STEPS),
         )
-        weights = weights + length * step
+        weights = at.weights
         run.record(float(residuals @ residuals), len(weights))
-        scales, balance = find_scales(system, weights, floor)
+        scales, balance = find_scales(system, at, floor)
         drift = (scales / row_scales).log()
-        residual_norms = system.residual_norms(residuals) / drift.mean().exp()
+        residual_norms = weighted.residual_norms(residuals) / drift.mean().exp()
         lopsided = float(drift.max() - drift.min()) > 2
         rate = size / previous if math.isfinite(previous) else 100 * size
         unsettled, previous = 0.0 if system.linear else size * (min(rate, 1) if length == 1 else 1), size
@@ -89,15 +100,15 @@ def gauss_newton(
         # The wider the blocks, the more iterations with an old factor cost less than a new one.
         fresh = lopsided or iterations > min(3 + system.space.width / 25, 12)
         fresh = fresh or (size > 0.03 and stride.is_bent(step, residuals - before))
-    oscillation = system.oscillation(residuals) / drift.mean().exp()
-    return Fit(system, weights, jacobian, factor, row_scales, scales, balance, residual_norms, oscillation, unsettled)
+    oscillation = weighted.oscillation(residuals) / drift.mean().exp()
+    return Fit(weighted, weights, jacobian, factor, row_scales, scales, balance, residual_norms, oscillation, unsettled)
 
 
 @dataclass
 class _Step:
     """One step from `weights`."""
 
-    system: System
+    system: WeightedSystem
     jacobian: Jacobian
     factor: Factor
     weights: Tensor
@@ -127,7 +138,7 @@ class _Step:
 
     def search(
         self, step: Tensor, size: float, residuals: Tensor, monotonicity: bool
-    ) -> tuple[float, list[Tensor], Tensor]:
+    ) -> tuple[float, Evaluation, Tensor]:
         """The longest part of the step that makes progress, and the system's values and residuals there.
 
         In a curved valley the loss rises even on a good step. A `bold` search knows such a step by Deuflhard's
@@ -135,15 +146,15 @@ class _Step:
         """
         length, loss = 1.0, float(residuals @ residuals)
         while length > 1e-6:
-            after = self.system.weighted(values := self.system.values(self.weights + length * step))
+            after = self.system.weighted(at := self.system.unweighted.evaluate(self.weights + length * step))
             if math.isfinite(reached := float(after @ after)):
                 if reached <= loss or self.system.linear or size < 1e-9:
-                    return length, values, after
+                    return length, at, after
                 following = self.factor.solve(self.jacobian.adjoint(after[None])) if monotonicity else step[None]
                 if self.sizes(following, (self.weights + step)[None])[0] < (1 - length / 3) * size:
-                    return length, values, after
+                    return length, at, after
             length /= 2 if length > 0.1 else 4
-        return 0.0, self.system.values(self.weights), residuals
+        return 0.0, self.system.unweighted.evaluate(self.weights), residuals
 
     def is_bent(self, step: Tensor, change: Tensor) -> bool:
         """Whether the residuals' change is far from what the Jacobian foretold."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -17,6 +18,7 @@ from symnn.runtime.hp.assembly.moments import greatest_boost
 from symnn.runtime.hp.assembly.patterns import pattern_jets
 from symnn.runtime.hp.assembly.points import PatternQuadrature, training_order
 from symnn.runtime.hp.assembly.system import System
+from symnn.runtime.hp.assembly.weighted import WeightedSystem
 from symnn.runtime.hp.failure import Failure
 from symnn.runtime.hp.linalg.factor import least_squares
 from symnn.runtime.hp.run import Run
@@ -68,14 +70,16 @@ def lift(space: FunctionSpace, terms: tuple[Term, ...]) -> Tensor:
             flat.append(Term("equation", jet_kernel(Jet(index, orders)), 0))
     system = System(space, (*conditions, *flat))
     add_data(system, linear_only=True)
-    if space.program.data:
-        system.fixed_factors = {"data": greatest_boost(space.degree, space.order) * data_size(space.program)}
-    system.linearise(space.zeros(), space.lo.new_ones(len(space.columns)))
-    for term, rows in system.parts:
-        if term and term.kind == "equation":
-            rows.weight = rows.weight * 0.03
-    residuals, jacobian = system.linearise(space.zeros())
-    return least_squares(jacobian, system.factor(jacobian), -residuals[None], lambda *_: True)[0][0]
+    fixed = {"data": greatest_boost(space.degree, space.order) * data_size(space.program)} if space.program.data else {}
+    at = system.evaluate(space.zeros())
+    even = WeightedSystem.at(system, at, space.lo.new_ones(len(space.columns)), fixed)
+    lightened = [
+        factors * (0.03 if term and term.kind == "equation" else 1)
+        for (term, _), factors in zip(system.parts, even.weighting.parts, strict=True)
+    ]
+    weighted = WeightedSystem(system, even.couplings, replace(even.weighting, parts=lightened), fixed)
+    residuals, jacobian = weighted.linearise(at)
+    return least_squares(jacobian, weighted.factor(jacobian), -residuals[None], lambda *_: True)[0][0]
 
 
 def starts(run: Run, space: FunctionSpace, resume: bool = True) -> Iterator[State]:
@@ -104,7 +108,8 @@ def _best_constant(space: FunctionSpace, sizes: Tensor) -> Tensor:
         values = torch.where(sizes > 0, sizes, 10.0**power)
         weights = with_guesses(space, constant(space, values))
         with suppress(Failure):
-            if (residual_norm := float(system.linearise(weights, values)[0].norm())) < 0.7 * least:
+            at = system.evaluate(weights)
+            if (residual_norm := float(WeightedSystem.at(system, at, values).linearise(at)[0].norm())) < 0.7 * least:
                 best, least = weights, residual_norm
     return best
 

@@ -8,7 +8,7 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from symnn.runtime.hp.assembly.system import System
+from symnn.runtime.hp.assembly.weighted import WeightedSystem
 from symnn.runtime.hp.linalg.factor import Factor, least_squares
 from symnn.runtime.hp.linalg.jacobian import Jacobian
 from symnn.runtime.hp.run import Run
@@ -22,7 +22,7 @@ class Pencil:
     """A - shift B, factored once, and B as its difference from the same rows at a shift `step` further on."""
 
     run: Run
-    system: System
+    system: WeightedSystem
     shift: float
     shifted: Jacobian
     further: Jacobian

@@ -51,15 +51,15 @@ class Modes(Equations):
         scales = system.mass.norms(modes).square().mean(0).sqrt()
         ones = torch.ones_like(scales)
         return Fit(
-            system,
+            pencil.system,
             modes,
             pencil.shifted,
             pencil.factor,
             row_scales=ones,
             scales=ones * scales.max(),
             balances=0 * ones,
-            residual_norms=system.residual_norms(residuals),
-            oscillation=0 * system.emphasis,
+            residual_norms=pencil.system.residual_norms(residuals),
+            oscillation=0 * pencil.system.emphasis,
             unsettled=0.0,
         )
 

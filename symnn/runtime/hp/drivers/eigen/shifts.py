@@ -10,6 +10,7 @@ from torch import Tensor
 
 from symnn.runtime.hp.assembly.local_rows import LocalRows
 from symnn.runtime.hp.assembly.system import System
+from symnn.runtime.hp.assembly.weighted import WeightedSystem
 from symnn.runtime.hp.drivers.starts import constant
 from symnn.runtime.hp.failure import Failure
 from symnn.runtime.hp.linalg.arnoldi import Pencil, nearest_modes
@@ -80,8 +81,7 @@ class Search:
                 slopes = []
                 for value in (0.0, self.unit):
                     self.held = value
-                    rows.values(system.space.zeros())
-                    slopes.append(rows.slopes.unbind(1))
+                    slopes.append(rows.evaluate(system.space.zeros()).slopes.unbind(1))
                 stiff, mass = slopes[0], [a - b for a, b in zip(*slopes, strict=True)]
                 order = max(sum(jet.orders) for jet in rows.jets)
                 if order % 2 == 0 < order and not any(rows.jets[0].orders) and not any(m.any() for m in mass[1:]):
@@ -101,9 +101,10 @@ class Search:
     def _pencil(self, system: System, shift: float) -> Pencil:
         space, zeros = system.space, system.space.zeros()
         self.held = shift
-        shifted = system.linearise(zeros, zeros.new_ones(len(space.columns)))[1]
+        weighted = WeightedSystem.at(system, at := system.evaluate(zeros), zeros.new_ones(len(space.columns)))
+        shifted = weighted.linearise(at)[1]
         self.held = shift + (step := self.unit + abs(shift))
-        return Pencil(self.run, system, shift, shifted, system.linearise(zeros)[1], step)
+        return Pencil(self.run, weighted, shift, shifted, weighted.linearise(system.evaluate(zeros))[1], step)
 
     def _random(self, space: FunctionSpace, count: int) -> Tensor:
         weights = space.random(count, len(self.run.history))
@@ -129,9 +130,11 @@ class Search:
         for term, rows in system.parts:
             if term and term.kind == "equation":
                 self.held = 0.0
-                plain = rows.values(ones)
+                plain = rows.evaluate(ones).values
                 self.held = self.unit
-                least = min(least, float((self.unit * plain / (plain - rows.values(ones))).nan_to_num(0, 0, 0).min()))
+                least = min(
+                    least, float((self.unit * plain / (plain - rows.evaluate(ones).values)).nan_to_num(0, 0, 0).min())
+                )
         return least
 
     def _lowest_from_afar(self, system: System, start: Tensor) -> list[float]:

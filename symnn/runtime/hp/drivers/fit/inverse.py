@@ -51,8 +51,8 @@ class Inverse(Equations):
     def _descend(
         self, system: System, weights: Tensor, accuracy: float, weight: float, smoothing: float, limit: int = 20
     ) -> Fit:
-        system.fixed_factors = {"data": weight, "smoothing": weight * smoothing}
-        return gauss_newton(self.run, system, weights, accuracy, limit)
+        fixed = {"data": weight, "smoothing": weight * smoothing}
+        return gauss_newton(self.run, system, weights, accuracy, limit, fixed_factors=fixed)
 
     def _system(self, space: FunctionSpace) -> System:
         system = System(space, self.terms)
@@ -108,8 +108,8 @@ class Inverse(Equations):
         self.smoothing = FIRST_SMOOTHING if fields else 0.0
         for _ in range(2 if fields else 0):  # the penalty is relative to each field's size, which the fit reveals
             system = System(space, self.terms)
-            system.values(weights)
-            self.smoothed = {index: float(find_scales(system, weights, 0.0)[0][index]) for index in fields}
+            at = system.evaluate(weights)
+            self.smoothed = {index: float(find_scales(system, at, 0.0)[0][index]) for index in fields}
             weights = self._descend(self._system(space), weights, 1e-3, self.weight, self.smoothing, 8).weights
         return weights
 

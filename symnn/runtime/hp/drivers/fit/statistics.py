@@ -28,7 +28,7 @@ class Sensitivity(NamedTuple):
 
 
 def sensitivity(fit: Fit) -> Sensitivity:
-    rows = torch.cat([part.rows[part.weight > 0] for term, part in fit.system.parts if term and term.kind == "data"])
+    rows = torch.cat([part.rows[part.roots > 0] for term, part in fit.system.parts if term and term.kind == "data"])
     misses = fit.system.residuals(fit.weights)[rows]
     if len(rows) <= PROBES:
         probes = torch.eye(len(rows), dtype=misses.dtype, device=misses.device)

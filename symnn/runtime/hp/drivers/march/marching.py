@@ -141,7 +141,7 @@ class March:
             weights = self._sketch(system)
         if weights is None:
             tried = (start for _, start in starts(self.run, system.space, resume=False))
-            weights = next((start for start in tried if system.residuals(start).isfinite().all()), system.space.zeros())
+            weights = next((start for start in tried if system.evaluate(start).is_finite()), system.space.zeros())
         return self.coarse.solve(system, weights, 0.1 * self.target)
 
     def _sketch(self, system: System) -> Tensor:

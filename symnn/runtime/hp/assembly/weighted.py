@@ -1,0 +1,125 @@
+"""A system with a weight on every row: the least-squares problem itself."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from symnn.runtime.hp.assembly.local_rows import LocalRows, LocalValues
+from symnn.runtime.hp.assembly.mass import MassMatrix
+from symnn.runtime.hp.assembly.system import Couplings, Evaluation, System
+from symnn.runtime.hp.assembly.weighting import Weighting, weigh
+from symnn.runtime.hp.failure import Failure, require_memory
+from symnn.runtime.hp.linalg.dissection import plan
+from symnn.runtime.hp.linalg.factor import DenseFactor, Factor, SparseFactor
+from symnn.runtime.hp.linalg.jacobian import Jacobian
+
+QR_WORK = 4e9
+
+
+class WeightedSystem:
+    """It never changes, so its residuals depend on the weights alone. To weigh the rows anew, make another."""
+
+    def __init__(
+        self, system: System, couplings: Couplings, weighting: Weighting, fixed_factors: Mapping[str, float]
+    ) -> None:
+        self.unweighted, self.couplings, self.weighting = system, couplings, weighting
+        self.space, self.parts, self.linear, self.switches = system.space, system.parts, system.linear, system.switches
+        self.height, self.emphasis, self.fixed_factors = couplings.height, weighting.emphasis, fixed_factors
+
+    @classmethod
+    def at(
+        cls,
+        system: System,
+        at: Evaluation,
+        scales: Tensor,
+        fixed_factors: Mapping[str, float] | None = None,
+        couplings: Couplings | None = None,
+    ) -> WeightedSystem:
+        """Weighs the rows by their operators at `at`, for unknowns of these sizes, overall or by cell.
+
+        `fixed_factors` are by kind of term, for rows whose weights are not derived.
+        """
+        couplings, fixed, space = couplings or system.couplings(at), fixed_factors or {}, system.space
+        weighting = weigh(space, at, couplings.joins, scales.expand(len(space.mesh), -1), fixed)
+        return cls(system, couplings, weighting, fixed)
+
+    @property
+    def mass(self) -> MassMatrix:
+        return self.unweighted.mass
+
+    def residuals(self, weights: Tensor) -> Tensor:
+        return self.weighted(self.unweighted.evaluate(weights))
+
+    def weighted(self, at: Evaluation) -> Tensor:
+        own = [part.weighted(factors) for (_, part), factors in zip(at.parts, self.weighting.parts, strict=True)]
+        joins = zip(self.couplings.joins, self.weighting.joins, strict=True)
+        return torch.cat([rows.ravel() for rows in own + [rows.weighted(at.weights, on) for rows, on in joins]])
+
+    def linearise(self, at: Evaluation) -> tuple[Tensor, Jacobian]:
+        """The residuals and their Jacobian. Fails if they are not finite."""
+        jacobian = Jacobian(self.height, (len(self.space.mesh), self.space.width))
+        for (_, part), factors in zip(at.parts, self.weighting.parts, strict=True):
+            if isinstance(part, LocalValues):
+                jacobian.local.append(part.blocks(factors))
+            else:
+                jacobian.coupling += part.blocks(factors)
+        for rows, factors in zip(self.couplings.joins, self.weighting.joins, strict=True):
+            jacobian.coupling += rows.blocks(factors)
+        residuals = self.weighted(at)
+        if not residuals.isfinite().all():
+            raise self._not_finite(at, residuals)
+        return residuals, jacobian
+
+    def _not_finite(self, at: Evaluation, residuals: Tensor) -> Failure:
+        for found in ([part.values for _, part in at.parts], [residuals[rows.rows] for _, rows in self.parts]):
+            for value, (term, _) in zip(found, self.parts, strict=True):
+                if term and term.line and not value.isfinite().all():
+                    return Failure.not_finite(term.line)
+        return Failure.not_finite(0)
+
+    def factor(self, jacobian: Jacobian) -> Factor:
+        count, width = jacobian.shape
+        weights, couplings = count * width, self.couplings
+        delicate = bool(self.fixed_factors.get("smoothing")) and self.height * weights**2 <= QR_WORK
+        if jacobian.small or delicate or self.unweighted.integral_equation:
+            require_memory(2 * weights * (weights + self.height), self.space.device)
+            return DenseFactor(jacobian, delicate)
+        if couplings.plan is None:
+            frames = self.space.mesh.cells
+            rows, cells = jacobian.coupling_entries()
+            couplings.plan = plan(rows, cells, frames.lo + frames.hi)
+        require_memory(couplings.plan.entries(width) + count * width**2, self.space.device)
+        return SparseFactor(jacobian, couplings.plan)
+
+    def oscillation(self, residuals: Tensor) -> Tensor:
+        """The part of each cell's residual that is too fine to have spread from elsewhere: sources it cannot follow."""
+        total = torch.zeros_like(self.emphasis)
+        for term, rows in self.parts:
+            stated = term and term.kind in ("equation", "condition")
+            if stated and isinstance(rows, LocalRows) and rows.quadrature.moments:
+                total.index_add_(0, rows.cells, rows.quadrature.moments.remainder(residuals[rows.rows]).square().sum(1))
+        return total.sqrt() / self.emphasis
+
+    def residual_norms(self, residuals: Tensor) -> Tensor:
+        """Each cell's residual, relative to the unknowns' scales. Cells share that of a row between them."""
+        rows, cells, shares = self._attribution
+        total = torch.zeros_like(self.emphasis).index_add_(0, cells, residuals[rows].square() * shares)
+        return total.sqrt() / self.emphasis
+
+    @cached_property
+    def _attribution(self) -> tuple[Tensor, Tensor, Tensor]:
+        """Entries of a row, a cell that answers for it, and that cell's share."""
+        entries = []
+        derived = [
+            (rows.rows, rows.cells) for term, rows in self.parts if not (term and term.kind in self.fixed_factors)
+        ]
+        for rows, cells in derived + [(rows.rows, rows.cells) for rows in self.couplings.joins]:
+            rows, sides = rows.view(len(rows), -1), torch.atleast_2d(cells)
+            shares = self.emphasis.new_full([rows.numel()], 1 / len(sides))
+            entries += [(rows.ravel(), side.repeat_interleave(rows.shape[1]), shares) for side in sides]
+        rows, cells, shares = map(torch.cat, zip(*entries, strict=True))
+        return rows, cells, shares
