@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -29,6 +30,22 @@ class Network(Protocol):
         """Everything needed to rebuild it beside its program."""
 
 
+@dataclass(frozen=True)
+class Goal:
+    """A report that is one number, as read off a network and its comparison."""
+
+    value: float  # NaN if it has none
+    uncertainty: float  # numerical only
+    size: float  # what the tolerance is relative to: the value, or its terms where they cancel
+    why: str = ""  # it has no value
+
+    def excess(self, tolerance: float) -> float:
+        """The uncertainty over what the tolerance allows. It is 0 where there is no value to improve."""
+        if not (math.isfinite(self.value) and self.uncertainty > 0 and self.size > 0):
+            return 0.0
+        return self.uncertainty / (tolerance * self.size)
+
+
 @dataclass
 class Result:
     """The outcome of training. `message` says why a failure happened and what to try."""
@@ -43,6 +60,7 @@ class Result:
     eigenvalues: list[float] = field(default_factory=list)
     uncertainty: dict[str, float] = field(default_factory=dict)  # standard errors of fitted numbers
     comparison: Network | None = None  # a less accurate solution, to estimate the error of any report
+    goals: dict[str, Goal] | None = None  # the reports, if the trainer has read them already
     deviations: list[Network] = field(default_factory=list)  # of a fit: one standard error off, in independent ways
     notes: list[str] = field(default_factory=list)  # for the summary
     details: dict[str, Any] = field(default_factory=dict)  # more keys for summary.json

@@ -11,12 +11,14 @@ import torch
 
 from symnn.program import Program, Where
 from symnn.runtime.accuracy import gaps
+from symnn.runtime.goals import read_goals
 from symnn.runtime.hp.failure import Failure
 from symnn.runtime.hp.rewrites import prepared
 from symnn.runtime.hp.space.function_space import FunctionSpace, State
 from symnn.runtime.hp.space.network import TiledNetwork
+from symnn.runtime.points import Extent
 from symnn.runtime.quadrature import Domain, rule_on
-from symnn.runtime.result import DEFAULT_TOLERANCE, Result, Session
+from symnn.runtime.result import DEFAULT_TOLERANCE, Goal, Result, Session
 from symnn.status import Status
 
 LOG = logging.getLogger("symnn.hp")
@@ -35,6 +37,7 @@ class Answer:
     eigenvalues: list[float] = field(default_factory=list)
     uncertainty: dict[str, float] = field(default_factory=dict)
     deviations: list[State] = field(default_factory=list)
+    goals: dict[str, Goal] | None = None  # kept by `Run.goals`
     in_doubt: bool = False  # about a mode that the solution may lack, which more features settle
 
 
@@ -72,6 +75,16 @@ class Run:
             shown = ", ".join(f"{name} {value:.3g}" for name, value in figures.items())
             LOG.debug("step %d: %d tiles of degree %d, %s", len(self.history), len(space.mesh), space.degree, shown)
 
+    def goals(self, answer: Answer) -> dict[str, Goal]:
+        """The numeric reports of a checked answer. They are read once, and the summary uses the same reading."""
+        if answer.comparison is None or not self._stated.program.reports:
+            return {}
+        if answer.goals is None:
+            extent = Extent(self._stated.program, self.session.device)
+            networks = self._network(answer.states[0]), self._network(answer.comparison)
+            answer.goals = read_goals(extent, *networks, answer.estimate)
+        return answer.goals
+
     def offer(self, answer: Answer) -> None:
         """Keeps the best checked answer, or else the latest."""
         self.best = self._better(answer)
@@ -102,6 +115,7 @@ class Run:
             eigenvalues=best.eigenvalues,
             uncertainty=best.uncertainty,
             comparison=best.comparison and self._network(best.comparison),
+            goals=best.goals,
             deviations=[self._network(state) for state in best.deviations],
             notes=best.notes,
             details=sizes,
