@@ -85,6 +85,28 @@ class Extreme:
 Probe = Jet | Normal | SpaceIntegral | LineIntegral | Caputo | Extreme
 
 
+Behaviour = Literal["scale", "pole", "sign", "whole"]
+"""Where an operation changes fast.
+
+scale   where its argument is of modest size, as `exp` and `tanh` do
+pole    where its argument nears zero, as roots, reciprocals and logarithms do
+sign    where its argument changes sign, as tests and `abs` do
+whole   where its argument passes a whole number, as `floor`, `mod` and tables do
+"""
+
+
+@dataclass(frozen=True)
+class Bounds:
+    """The interval extension of the arguments of a kernel's non-polynomial operations.
+
+    `call` takes the module `symnn.runtime.intervals`, then intervals for (*coordinates, *dummy variables, *probes).
+    """
+
+    call: Callable[..., tuple[Any, ...]]
+    operations: tuple[tuple[Behaviour, int, tuple[int, ...]], ...]  # with the result it reads, and that one's inputs
+    probes: tuple[Probe, ...] = ()
+
+
 @dataclass(frozen=True)
 class Kernel:
     """A generated function of (*coordinates, *dummy variables, *probe values).
@@ -97,6 +119,8 @@ class Kernel:
     probes: tuple[Probe, ...] = ()
     linear: bool = True  # affine in the unknowns, through nested integrals too
     hessian: Callable[..., tuple[tuple[Any, ...], ...]] | None = None  # second derivatives by the probes, if needed
+    bounds: Bounds | None = None  # None for a polynomial
+    switches: bool = False  # whether it jumps or kinks at places that the unknowns decide
 
 
 @dataclass(frozen=True)

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
 
 import sympy as sp
 from sympy import Basic, Expr, Symbol
 
+from symnn.codegen.bounds import critical_arguments, switches_on_unknowns
 from symnn.codegen.layout import Code
-from symnn.codegen.printer import Printer
+from symnn.codegen.printer import INTERVALS, Printer
 from symnn.derive.algebra.linearise import linearise
 from symnn.derive.algebra.substitution import definitions
 from symnn.model.core.calculus import is_linear
@@ -17,22 +18,29 @@ from symnn.model.core.probes import Extreme, LineIntegral, Probe, Region, SpaceI
 from symnn.model.core.problem import Problem
 from symnn.model.core.symbols import Symbols
 from symnn.model.core.trees import substitute
-from symnn.program import Caputo, Jet, Normal
+from symnn.program import Behaviour, Caputo, Jet, Normal
 
 
 class KernelWriter:
     def __init__(self, problem: Problem) -> None:
         self.symbols: Symbols = problem.symbols
-        self.trials = problem.trials
+        self.problem, self.trials = problem, problem.trials
         self.printer = Printer(self.symbols, problem.names)
-        self.printer.names.taken |= {"PROGRAM", "REPORTS"}
+        self.printer.names.taken |= {"PROGRAM", "REPORTS", INTERVALS}
         self.functions: list[str] = []
         for symbol in (*self.symbols.coordinates, *self.symbols.constants):
             self.printer.name(symbol)
 
     def kernel(
-        self, name: str, expr: Expr, note: str, dummies: Sequence[Symbol] = (), hessian: bool = False
+        self,
+        name: str,
+        expr: Expr,
+        note: str,
+        dummies: Sequence[Symbol] = (),
+        hessian: bool = False,
+        role: Literal["bulk", "boundary", "given"] = "bulk",
     ) -> dict[str, Any]:
+        """What is merely `given`, such as a guess, is never searched for narrow features."""
         symbols = self.symbols
         defined = definitions(symbols, self.trials, expr)
         probes = symbols.probes_in(sp.Tuple(expr, *defined.values()) if defined else expr)
@@ -42,12 +50,32 @@ class KernelWriter:
         kernel: dict[str, Any] = {"call": self._function(name, arguments, (expr, slopes), note, defined)}
         if probes:
             kernel["probes"] = [self.probe(probe, f"{name}_{s.name}", dummies) for s, probe in probes.items()]
-        if not is_linear(symbols, substitute(expr, defined)):
+        whole = substitute(expr, defined)
+        if not is_linear(symbols, whole):
             kernel["linear"] = False
+        if switches_on_unknowns(symbols, whole):
+            kernel["switches"] = True
+        if role != "given" and (critical := critical_arguments(self.problem, whole, cut=role == "bulk")):
+            written = dict(zip(probes, kernel.get("probes", ()), strict=True))
+            kernel["bounds"] = self._bounds(name, critical, [*symbols.coordinates, *dummies], written)
         if hessian:
             rows = tuple(linearise(symbols, slope, list(probes), defined) for slope in slopes)
             kernel["hessian"] = self._function(f"{name}_hessian", arguments, rows, "", defined)
         return kernel
+
+    def _bounds(
+        self, name: str, critical: Mapping[Expr, list[Behaviour]], places: list[Symbol], probes: Mapping[Symbol, Any]
+    ) -> dict[str, Any]:
+        read = [symbol for symbol in probes if any(symbol in self.symbols.variables(each) for each in critical)]
+        inputs, name = places + read, self.printer.names.fresh(f"{name}_bounds")
+        note = "the arguments of its functions and tests, on intervals, to find what is narrow"
+        self.functions.append(self.printer.function(name, inputs, tuple(critical), note, intervals=True))
+        operations = [
+            (behaviour, index, tuple(i for i, symbol in enumerate(inputs) if symbol in self.symbols.variables(each)))
+            for index, (each, behaviours) in enumerate(critical.items())
+            for behaviour in behaviours
+        ]
+        return {"call": Code(name), "operations": operations} | ({"probes": [probes[s] for s in read]} if read else {})
 
     def probe(self, probe: Probe, name: str, dummies: Sequence[Symbol]) -> tuple[Any, ...]:
         match probe:
@@ -81,7 +109,8 @@ class KernelWriter:
     def _integrand(self, name: str, expr: Expr, where: Region, dummies: Sequence[Symbol]) -> tuple[Any, ...]:
         place = self.symbols.spelled(where)
         note = f"the integrand at {place}" if place else "the integrand"
-        return self.kernel(name, expr, note, dummies), self.where(where, name)
+        kernel = self.kernel(name, expr, note, dummies, role="boundary" if place else "bulk")
+        return kernel, self.where(where, name)
 
     def _function(
         self,

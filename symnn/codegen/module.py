@@ -63,7 +63,8 @@ def _terms(writer: KernelWriter, terms: Sequence[Term]) -> list[dict[str, Any]]:
     for term, group in alike.items():
         name, places = numbers.fresh(term.kind), [writer.symbols.spelled(each.where) for each in group]
         note = _quoted(term.span, listing(places) if len(places) < 5 else f"{len(places)} faces")
-        kernel = writer.kernel(name, term.expr, note, hessian=term.hessian)
+        on_wall = any(writer.symbols.is_wall(each.where) for each in group)
+        kernel = writer.kernel(name, term.expr, note, hessian=term.hessian, role="boundary" if on_wall else "bulk")
         for each in group:
             plain[each] = _present(
                 kind=term.kind,
@@ -78,7 +79,7 @@ def _terms(writer: KernelWriter, terms: Sequence[Term]) -> list[dict[str, Any]]:
 
 def _unknown(writer: KernelWriter, unknown: Unknown) -> dict[str, Any]:
     given = {
-        kind: writer.kernel(f"{kind}_{unknown.name}", expr, f"{kind} {unknown.name}")
+        kind: writer.kernel(f"{kind}_{unknown.name}", expr, f"{kind} {unknown.name}", role="given")
         for kind in ("guess", "exact", "trial")
         if (expr := getattr(unknown, kind)) is not None
     }

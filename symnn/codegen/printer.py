@@ -13,6 +13,7 @@ from typing import Any
 import sympy as sp
 from sympy import Basic, Expr, Symbol
 
+from symnn.codegen.bounds import KNOT
 from symnn.codegen.guards import guard_branches
 from symnn.codegen.layout import ATOM, POWER, PRODUCT, SUM, TEST, Code, flatten, literal
 from symnn.codegen.literals import atom, is_fraction, number
@@ -22,6 +23,8 @@ from symnn.model.core.symbols import Symbols
 from symnn.model.core.trees import TABLE, postorder
 
 LONGEST = 90
+INTERVALS = "intervals"
+ON_INTERVALS = {"Abs": "absolute", "Min": "minimum", "Max": "maximum", "Mod": "mod"}
 SPELLED_ALIKE = "sin cos tan asin acos atan atan2 sinh cosh tanh asinh acosh atanh exp log erf erfc floor"
 PLAIN = {name: name for name in SPELLED_ALIKE.split()}
 IN_TORCH = PLAIN | {"Abs": "abs", "sign": "sign", "ceiling": "ceil", "polygamma": "polygamma"}
@@ -50,13 +53,18 @@ class Printer:
         result: Any,
         note: str = "",
         definitions: Sequence[tuple[Symbol, Expr]] = (),
+        intervals: bool = False,
     ) -> str:
-        """The source of a function that makes the definitions, then returns an expression or nested tuples of them."""
-        head = literal(tuple(Code(self.name(symbol)) for symbol in arguments), len(name) + 5, single="")
+        """The source of a function that makes the definitions, then returns an expression or nested tuples of them.
+
+        One on `intervals` takes first the module that has their functions.
+        """
+        names = [INTERVALS] * intervals + [self.name(symbol) for symbol in arguments]
+        head = literal(tuple(map(Code, names)), len(name) + 5, single="")
         roots = [*(value for _, value in definitions), *flatten(result)]
-        if any(node.is_Piecewise for node in postorder(*roots)):
+        if not intervals and any(node.is_Piecewise for node in postorder(*roots)):
             roots = [guard_branches(self.symbols, root) for root in roots]
-        block = _Block(self, arguments, roots, [symbol for symbol, _ in definitions])
+        block = (_IntervalBlock if intervals else _Block)(self, arguments, roots, [symbol for symbol, _ in definitions])
         returned = literal(_shaped(result, iter(block.results)), 11, indent=4)
         if isinstance(result, tuple) and len(result) > 1 and "\n" not in returned:
             returned = returned[1:-1]
@@ -69,7 +77,9 @@ class Printer:
         for symbol, definition in reversed(self.symbols.constants.items()):
             if symbol in self.constants:
                 block = _Block(self, (), [definition])
-                constants[:0] = [*block.lines, f"{self.name(symbol)} = {block.results[0].text}"]
+                value = block.results[0].text
+                value += ".0" * value.lstrip("-").isdigit()  # a power of a Python integer can be too large for torch
+                constants[:0] = [*block.lines, f"{self.name(symbol)} = {value}"]
         for index in sorted(self.tables):
             name, (_, *columns) = self.table(index), self.symbols.tables[index]
             constants.append(f"{name} = {literal(tuple(columns), len(name) + 3)}")
@@ -93,6 +103,8 @@ class Printer:
 
 class _Block:
     """The statements that compute some expressions."""
+
+    library = "torch"
 
     def __init__(
         self, printer: Printer, arguments: Sequence[Symbol], roots: Sequence[Basic], defined: Sequence[Symbol] = ()
@@ -197,7 +209,7 @@ class _Block:
         if exponent == 1:
             return base
         if exponent == sp.S.Half:
-            return Code(f"{'torch' if base.rank else 'math'}.sqrt({base.text})", ATOM, base.rank)
+            return Code(f"{self.library if base.rank else 'math'}.sqrt({base.text})", ATOM, base.rank)
         return Code(f"{base.within(ATOM)}**{power.within(ATOM)}", POWER, max(base.rank, power.rank))
 
     def _branches(self, node: sp.Piecewise) -> Code:
@@ -207,9 +219,12 @@ class _Block:
                 result = value if test.text == "True" else result
                 continue
             result = self._store(result) if len(result.text) > LONGEST else result
-            text = f"{self.printer.helper('_where')}({test.text}, {value.text}, {result.text})"
+            text = f"{self._where()}({test.text}, {value.text}, {result.text})"
             result = Code(text, ATOM, max(value.rank, test.rank, result.rank))
         return result
+
+    def _where(self) -> str:
+        return self.printer.helper("_where")
 
     def _constant_call(self, node: Basic, parts: list[Code]) -> Code:
         value = self.printer.symbols.number(node)
@@ -239,6 +254,23 @@ class _Block:
         if name not in IN_TORCH:
             raise error(None, f"this needs the function `{name}`, which is not supported")
         return Code(f"torch.{IN_TORCH[name]}({', '.join(texts)})")
+
+
+class _IntervalBlock(_Block):
+    """The same on intervals, whose module has each function under sympy's name for it."""
+
+    library = INTERVALS
+
+    def _where(self) -> str:
+        return f"{INTERVALS}.where"
+
+    def _call(self, node: Basic, parts: list[Code]) -> Code:
+        name, texts = node.func.__name__, [part.text for part in parts]
+        if node.func in (TABLE, KNOT):
+            texts[0] = self.printer.table(int(node.args[0]))
+        if name in ("besselj", "bessely"):
+            name, texts = "bessel", [self.printer.helper(f"_{name}"), *texts]
+        return Code(f"{INTERVALS}.{ON_INTERVALS.get(name, name)}({', '.join(texts)})")
 
 
 @cache

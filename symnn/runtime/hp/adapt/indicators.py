@@ -5,6 +5,8 @@ from __future__ import annotations
 import numpy as np
 import torch
 
+from symnn.runtime.enclosures import NARROW
+from symnn.runtime.hp.adapt.unsampled import Unsampled, unsampled
 from symnn.runtime.hp.assembly.moments import greatest_boost
 from symnn.runtime.hp.drivers.newton import PEAK, Fit
 from symnn.runtime.quadrature import Array, Domain
@@ -69,6 +71,22 @@ class Indicators:
         energy = np.maximum(squares[:, top] / (yardsticks @ owners[top].T) ** 2 - NOISE**2 / top.sum(), 0)
         self.energy = energy / np.maximum(energy.sum(1, keepdims=True), 1e-300)
         self.shares = self.energy @ (self.modes / self.modes.sum(1, keepdims=True))
+        self.unsampled: Unsampled | None = None
+        if lasting is not None:
+            self.add_unsampled(fit, target)
+
+    def add_unsampled(self, fit: Fit, target: float) -> None:
+        """Counts the error between the training points. It makes a cell rough along the axes on which it is narrow."""
+        self.unsampled = None if fit.space.program.spectrum else unsampled(fit, target)
+        if self.unsampled:
+            boxes, decides = self.unsampled.boxes, self.unsampled.errors > self.errors
+            narrow = np.zeros(self.shares.shape, dtype=bool)
+            sides = boxes.hi - boxes.lo
+            np.logical_or.at(narrow, boxes.owner, (sides > 0) & (sides < NARROW * 2 * fit.space.mesh.half[boxes.owner]))
+            self.errors = np.maximum(self.errors, self.unsampled.errors)
+            self.excess, decides = self.errors / target, decides & narrow.any(1)
+            self.rough = self.rough | decides
+            self.shares[decides] = narrow[decides] / narrow[decides].sum(1, keepdims=True)
 
     def residual_norm(self) -> float:
         return float(np.linalg.norm(self.reach * self.residual_norms))

@@ -6,12 +6,13 @@ import math
 from itertools import pairwise
 
 import numpy as np
+import torch
 
 from symnn.program import Jet, Program
-from symnn.runtime.hp.adapt.narrow_data import narrow_features
-from symnn.runtime.hp.adapt.sampling import call, grid
+from symnn.runtime.enclosures import ULPS
+from symnn.runtime.hp.adapt.narrow_data import lines_around_features, resolving_coefficients
 from symnn.runtime.hp.space.mesh import Mesh
-from symnn.runtime.quadrature import Array, Domain, grid_boxes
+from symnn.runtime.quadrature import Array, Domain, gauss, grid_boxes
 from symnn.runtime.result import DEFAULT_TOLERANCE
 
 MOST_WAVE_TILES = {1: 2048, 2: 16, 3: 4}  # along an axis, laid down for waves that the solution may not have
@@ -36,7 +37,7 @@ class InitialMesh:
                 own.update(map(float, planes))
             self.corners = np.concatenate([self.corners, region.corners()[0]])
         self.lines = [self._distinct(axis, own) for axis, own in enumerate(lines)]
-        self._narrow = narrow_features(domain)
+        self._grids: dict[int, Array] = {}
 
     def _distinct(self, axis: int, values: set[float]) -> Array:
         coordinate = self.domain.program.coordinates[axis]
@@ -50,12 +51,17 @@ class InitialMesh:
         return np.sort(kept)
 
     def grid(self, axis: int) -> Array:
-        """The first tiling's lines along an axis: no tile is much longer than half the domain's width."""
-        domain, lines = self.domain, self.lines[axis]
-        for fence in self._narrow[axis]:
-            ends = domain.lo[axis] + domain.size[axis] * np.array(fence)
-            apart = np.abs(lines[:, None] - ends).min(0) > max(0.03 * np.ptp(ends), 1e-12 * np.abs(lines).max())
-            lines = np.sort([*lines, *ends[apart]])
+        """The first mesh's lines along an axis. In the plane, a line through a spot would cut many tiles."""
+        if axis not in self._grids:
+            lines = self._even(axis, self.lines[axis])
+            if self.domain.dim == 1 or axis >= self.domain.dim:
+                lines = self._even(axis, _merged(self.lines[axis], lines_around_features(self.domain, axis, lines)))
+            self._grids[axis] = lines
+        return self._grids[axis]
+
+    def _even(self, axis: int, lines: Array) -> Array:
+        """With more lines between these, so that no tile is much longer than half the domain's width."""
+        domain = self.domain
         longest = domain.size[axis] / (1 if domain.program.data else 2)  # fewer weights leave less for data to fix
         if axis < domain.dim and domain.regions:
             longest = np.clip(domain.size[: domain.dim].min() / 2, domain.size[axis] / 16, longest)
@@ -70,7 +76,8 @@ class InitialMesh:
         return np.concatenate([*parts, lines[-1:]])
 
     def first_mesh(self) -> Mesh:
-        return Mesh(self.domain, *grid_boxes([self.grid(axis) for axis in range(len(self.lines))]))
+        mesh = Mesh(self.domain, *grid_boxes([self.grid(axis) for axis in range(len(self.lines))]))
+        return resolving_coefficients(mesh) if self.domain.program.spectrum else mesh
 
     def focus(self, lo: Array, hi: Array, axes: Array) -> Array | None:
         """The corner or edge of the problem that a tile touches across the axes to be split, NaN along the rest."""
@@ -88,6 +95,15 @@ class InitialMesh:
         return point if axes.sum() >= min(2, len(lo) - (self.timed and not axes[dim])) else None
 
 
+def _merged(lines: Array, more: Array) -> Array:
+    """Both sets of lines, less those of the second that only round-off parts from another."""
+    merged = np.concatenate([lines, np.setdiff1d(more, lines)])
+    order = np.argsort(merged)
+    close = np.diff(merged[order]) <= 4 * ULPS * abs(merged[order][1:])
+    after, before = np.append(False, close), np.append(close & (order[1:] < len(lines)), False)
+    return merged[order][(order < len(lines)) | ~(after | before)]
+
+
 def _wavenumber(domain: Domain, axis: int) -> float:
     """That of the shortest free waves of a linear equation such as Helmholtz's, or 0."""
     dim, highest = len(domain.lo), 0.0
@@ -97,7 +113,9 @@ def _wavenumber(domain: Domain, axis: int) -> float:
         if term.kind != "equation" or not term.kernel.linear or not top or (order := top.orders[axis]) not in (2, 4):
             continue
         if (plain := Jet(top.unknown, (0,) * dim)) in jets:
-            slopes = dict(zip(term.kernel.probes, call(domain, term, grid(range(dim), 12, dim))[1], strict=True))
+            places = torch.from_numpy(domain.lo + domain.size * (gauss(12, dim)[0] + 1) / 2).unbind(1)
+            probes = [torch.ones(1, dtype=torch.float64)] * len(term.kernel.probes)
+            slopes = dict(zip(term.kernel.probes, term.kernel.call(*places, *probes)[1], strict=True))
             with np.errstate(all="ignore"):
                 ratios = np.nan_to_num(np.divide(np.asarray(slopes[plain]), np.asarray(slopes[top]))) * (3 - order)
             highest = max(highest, max(np.sort(ratios, None)[-1 - ratios.size // 10], 0.0) ** (1 / order))

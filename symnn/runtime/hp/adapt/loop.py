@@ -70,6 +70,7 @@ class _Search:
     least: float = math.inf  # the best level of error
     waited: int = 0  # refinements since then
     lost: int = 0  # refinements in a row on which Gauss-Newton did not settle
+    restarts: int = 0  # fits on which something was found between the points
     pollution: bool = False  # a check has found more error than the indicators did
 
     def train(self, space: FunctionSpace, weights: Tensor) -> tuple[Fit, Indicators, float]:
@@ -77,6 +78,11 @@ class _Search:
         run, fit = self.equations.run, self.equations.fit(space, weights, 0.01 * self.target)
         found = Indicators(fit, self.target, pollution=self.pollution)
         level = found.residual_norm() if found.inconsistent() else float(np.linalg.norm(found.errors))
+        if level <= self.target or self.least == math.inf or self.waited >= PATIENCE:  # the first fit, or the last
+            found.add_unsampled(fit, self.target)
+        if found.unsampled and (missed := float(found.unsampled.errors.sum())) > max(level, self.target):
+            self.restarts += 1  # all progress so far was on another problem
+            level, self.least = missed, math.inf if self.restarts < PATIENCE else self.least
         self.least, self.waited = (level, 0) if level < 0.7 * self.least else (self.least, self.waited + 1)
         self.lost = self.lost + 1 if fit.unsettled > 0.01 else 0
         run.log(space, level=level, residual_norm=found.residual_norm(), unsettled=fit.unsettled)
@@ -131,11 +137,13 @@ def _check(
 ) -> Answer:
     """Judges a fit by a richer one. After a near miss that one is judged in turn, which is cheaper than refining."""
     answers: list[Answer] = []
+    missed = min(float(found.unsampled.errors.sum()), 1.0) if found.unsampled else 0.0
     for allowed in equations.near_misses:
         richer = _richer(fit.space, found, initial, split=not answers or fit.space.dim < 3)
         rich = equations.fit_richer(richer, transfer(*fit.state, richer), 0.01 * target)
         after = Indicators(rich, target)
-        answers.append(answer := equations.judge(fit, rich, found, after, tolerance))
+        answer = equations.judge(fit, rich, found, after, tolerance)
+        answers.append(answer := replace(answer, estimate=max(answer.estimate, missed)))
         equations.run.log(richer, estimate=answer.estimate)
         equations.run.offer(answer)
         if not tolerance < answer.estimate < allowed * tolerance:

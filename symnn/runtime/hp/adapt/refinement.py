@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from symnn.runtime.enclosures import Boxes, bisected_towards
 from symnn.runtime.hp.adapt.indicators import Indicators
 from symnn.runtime.hp.adapt.initial_mesh import InitialMesh
 from symnn.runtime.hp.space.function_space import FunctionSpace
@@ -36,6 +37,8 @@ def refine(mesh: Mesh, found: Indicators, axes: Array, initial: InitialMesh, fur
     marked = np.flatnonzero(axes.any(1))
     if not len(marked):
         return None
+    if found.unsampled and not further and (finer := _towards(mesh, found.unsampled.boxes, found.lasting is not None)):
+        return finer
     by_tile = mesh.by_tile(axes)
     foci = []
     # A singularity shows as a rough cell that stands out, or as one that is nearly resolved and still rough.
@@ -61,6 +64,15 @@ def refine(mesh: Mesh, found: Indicators, axes: Array, initial: InitialMesh, fur
             axes |= focus.touched_by(lo, hi)[:, None] & focus.axes & (hi - lo > 1.01 * focus.widths)
         axes &= hi - lo > FINEST * np.maximum(abs(lo), abs(hi))
     return Mesh(mesh.domain, lo, hi)
+
+
+def _towards(mesh: Mesh, boxes: Boxes, in_slab: bool) -> Mesh | None:
+    """Halves tiles at once until their points can see these boxes. A slab is shortened instead of split in time."""
+    tiles, lo, hi = mesh.cells.tile[boxes.owner], boxes.lo.copy(), boxes.hi.copy()
+    if in_slab:
+        lo[:, mesh.domain.dim], hi[:, mesh.domain.dim] = mesh.lo[0, mesh.domain.dim], mesh.hi[0, mesh.domain.dim]
+    lo, hi, _ = bisected_towards(mesh.lo, mesh.hi, Boxes(lo, hi, tiles, boxes.weight))
+    return Mesh(mesh.domain, lo, hi) if len(lo) > len(mesh.lo) else None
 
 
 class _Focus(NamedTuple):

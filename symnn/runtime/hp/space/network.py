@@ -8,13 +8,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from symnn.program import Jet
+from symnn.runtime.affine import Interval
 from symnn.runtime.hp.space.basis import Orders
 from symnn.runtime.hp.space.function_space import FunctionSpace
 from symnn.runtime.hp.space.mesh import Cells, Mesh, group
 from symnn.runtime.points import holds_points
-from symnn.runtime.quadrature import Domain
+from symnn.runtime.quadrature import Array, Domain
 
 VALUES_AT_ONCE = 2**18  # keeps the intermediate arrays of a large evaluation in cache
+SERIES_NOISE = 1e-13  # of its mean: round-off in a series, which no bisection would remove from its enclosure
 
 
 class TiledNetwork(torch.nn.Module):
@@ -55,6 +58,22 @@ class TiledNetwork(torch.nn.Module):
             values = torch.stack([space.bases[u].evaluate(full[u], table, orders) for u, orders in wanted])
             found.index_copy_(1, places.ravel(), (values * stretch.T[..., None]).flatten(1))
         return found[:, :count]
+
+    def enclose(self, jet: Jet, lo: Array, hi: Array, cells: Array | None = None) -> Interval:
+        """A derivative on boxes that each lie in one cell, from its Legendre series on each box."""
+        space, own = self.space, self.space.bases[jet.unknown]
+        cells = space.mesh.locate((lo + hi) / 2) if cells is None else cells
+        start, half, index = space.mesh.cells.lo[cells], space.mesh.half[cells], space.tensor(cells)
+        series = self.weights[index, space.columns[jet.unknown]]
+        if any(jet.orders):
+            slopes = torch.stack([space.line.derivative(order) for order in jet.orders])[None]
+            series = own.transform(series, slopes) * space.stretch(index, [jet.orders])
+        if ((hi - lo) < 1.999 * half).any():
+            series = own.transform(series, space.line.restriction((lo - start) / half - 1, (hi - start) / half - 1))
+        terms, degrees = series.cpu().numpy() * np.sqrt(2 * own.modes + 1).prod(1), own.modes.sum(1, keepdims=True)
+        terms[:, 1:] *= abs(terms[:, 1:]) > SERIES_NOISE * abs(terms[:, :1])
+        shares = own.modes / np.maximum(degrees, 1)
+        return Interval(terms[:, 0], (terms @ (shares * (degrees == 1))).T, (abs(terms) @ (shares * (degrees > 1))).T)
 
     def boxes(self) -> tuple[Tensor, Tensor, int]:
         space = self.space
