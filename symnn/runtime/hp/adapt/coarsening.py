@@ -10,8 +10,13 @@ from symnn.runtime.hp.space.transfer import transform
 from symnn.runtime.quadrature import Array
 
 
-def coarsen(fit: Fit, found: Indicators, roots: list[Array], split: Array, target: float) -> tuple[Array, Array, Array]:
-    """The tiles' corners after merging halves that one tile could hold, and what is left of `split`."""
+def coarsen(
+    fit: Fit, found: Indicators, roots: list[Array], split: Array, target: float, widest: Array
+) -> tuple[Array, Array, Array]:
+    """The tiles' corners after merging halves that one tile could hold, and what is left of `split`.
+
+    No cell becomes wider than `widest`, which is cells by axes.
+    """
     space, mesh = fit.space, fit.space.mesh
     cells, lo, hi = mesh.cells, mesh.lo.copy(), mesh.hi.copy()
     whole = (cells.lo == lo[cells.tile]).all(1) & (cells.hi == hi[cells.tile]).all(1) & ~cells.cut
@@ -23,6 +28,7 @@ def coarsen(fit: Fit, found: Indicators, roots: list[Array], split: Array, targe
         twins = np.isclose(mesh.half[below], mesh.half[above], rtol=1e-3, atol=0).all(1)
         twins &= np.round((cells.lo[below, axis] - roots[axis][root - 1]) / width) % 2 == 0
         twins &= (cells.hi[below, axis] < roots[axis][root]) & free[below] & free[above]
+        twins &= 2 * width <= np.minimum(widest[below, axis], widest[above, axis])
         below, above = below[twins], above[twins]
         if not len(below):
             continue

@@ -9,15 +9,21 @@ import numpy as np
 from symnn.program import Caputo, Jet, Kernel, LineIntegral, Program, SpaceIntegral
 from symnn.runtime.hp.adapt.initial_mesh import InitialMesh
 from symnn.runtime.hp.drivers.march.endings import error_grows
-from symnn.runtime.hp.drivers.march.history import ErrorHistory
+from symnn.runtime.hp.drivers.march.history import SHARED, ErrorHistory
 from symnn.runtime.hp.drivers.march.marching import LOST, SLAB_SHARE, March
 from symnn.runtime.hp.drivers.march.slabs import Track
-from symnn.runtime.hp.run import Run
+from symnn.runtime.hp.failure import Failure
+from symnn.runtime.hp.run import Answer, Run
 
-TIGHTEST = 1e-15
-MARCHES = 4
+TIGHTEST = 1e-15  # a slab's target, at round-off
+ODE_SPARE = 1e-3  # on an ODE's first target, since digits cost it far less than a second march does
+AIM = 0.3  # of the tolerance, for a repeated march: errors follow the target only roughly
+BOLDEST = 1e-5  # the most that one repetition tightens the target
+MARCHES = 4  # enough to reach `TIGHTEST` from any tolerance
+GOAL_MARCHES = 2  # more, for the reports alone
+GOAL_EFFORT = 10  # times the Gauss-Newton steps that the fields took, which the reports may add
+LEAST_GOAL_STEPS = 500  # since the fields may have taken next to none
 ENRICHMENTS = 4  # of one march
-ROUGH = 0.3  # more features that leave this much of the misfit will not meet a singularity
 
 
 def can_march(program: Program) -> bool:
@@ -42,31 +48,69 @@ def can_march(program: Program) -> bool:
 
 
 def solve_evolution(run: Run, initial: InitialMesh) -> None:
-    spare = 1e-3 if len(run.domain.lo) == 1 else 1.0  # digits cost an ODE far less than a second march does
-    target, previous, lost_at = spare * SLAB_SHARE * run.tolerance, math.inf, -math.inf
-    span = run.domain.size[run.domain.dim]
+    target, relative = _meet_tolerance(run, initial)
+    _meet_goals(run, initial, target, relative)
+
+
+def _meet_tolerance(run: Run, initial: InitialMesh) -> tuple[float, bool]:
+    """Marches until the fields meet the tolerance. Returns the last march's target, and whether it was relative."""
+    spare = ODE_SPARE if len(run.domain.lo) == 1 else 1.0
+    target, relative = spare * SLAB_SHARE * run.tolerance, False
+    previous, lost_at, amplification = math.inf, -math.inf, 1.0
     for _ in range(MARCHES):
-        march = March(run, initial, max(target, TIGHTEST))
+        march = March(run, initial, max(target, TIGHTEST), relative)
         estimate, history = march.finish(), march.history
-        tighter = target * float(np.clip(0.3 * spare**0.5 * run.tolerance / estimate, 1e-5 * spare, 0.3))
-        if estimate <= run.tolerance or (estimate < LOST and _enriched(history, max(tighter, TIGHTEST))):
-            return
+        tighter = _tightened(target, estimate / (spare**0.5 * run.tolerance), spare)
+        if estimate <= run.tolerance or (estimate < LOST and _enriched(history, tighter)):
+            return target, relative
+        amplification = max(amplification, history.amplification)
+        if not relative and history.regrew:
+            target, relative = tighter, True
+            continue
         # If the error grew to order 1 in part of the interval, the whole would need this many times the digits.
         hopeless = history.progress < 1 and math.log(target / LOST) / history.progress < 1.5 * math.log(TIGHTEST)
         if hopeless or target <= TIGHTEST or (0.5 * previous < estimate and history.lost_at <= lost_at):
             break
-        target, previous, lost_at = tighter, estimate, history.lost_at + 0.02 * span
-    raise error_grows(run.best.estimate, run.tolerance, history.time.name, history.lost_at)
+        target, previous, lost_at = tighter, estimate, history.lost_at + 0.02 * run.domain.size[run.domain.dim]
+    raise error_grows(run.best.estimate, run.tolerance, history.time.name, history.lost_at, amplification)
+
+
+def _tightened(target: float, excess: float, spare: float = 1.0) -> float:
+    """The target for another march, after an error of `excess` times what is wanted."""
+    return max(target * float(np.clip(AIM / excess, BOLDEST * spare, AIM)), TIGHTEST)
+
+
+def _meet_goals(run: Run, initial: InitialMesh, target: float, relative: bool) -> None:
+    """Repeats the march while a report lacks the tolerance's digits, within a bounded effort."""
+
+    def excess(answer: Answer) -> float:
+        return max((goal.excess(run.tolerance) for goal in run.goals(answer).values()), default=0.0)
+
+    budget = len(run.history) * (1 + GOAL_EFFORT) + LEAST_GOAL_STEPS
+    for _ in range(GOAL_MARCHES):
+        kept = run.best
+        if excess(kept) <= 1 or (relative and target <= TIGHTEST):
+            return
+        target, relative = _tightened(target, excess(kept)), True
+        march = March(run, initial, target, relative)
+        try:
+            met = march.finish(budget) <= run.tolerance
+        except Failure:  # the fields are already good, and the summary says which reports are not
+            met = False
+        run.best = march.history.answer() if met else kept
+        if not met:
+            return
 
 
 def _enriched(history: ErrorHistory, target: float) -> bool:
-    """Whether more features on the same slabs meet the tolerance. Each slab then starts all but solved."""
+    """Whether more units on the same slabs meet the tolerance. Each slab then starts all but solved."""
     run = history.run
-    for left in reversed(range(ENRICHMENTS if history.residual_ratio < ROUGH else 0)):
-        before, history = history, ErrorHistory(run, history.rich, Track(run))
+    for left in reversed(range(ENRICHMENTS if history.residual_ratio < SHARED and not history.regrew else 0)):
+        before, history = history, ErrorHistory(run, history.rich, Track(run, history.rich.relative), target)
         history.rich.expected = before.rich.expected
         for slab in before.rich.slabs:
-            history.enter(slab, *history.rich.enrich(slab, target))
+            fit, found, gap = history.rich.enrich(slab, target)
+            history.enter(slab, fit, found, gap, history.perturb(fit))
         run.offer(history.answer())
         if history.estimate <= run.tolerance:
             return True

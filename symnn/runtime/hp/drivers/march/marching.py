@@ -13,53 +13,62 @@ from symnn.runtime.hp.adapt.initial_mesh import InitialMesh, first_degree
 from symnn.runtime.hp.adapt.refinement import FINEST, axes_to_split, better_degree, refine
 from symnn.runtime.hp.adapt.verdicts import check_unique
 from symnn.runtime.hp.assembly.system import System
+from symnn.runtime.hp.drivers.march.controller import StepController
+from symnn.runtime.hp.drivers.march.endings import ill_posed
+from symnn.runtime.hp.drivers.march.growth import Growth, growth
 from symnn.runtime.hp.drivers.march.history import ErrorHistory
+from symnn.runtime.hp.drivers.march.perturbation import Perturbation
+from symnn.runtime.hp.drivers.march.recall import agree, refines, saved_slab
 from symnn.runtime.hp.drivers.march.slabs import Slab, Track
 from symnn.runtime.hp.drivers.newton import Fit
 from symnn.runtime.hp.drivers.starts import saved_state, starts
 from symnn.runtime.hp.failure import Failure
 from symnn.runtime.hp.run import Run
-from symnn.runtime.hp.space.function_space import FunctionSpace
+from symnn.runtime.hp.space.function_space import FunctionSpace, State
 from symnn.runtime.hp.space.mesh import Mesh, halve
 from symnn.runtime.hp.space.transfer import transfer
-from symnn.runtime.quadrature import grid_boxes
+from symnn.runtime.quadrature import Array, grid_boxes
 from symnn.status import Status
 
-STRETCHES = 2.0 ** np.linspace(-2, 2, 33)
 OPENING = 1 / 8  # of the whole interval: the first slab tried
 SLAB_SHARE = 1 / 12  # of the tolerance, since the slabs' errors add up
 LEEWAY = 2.5  # a slab this far over its target is still cheaper to keep than to solve again
 DEAR = 2e5  # entries in the cells' blocks, past which arithmetic outweighs the cost of setting up
 ATTEMPTS = 60  # at one slab
+OVERSHOOT = 0.05  # of a slab's length: a difference too small to be worth another slab
+SETTLED = 1e-3  # Gauss-Newton that is still moving by more than this has not found the slab's solution
+SHORTEST = 300 * FINEST  # of the time: the shortest slab whose own points floats still place well
 LOST = 0.1  # an error past which a march learns nothing more
 
 
 class March:
     """One attempt at the whole interval, with a target for each slab's own error."""
 
-    def __init__(self, run: Run, initial: InitialMesh, target: float) -> None:
+    def __init__(self, run: Run, initial: InitialMesh, target: float, relative: bool) -> None:
         self.run, self.initial, self.target = run, initial, target
         self.time, self.name = run.domain.dim, run.program.coordinates[run.domain.dim].name
-        self.coarse, self.rich = Track(run), Track(run)
+        self.coarse, self.rich = Track(run, relative), Track(run, relative)
         self.lines = [initial.grid(axis) for axis in range(len(run.domain.lo))]
         self.stops = self.lines[self.time]
         first = [self.stops[:2] if axis == self.time else lines for axis, lines in enumerate(self.lines)]
         self.mesh = Mesh(run.domain, *grid_boxes(first))
         self.degree = first_degree(run.program, target / SLAB_SHARE)
         self.now, self.opening = self.stops[0], OPENING * run.domain.size[self.time]
-        self.length = self.opening
-        self.ceiling = math.inf  # Gauss-Newton failed on a slab about this long
+        self.steps = StepController(self.opening)
+        self.overstated = 0.0  # of the latest slab's growth
         self.age = 0.0  # of the latest slab's end, since the last jump in the data, in openings
-        self.history, self.saved = ErrorHistory(run, self.coarse, self.rich), saved_state(run)
+        self.history, self.saved = ErrorHistory(run, self.coarse, self.rich, target), saved_state(run)
+        self._recalled: State | None = None
 
-    def finish(self) -> float:
+    def finish(self, budget: float = math.inf) -> float:
+        """The estimate, or 1 if the march is lost or the run's Gauss-Newton steps reach the `budget`."""
         run, history, (start, end) = self.run, self.history, self.stops[[0, -1]]
         try:
-            while self.now < end:
+            while self.now < end and len(run.history) < budget:
                 self._advance()
                 # The very first slabs after a jump may be wholly wrong and do no harm.
                 if self.age > 1e-3 and history.estimate > LOST:
-                    if self.length < 1e-4 * (self.now - start):  # errors grow near any singularity
+                    if self.steps.length < 1e-4 * (self.now - start):  # errors grow near any singularity
                         raise history.stuck()
                     break
                 run.offer_later(history.answer)
@@ -70,43 +79,41 @@ class March:
 
     def _advance(self) -> None:
         """Adds one slab to both tracks."""
-        fit, found = self._slab()
+        fit, found, perturbation, modes = self._slab()
         rich, after, gap = self.rich.enrich(Slab.of(fit, found), self.target)
         if not self.coarse.slabs:
             check_unique(rich, after)
         self.coarse.accept(fit, found)
-        self.now = fit.space.mesh.hi[0, self.time]
-        self.history.enter(self.coarse.slabs[-1], rich, after, gap)
-        self._plan_next(fit, found)
+        self.now, self.overstated = fit.space.mesh.hi[0, self.time], modes.overstated
+        self.history.enter(self.coarse.slabs[-1], rich, after, gap, perturbation)
+        self._plan_next(fit, found, modes)
         if self.history.estimate > 10 * self.run.tolerance and self.now - self.history.lost_at > self.opening:
             # This march is lost, and goes on only to learn how errors grow. It need not add smaller ones than it has.
             self.target = max(self.target, min(0.003 * self.history.estimate, 1e-6))
 
     def _interval(self) -> tuple[float, float]:
-        stop = self.stops[np.searchsorted(self.stops, self.now, side="right")]
-        count = math.ceil((stop - self.now) / self.length - 0.05)
-        self.length = (stop - self.now) / max(count, 1) if count < 4 else self.length
-        return self.now, stop if count <= 1 else self.now + self.length
+        """The next slab. The last few before a stop share what is left, so that none is a sliver."""
+        stop, steps = self.stops[np.searchsorted(self.stops, self.now, side="right")], self.steps
+        count = math.ceil((stop - self.now) / steps.length - OVERSHOOT)
+        steps.length = (stop - self.now) / max(count, 1) if count < steps.factor_max else steps.length
+        return self.now, stop if count <= 1 else self.now + steps.length
 
-    def _recalled(self) -> tuple[FunctionSpace, Tensor] | None:
-        """The saved solution's slab that starts now, if there is one."""
-        if not self.saved:
+    def _recall(self) -> State | None:
+        """Takes a saved slab's length and tiles, if they keep all that was planned, and returns any first guess."""
+        before, self._recalled = self._recalled, self.saved and saved_slab(self.saved, self.now)
+        if not self._recalled:
             return None
-        whole, weights = self.saved
-        own = whole.mesh.lo[:, self.time] == self.now
-        if not own.any() or not (weights := weights[whole.tensor(own[whole.mesh.cells.tile])]).isfinite().all():
-            return None
-        return FunctionSpace(
-            Mesh(whole.domain, whole.mesh.lo[own], whole.mesh.hi[own]), whole.degree, whole.device
-        ), weights
+        mesh = self._recalled[0].mesh
+        if (length := mesh.hi[0, self.time] - self.now) <= self.steps.factor_max * self.steps.length:
+            self.steps.length = length
+        self.mesh = mesh if refines(mesh, self.mesh) else self.mesh
+        return self._recalled if before and agree(before, self.coarse.slabs[-1][:2]) else None
 
-    def _slab(self) -> tuple[Fit, Indicators]:
-        """Shortens and splits the next slab until every cell meets the target."""
-        earlier, failure = self._recalled(), None
-        if earlier:
-            self.mesh, self.length = earlier[0].mesh, earlier[0].mesh.hi[0, self.time] - self.now
+    def _slab(self) -> tuple[Fit, Indicators, Perturbation, Growth]:
+        """Shortens and splits the next slab until every cell meets the target, and resolves what can grow."""
+        earlier, failure, steps, too_fast = self._recall(), None, self.steps, math.inf
         for _ in range(ATTEMPTS):
-            if self.length < FINEST * max(abs(self.now), 1e-30 * self.opening):
+            if steps.length < FINEST * max(abs(self.now), 1e-30 * self.opening):
                 break
             interval = self._interval()
             space = FunctionSpace(self.mesh.during(*interval), self.degree, self.run.session.device)
@@ -115,23 +122,35 @@ class March:
             except Failure as error:
                 if error.status != Status.NOT_FINITE:
                     raise
-                failure, self.length, earlier = error, self.length / 16, None
+                failure, earlier = error, None
+                steps.reject(steps.factor_max**-2)
                 continue
             # What a jump in the data spoils in the first instants after it mostly dies out.
             self.age = (interval[1] - self.stops[self.stops <= self.now].max()) / self.opening
             found = Indicators(fit, self.target, min(self.age, 1.0))
-            self.run.log(space, time=self.now, length=self.length, excess=found.excess.max())
-            if fit.unsettled > max(1e-3, found.residual_norms.max()):
-                self.ceiling, self.length, earlier = 0.6 * self.length, self.length / 3, None
+            self.run.log(space, time=self.now, length=steps.length, excess=found.excess.max())
+            if fit.unsettled > max(SETTLED, found.residual_norms.max()):
+                steps.reject_unsolved()
+                earlier = None
                 continue
-            # Just after a jump in the data, the shortest slabs that floats allow must do. The estimate judges them.
-            if found.excess.max() <= LEEWAY or self.age * self.opening < 300 * FINEST * abs(self.now):
-                return fit, found
-            if self.time and not self.coarse.slabs and fit.unsettled < 1e-3:
-                # A field that grows from nothing is judged by where it is going, or its start would never end.
-                self.coarse.expected = self.rich.expected = (fit.scales / 3).clamp(min=self.coarse.expected)
             failure, earlier = None, (space, fit.weights)
-            self._retry(space, found)
+            # Just after a jump in the data, the shortest slabs that floats allow must do. The estimate judges them.
+            shortest = self.age * self.opening < SHORTEST * abs(self.now)
+            if found.excess.max() > LEEWAY and not shortest:
+                self._retry(fit, found)
+                continue
+            perturbation = self.history.perturb(fit)
+            modes = growth(fit, perturbation, self.overstated)
+            if modes.ill_posed and not self.coarse.slabs:
+                raise ill_posed(*modes.ill_posed)
+            if (wide := 2 * space.mesh.half > modes.widest).any():
+                self.mesh = Mesh(space.domain, *halve(space.mesh.lo, space.mesh.hi, space.mesh.by_tile(wide)))
+            # A rate that rises as fast as the slab shrinks is a singular coefficient's, which no length resolves.
+            elif modes.excess <= 1 or shortest or math.isclose(modes.excess, too_fast, rel_tol=OVERSHOOT):
+                return fit, found, perturbation, modes
+            else:
+                too_fast = modes.excess
+                steps.reject(max(steps.factor_retry / modes.excess, steps.factor_max**-2))
         if failure:
             raise Failure(failure.status, f"At {self.name} = {self.now:.8g}, {failure.cause}")
         raise self.history.stuck()
@@ -155,8 +174,13 @@ class March:
         fit = self.coarse.solve(plain, plain.incoming.derivatives[0], 1e-3)
         return transfer(plain.space, fit.weights, space) if fit.unsettled < 0.01 else system.incoming.derivatives[0]
 
-    def _retry(self, space: FunctionSpace, found: Indicators) -> None:
-        failing = found.excess > max(0.3, 0.01 * found.excess.max())
+    def _retry(self, fit: Fit, found: Indicators) -> None:
+        """Raises the degree, splits tiles or shortens the slab, whichever its failing cells call for."""
+        space, steps = fit.space, self.steps
+        if self.time and not self.coarse.slabs and fit.unsettled < SETTLED:
+            # A field that grows from nothing is judged by where it is going, or its start would never end.
+            self.coarse.expected = self.rich.expected = (fit.scales / 3).clamp(min=self.coarse.expected)
+        failing = found.excess > max(steps.safety, 0.01 * found.excess.max())
         if self.time > 1 and (degree := better_degree(space, found, failing, LEEWAY)):
             self.degree = degree
             return
@@ -165,22 +189,30 @@ class March:
         axes[:, self.time] = False
         if finer := refine(space.mesh, found, axes, self.initial):
             self.mesh = finer
-        if found.rough[late].any():
-            self.length /= 4
+        if found.rough[late].any() and self.now in self.stops:
+            steps.reject_rough()
+        elif found.rough[late].any() and not finer:
+            steps.reject_rough(kink_before=self.now + steps.length)
         elif late.any() or not finer:
-            enough = (found.stretched(self.time, STRETCHES)[late & ~axes.any(1)] <= 0.3).all(0)
-            self.length *= min(STRETCHES[enough].max(initial=0.25), 0.7)
+            steps.reject(self._ideal(found, np.where(late & ~axes.any(1), steps.safety, np.inf)))
 
-    def _plan_next(self, fit: Fit, found: Indicators) -> None:
+    def _ideal(self, found: Indicators, allowed: Array) -> float:
+        """The greatest factor on the slab's length at which no cell's excess would be more than it is allowed."""
+        factors = self.steps.factor_max ** np.linspace(-1, 1, 33)
+        return float(factors[(found.stretched(self.time, factors) <= allowed[:, None]).all(0)].max(initial=factors[0]))
+
+    def _plan_next(self, fit: Fit, found: Indicators, modes: Growth) -> None:
         """Lengthens the slab, splits cells that are close to failing, and merges those with digits to spare."""
-        allowed = np.maximum(0.3, 1.5 * found.excess * (found.shares[:, self.time] < 0.4))[:, None]
-        stretch = STRETCHES[(found.stretched(self.time, STRETCHES) <= allowed).all(0)].max(initial=0.5)
-        stretch = max(stretch, 1.5) if found.excess.max() > LEEWAY else stretch
-        self.length, self.ceiling = min(stretch * self.length, self.ceiling), 1.3 * self.ceiling
-        mesh = fit.space.mesh
+        steps, mesh = self.steps, fit.space.mesh
+        # A cell whose error lies mostly along space gains nothing from a shorter slab.
+        factor = self._ideal(found, np.maximum(steps.safety, 1.5 * found.excess * (found.shares[:, self.time] < 0.4)))
+        if found.excess.max() > LEEWAY:  # it was as short as floats allow
+            factor = max(factor, steps.recovery)
+        most = steps.factor_retry / modes.excess if 0 < modes.excess <= 1 else math.inf
+        steps.accept(self.now, factor, not found.excess.any(), most)
         if fit.space.dim > 1:
-            near_failing = 0.3 if fit.space.dim == 2 else LEEWAY  # in more dimensions a split costs too much to risk
+            near_failing = steps.safety if fit.space.dim == 2 else LEEWAY  # in more, a split costs too much to risk
             axes = axes_to_split(mesh, found) & ((found.excess > near_failing) & ~found.rough)[:, None]
             axes[:, self.time] = False
-            merged = coarsen(fit, found, self.lines, mesh.by_tile(axes), self.target)
+            merged = coarsen(fit, found, self.lines, mesh.by_tile(axes), self.target, modes.widest)
             self.mesh = Mesh(mesh.domain, *halve(*merged))

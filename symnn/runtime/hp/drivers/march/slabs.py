@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import torch
@@ -17,6 +18,7 @@ from symnn.runtime.hp.space.mesh import join_meshes
 from symnn.runtime.hp.space.transfer import transfer, transform, with_degree
 
 FAINTEST = 1e-4  # of an unknown's peak so far: below it, slabs stop following a decay relatively
+TINIEST = 1e-130  # the floor of a relative march, since squares of its errors must not underflow
 STEPS = 10  # a slab that needs more is too long
 
 
@@ -32,8 +34,9 @@ class Slab(NamedTuple):
 
 
 class Track:
-    def __init__(self, run: Run) -> None:
-        self.run, self.time = run, run.domain.dim
+    def __init__(self, run: Run, relative: bool) -> None:
+        """A `relative` track follows each unknown to its own size, however small that becomes."""
+        self.run, self.time, self.relative = run, run.domain.dim, relative
         self.slabs: list[Slab] = []
         self.peaks = torch.zeros(len(run.program.unknowns), dtype=torch.float64, device=run.session.device)
         self.expected = self.peaks  # sizes that the unknowns are known to be growing to
@@ -55,7 +58,8 @@ class Track:
         return System(space, self._later, Incoming(start, derivatives))
 
     def solve(self, system: System, weights: Tensor, accuracy: float) -> Fit:
-        floor = torch.maximum(FAINTEST * self.peaks, self.expected * (self.peaks < self.expected))
+        faintest = (FAINTEST * self.peaks).clamp(max=TINIEST if self.relative else None, min=0)
+        floor = torch.maximum(faintest, self.expected * (self.peaks < self.expected))
         return gauss_newton(self.run, system, weights, accuracy, STEPS, floor)
 
     def enrich(self, slab: Slab, target: float) -> tuple[Fit, Indicators, Gap]:
@@ -69,9 +73,9 @@ class Track:
         self.slabs.append(Slab.of(fit, found))
         self.peaks = fit.system.mass.norms(fit.weights).clamp(min=self.peaks)
 
-    def state(self) -> State:
-        """All slabs as one network, which is NaN at times not reached."""
-        states = [(slab.space, slab.weights) for slab in self.slabs]
+    def state(self, changes: Mapping[int, Tensor] | None = None) -> State:
+        """All slabs as one network, which is NaN at times not reached. `changes` are added, by slab."""
+        states = [(slab.space, slab.weights + (changes or {}).get(index, 0)) for index, slab in enumerate(self.slabs)]
         last, weights = states[-1]
         if (now := last.mesh.hi[0, self.time]) < (end := self.run.domain.hi[self.time]):
             states.append((FunctionSpace(last.mesh.during(now, end), last.degree, last.device), weights * torch.nan))

@@ -1,0 +1,63 @@
+"""What growing modes ask of a slab, even while they are too small to see.
+
+Least squares, like any A-stable method, damps a mode that a slab cannot resolve, whether or not it should grow. A slab
+must therefore be short enough for the fastest growing mode, and its tiles narrow enough.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from symnn.runtime.hp.drivers.march.perturbation import EPSILON, Perturbation
+from symnn.runtime.hp.drivers.march.symbol import Dispersion, dispersion
+from symnn.runtime.hp.drivers.newton import Fit
+from symnn.runtime.quadrature import Array
+
+RADIANS = 0.5  # of a wave across a tile, for each degree: as many as leave the other half of the degree to time
+
+
+@dataclass(frozen=True)
+class Growth:
+    excess: float  # the slab's length over the longest that resolves its growing modes
+    widest: Array  # cells by axes: the widths that resolve them
+    overstated: float  # by how much the frozen coefficients exceed the measured rate, surely
+    ill_posed: tuple[float, float] | None = None  # a wavelength and its rate, where shorter waves grow ever faster
+
+
+def growth(fit: Fit, perturbation: Perturbation, overstated: float) -> Growth:
+    """`overstated` is the previous slab's: a steep front looks unstable at each point, and is not as a whole."""
+    space, time = fit.space, fit.space.domain.dim
+    sides, span = 2 * space.mesh.half, space.domain.size[time]
+    length, widest = sides[0, time], np.full(sides.shape, np.inf)
+    # A polynomial of degree p follows exp(s t) over a length h while (|s| + Re s) h is below about p.
+    excess = 2 * perturbation.rate * length / space.degree
+    if not fit.weights.any() or not (found := dispersion(fit)):
+        return Growth(excess, widest, 0.0)
+    roots = found.fastest(RADIANS * space.degree / sides[found.cells, : max(time, 1)])[0]
+    frozen, roots = roots.real.max(), roots - overstated
+    excess = max(excess, (abs(roots) + roots.real)[roots.real * span > 1].max(initial=0) * length / space.degree)
+    if not time:
+        return Growth(excess, widest, 0.0)
+    widest[:, :time] = RADIANS * space.degree / _peak_wavenumbers(found, len(sides), span)
+    return Growth(excess, widest, max(frozen - perturbation.rate - 1 / length, 0), _ill_posed(found, span))
+
+
+def _peak_wavenumbers(found: Dispersion, count: int, span: float) -> Array:
+    """Cells by axes: that of a band of waves which grow while shorter ones do not, or else all but 0."""
+    roots, wavenumbers = found.fastest(found.wavenumbers[..., -1])
+    banded = (roots.real * span > 1) & (found.roots[..., -1].real * span < 1)
+    peaks = np.full((count, roots.shape[1]), np.inf)
+    # The least in a cell, since beside a singular coefficient the wavenumber is as unbounded as it is harmless.
+    np.minimum.at(peaks, found.cells, np.where(banded, wavenumbers, np.inf))
+    return np.where(np.isfinite(peaks) & (peaks > 0), peaks, EPSILON * found.wavenumbers[0, :, 0])
+
+
+def _ill_posed(found: Dispersion, span: float) -> tuple[float, float] | None:
+    """Hadamard's case: everywhere, the rate rises like a power of the wavenumber, until round-off would swamp all."""
+    before, last = found.roots[..., -2].real, found.roots[..., -1].real
+    for axis in np.flatnonzero(((last > 2**0.25 * before) & (last * span > -math.log(EPSILON))).all(0)):
+        return 2 * math.pi / found.wavenumbers[0, axis, -1], float(last[:, axis].min())
+    return None
