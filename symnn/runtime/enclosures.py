@@ -27,7 +27,8 @@ POLE_RATIO = 16.0  # between the ends of an argument, within which its powers va
 INSIDE = 0.15  # of a box: a crossing this far from both ends has Gauss points on both sides
 SINGULAR = 1e-13  # of its starting box: a pole that is not resolved by then is a true one, which shows from afar
 FINEST = 1e-30  # of its starting box, where floats are so fine, as they are near zero
-ULPS = 8 * np.finfo(float).eps  # by which a box is shrunk, or a switch on its edge would never be decided
+BLUR = 2 * np.finfo(float).eps  # of a coordinate or its offset: how far round-off moves a switch
+EDGE = 16  # blurs by which starting boxes shrink, or a switch on their edge would never be decided
 MOST_ON_A_RIDGE = 128  # boxes followed at each level, where they split along two axes or read the solution
 MOST_IN_A_ROW = 2**14  # the same where they split along one axis, and each may be a pulse of its own
 
@@ -60,14 +61,19 @@ class Search:
     bounds: Bounds
     enclose: Enclose | None = None
     keep: Callable[[Boxes], Array] | None = None
+    offset: Array | float = 0.0  # the domain's low corner, which formulas are apt to subtract
     locate: bool = False
+
+    def _blur(self, place: Array) -> Array:
+        return BLUR * np.maximum(abs(place), abs(self.offset))
 
     @np.errstate(all="ignore")
     def features(self, lo: Array, hi: Array) -> tuple[Boxes, Boxes]:
         """The narrow boxes on which some function is at work, and those in which a switch may hide."""
         sides, behaviours = hi - lo, np.array([behaviour for behaviour, _, _ in self.bounds.operations])[:, None]
-        margin = np.where(sides > 4 * ULPS * np.maximum(abs(lo), abs(hi)), ULPS, 0.0)
-        boxes = Boxes(lo + margin * abs(lo), hi - margin * abs(hi), np.arange(len(lo)), np.ones(len(lo)))
+        middle = (lo + hi) / 2
+        lo, hi = np.minimum(lo + EDGE * self._blur(lo), middle), np.maximum(hi - EDGE * self._blur(hi), middle)
+        boxes = Boxes(lo, hi, np.arange(len(lo)), np.ones(len(lo)))
         is_pole, is_switch = behaviours == "pole", (behaviours == "sign") | (behaviours == "whole")
         least = np.full((len(lo), len(behaviours)), np.inf)  # the nearest that an argument surely comes to zero
         singular = np.zeros((len(behaviours), len(lo)), dtype=bool)
@@ -78,8 +84,8 @@ class Search:
             matters = ~is_pole | (SINGULAR * nearest <= least[boxes.owner].T)
             unresolved, active = unresolved & matters, active & matters
             width, start = boxes.hi - boxes.lo, sides[boxes.owner]
-            place = np.maximum(abs(boxes.lo), abs(boxes.hi))
-            floor = np.maximum(ULPS * place, FINEST * start)
+            place = np.maximum(np.maximum(abs(boxes.lo), abs(boxes.hi)), abs(self.offset))
+            floor = np.maximum(PARTS * BLUR * place, FINEST * start)
             wanted = (shares >= 0.5 * shares.max(1, keepdims=True)) & (shares > 0) & (width > floor).T
             reach = SINGULAR * np.where(nearest[:, None] == 0, np.maximum(start, place).T, place.T)
             stuck = ~(wanted & ((reach < width.T) | ~is_pole[..., None])).any(1)
@@ -104,7 +110,8 @@ class Search:
 
     def _examine(self, boxes: Boxes) -> tuple[Array, ...]:
         """Operations by boxes: which are unresolved, which vary, their axes' shares, and their arguments' sizes."""
-        inputs = [Interval.coordinate(boxes.lo, boxes.hi, axis) for axis in range(boxes.lo.shape[1])]
+        slack = self._blur(boxes.lo) * (boxes.hi > boxes.lo) * self.locate  # or a switch could fall between two boxes
+        inputs = [Interval.coordinate(boxes.lo - slack, boxes.hi + slack, axis) for axis in range(boxes.lo.shape[1])]
         for probe in self.bounds.probes:
             inputs.append(self.enclose(probe, boxes.lo, boxes.hi, boxes.owner) if self.enclose else inputs[0] * np.nan)
         results = [inputs[0].like(result) for result in self.bounds.call(intervals, *inputs)]

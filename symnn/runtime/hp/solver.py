@@ -23,6 +23,7 @@ from symnn.runtime.result import Result, Session
 from symnn.status import Status
 
 NO_ANSWER = (Status.NO_SOLUTION, Status.NOT_UNIQUE, Status.NOT_DETERMINED, Status.NOT_FINITE)
+TOO_NARROW = "A source is so narrow, for its distance from zero, that round-off in its place holds the error"
 
 
 @torch.inference_mode()
@@ -36,6 +37,9 @@ def train(program: Program, session: Session) -> Result:
             driver = solve_modes if program.spectrum else solve_inverse if program.data else solve_steady
             first = FunctionSpace(initial.first_mesh(), first_degree(program, run.tolerance), session.device)
             driver(run, initial, first)
+        run.best.estimate = max(run.best.estimate, initial.round_off())
+        if run.best.estimate > run.tolerance:
+            raise Failure(Status.ROUND_OFF, f"{TOO_NARROW} at about {run.best.estimate:.0e}.")
     except Failure as failure:
         if failure.status in NO_ANSWER:
             run.best.estimate = math.inf

@@ -9,8 +9,7 @@ import numpy as np
 import torch
 
 from symnn.program import Jet, Program
-from symnn.runtime.enclosures import ULPS
-from symnn.runtime.hp.adapt.narrow_data import lines_around_features, resolving_coefficients
+from symnn.runtime.hp.adapt.narrow_data import data_round_off, lines_around_features, resolving_coefficients
 from symnn.runtime.hp.space.mesh import Mesh
 from symnn.runtime.quadrature import Array, Domain, gauss, grid_boxes
 from symnn.runtime.result import DEFAULT_TOLERANCE
@@ -53,10 +52,10 @@ class InitialMesh:
     def grid(self, axis: int) -> Array:
         """The first mesh's lines along an axis. In the plane, a line through a spot would cut many tiles."""
         if axis not in self._grids:
-            lines = self._even(axis, self.lines[axis])
+            lines = self.lines[axis]
             if self.domain.dim == 1 or axis >= self.domain.dim:
-                lines = self._even(axis, _merged(self.lines[axis], lines_around_features(self.domain, axis, lines)))
-            self._grids[axis] = lines
+                lines = np.union1d(lines, lines_around_features(self.domain, axis, lines))
+            self._grids[axis] = self._even(axis, lines)
         return self._grids[axis]
 
     def _even(self, axis: int, lines: Array) -> Array:
@@ -74,6 +73,10 @@ class InitialMesh:
             np.linspace(a, b, max(math.ceil((b - a) / longest - 0.25), 1), endpoint=False) for a, b in pairwise(lines)
         ]
         return np.concatenate([*parts, lines[-1:]])
+
+    def round_off(self) -> float:
+        """An error that no solve can go below, and that two would share."""
+        return max(data_round_off(self.domain, axis, self.grid(axis)) for axis in range(len(self.lines)))
 
     def first_mesh(self) -> Mesh:
         mesh = Mesh(self.domain, *grid_boxes([self.grid(axis) for axis in range(len(self.lines))]))
@@ -93,15 +96,6 @@ class InitialMesh:
                 return None
             point[axis] = ends[0]
         return point if axes.sum() >= min(2, len(lo) - (self.timed and not axes[dim])) else None
-
-
-def _merged(lines: Array, more: Array) -> Array:
-    """Both sets of lines, less those of the second that only round-off parts from another."""
-    merged = np.concatenate([lines, np.setdiff1d(more, lines)])
-    order = np.argsort(merged)
-    close = np.diff(merged[order]) <= 4 * ULPS * abs(merged[order][1:])
-    after, before = np.append(False, close), np.append(close & (order[1:] < len(lines)), False)
-    return merged[order][(order < len(lines)) | ~(after | before)]
 
 
 def _wavenumber(domain: Domain, axis: int) -> float:

@@ -9,9 +9,10 @@ import numpy as np
 import torch
 
 from symnn.program import Term
-from symnn.runtime.enclosures import NARROW, Boxes, Search, bisected_towards
+from symnn.runtime.enclosures import BLUR, EDGE, NARROW, Boxes, Search, bisected_towards
 from symnn.runtime.hp.failure import require_memory
 from symnn.runtime.hp.space.mesh import Mesh
+from symnn.runtime.integrals import spread
 from symnn.runtime.quadrature import Array, Domain, pin
 
 
@@ -26,9 +27,18 @@ def lines_around_features(domain: Domain, axis: int, lines: Array) -> Array:
             lo, hi = (np.tile(end, (len(lines) - 1, 1)) for end in (domain.lo, domain.hi))
             lo[:, axis], hi[:, axis] = lines[:-1], lines[1:]
             lo[:, list(fixed)] = hi[:, list(fixed)] = list(fixed.values())
-            smooth, switches = Search(replace(term.kernel.bounds, operations=own), locate=True).features(lo, hi)
+            search = Search(replace(term.kernel.bounds, operations=own), offset=domain.lo, locate=True)
+            smooth, switches = search.features(lo, hi)
             found += [np.fromiter(_grouped(smooth, axis), float), (switches.lo + switches.hi)[:, axis] / 2]
-    return np.concatenate(found)
+    return _distinct(np.concatenate(found), lines, abs(domain.lo[axis]))
+
+
+def _distinct(places: Array, known: Array, offset: float) -> Array:
+    """The middle of each cluster that only round-off spreads, unless it holds a known line."""
+    order = np.argsort(every := np.concatenate([known, places]))
+    apart = np.diff(every[order]) > EDGE * BLUR * np.maximum(abs(every[order][1:]), offset)
+    first, last = np.flatnonzero(np.append(True, apart)), np.flatnonzero(np.append(apart, True))
+    return ((every[order][first] + every[order][last]) / 2)[np.minimum.reduceat(order, first) >= len(known)]
 
 
 def _grouped(boxes: Boxes, axis: int) -> Iterator[float]:
@@ -41,6 +51,21 @@ def _grouped(boxes: Boxes, axis: int) -> Iterator[float]:
         end, shortest = hi, min(shortest, hi - lo)
     if len(boxes):
         yield end
+
+
+def data_round_off(domain: Domain, axis: int, lines: Array) -> float:
+    """The share of a source that floats leave in doubt: a pulse's edges are placed only to a few units of round-off."""
+    doubt, places = 0.0, [torch.tensor([middle]) for middle in (domain.lo + domain.hi) / 2]
+    places[axis] = torch.from_numpy((lines[1:] + lines[:-1]) / 2)
+    blur = BLUR * np.maximum(abs(lines[1:]), abs(domain.lo[axis]))
+    for term in _with_bounds(domain):
+        fixed = {axis: torch.tensor([value], dtype=torch.float64) for axis, value in term.where.fixed}
+        if axis not in fixed:
+            at_rest = [torch.zeros(1, dtype=torch.float64)] * len(term.kernel.probes)
+            source = term.kernel.call(*(dict(enumerate(places)) | fixed).values(), *at_rest)[0]
+            sizes = spread(source, places[axis]).abs().nan_to_num(0, 0, 0).numpy()
+            doubt = max(doubt, sizes @ blur / (sizes @ np.diff(lines) or 1.0))
+    return doubt
 
 
 def resolving_coefficients(mesh: Mesh) -> Mesh:

@@ -70,7 +70,7 @@ def _missed(fit: Fit, term: Term) -> tuple[Boxes, Array] | None:
         return kept
 
     assert term.kernel.bounds
-    search = Search(term.kernel.bounds, on_network(space.program, network, cells=cells), keep)
+    search = Search(term.kernel.bounds, on_network(space.program, network, cells=cells), keep, space.domain.lo)
     boxes = Boxes.joined(search.features(lo, hi))
     if not len(boxes):
         return None
