@@ -65,7 +65,7 @@ class Search:
     locate: bool = False
 
     def _blur(self, place: Array) -> Array:
-        return BLUR * np.maximum(abs(place), abs(self.offset))
+        return BLUR * np.maximum(abs(place), np.abs(self.offset))
 
     @np.errstate(all="ignore")
     def features(self, lo: Array, hi: Array) -> tuple[Boxes, Boxes]:
@@ -79,17 +79,17 @@ class Search:
         singular = np.zeros((len(behaviours), len(lo)), dtype=bool)
         before, smooth, causes, switches = singular, [boxes[:0]], [singular[:, :0]], [boxes[:0]]
         while len(boxes):
-            unresolved, active, shares, nearest, farthest = self._examine(boxes)
+            on_edge = (boxes.lo == lo[boxes.owner]) | (boxes.hi == hi[boxes.owner])
+            unresolved, active, shares, nearest, farthest = self._examine(boxes, np.where(on_edge, 2 * EDGE, 2))
             np.fmin.at(least, boxes.owner, farthest.T)
             matters = ~is_pole | (SINGULAR * nearest <= least[boxes.owner].T)
             unresolved, active = unresolved & matters, active & matters
             width, start = boxes.hi - boxes.lo, sides[boxes.owner]
-            place = np.maximum(np.maximum(abs(boxes.lo), abs(boxes.hi)), abs(self.offset))
-            floor = np.maximum(PARTS * BLUR * place, FINEST * start)
+            floor = np.maximum(PARTS * self._blur(np.maximum(abs(boxes.lo), abs(boxes.hi))), FINEST * start)
             wanted = (shares >= 0.5 * shares.max(1, keepdims=True)) & (shares > 0) & (width > floor).T
-            reach = SINGULAR * np.where(nearest[:, None] == 0, np.maximum(start, place).T, place.T)
-            stuck = ~(wanted & ((reach < width.T) | ~is_pole[..., None])).any(1)
-            operation, box = np.nonzero(unresolved & stuck & is_pole)
+            at_pole = is_pole & (nearest == 0)
+            stuck = ~(wanted & ((width > SINGULAR * start).T | ~at_pole[:, None])).any(1)
+            operation, box = np.nonzero(unresolved & stuck & at_pole)
             singular[operation, boxes.owner[box]] = True
             going = unresolved & ~stuck
             narrow, ended = (width < 0.99 * NARROW * start).any(1), ~going.any(0)
@@ -108,8 +108,11 @@ class Search:
         leaves = Boxes.joined(smooth)
         return leaves[(np.concatenate(causes, 1) & ~singular[:, leaves.owner]).any(0)], Boxes.joined(switches)
 
-    def _examine(self, boxes: Boxes) -> tuple[Array, ...]:
-        """Operations by boxes: which are unresolved, which vary, their axes' shares, and their arguments' sizes."""
+    def _examine(self, boxes: Boxes, blurs: Array) -> tuple[Array, ...]:
+        """Operations by boxes: which are unresolved, which vary, their axes' shares, and their arguments' sizes.
+
+        An argument that would reach zero within so many `blurs` of a box is taken to reach it.
+        """
         slack = self._blur(boxes.lo) * (boxes.hi > boxes.lo) * self.locate  # or a switch could fall between two boxes
         inputs = [Interval.coordinate(boxes.lo - slack, boxes.hi + slack, axis) for axis in range(boxes.lo.shape[1])]
         for probe in self.bounds.probes:
@@ -125,7 +128,9 @@ class Search:
 
         modest = (hi > -FLAT) & (lo < FLAT)
         sweeps = modest & (np.arcsinh(hi / 2) - np.arcsinh(lo / 2) > SWEEP)
-        at_zero = (lo <= 0) & (hi >= 0)
+        beyond = np.nan_to_num(blurs * self._blur(boxes.lo) / (boxes.hi - boxes.lo), posinf=0).T
+        doubt = np.nan_to_num((hi - lo) * (shares * beyond).sum(1), posinf=0)
+        at_zero = (lo <= doubt) & (hi >= -doubt)
         nearest, farthest = np.minimum(abs(lo), abs(hi)) * ~at_zero, np.maximum(abs(lo), abs(hi))
 
         level = np.where(is_whole, np.floor(lo) + 1, 0.0)
