@@ -37,6 +37,11 @@ class Status(str, Enum):
     STALLED = "stalled"
     ROUND_OFF = "round_off", "Ask for a tolerance above that."
     DIVERGED = "diverged", "Lower the `rate`, or give a `guess` at which the equations can be evaluated."
+    POOR_FIT = (
+        "poor_fit",
+        "No better fit was found. Give a `guess` near the right values, check the model, or state a `noise` that "
+        "covers such misses.",
+    )
     NOT_CONVERGED = "not_converged"
     UNMET = "unmet", "Drop or soften a target, free a fixed node, or allow a miss with `tolerance`."
 

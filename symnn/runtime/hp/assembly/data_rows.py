@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 
 import numpy as np
+import torch
 
 from symnn.program import Jet, Program, Term, Where
 from symnn.runtime.hp.assembly.coupling_rows import CouplingRows, Reading
@@ -35,6 +36,19 @@ def add_data(system: System, linear_only: bool = False) -> None:
         else:
             reading = Reading(space, column.kernel, place)
             system.add(term, CouplingRows(reading, space.tensor(cells), weight + 0 * values, system.height, values))
+
+
+def add_damping(system: System, numbers: dict[int, float], weight: float) -> None:
+    """Rows, weighed as data are, that resist each number's relative change from its value here."""
+    space = system.space
+    cell = space.tensor([0])
+    place = Place((space.lo + space.half)[cell, None])
+    for index, value in numbers.items():
+        kernel, roots = jet_kernel(Jet(index, (0,) * space.dim)), space.lo.new_full((1, 1), weight / abs(value))
+        rows = LocalRows(
+            kernel, PlainQuadrature(space, cell, place, roots), system.height, torch.full_like(roots, value)
+        )
+        system.add(Term("data", kernel, 0), rows)
 
 
 def add_smoothing(system: System, sizes: dict[int, float], order: int) -> None:

@@ -7,10 +7,9 @@ falls until the equations' error no longer shows.
 from __future__ import annotations
 
 import math
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 
-import numpy as np
 from torch import Tensor
 
 from symnn.program import Jet, Term
@@ -20,17 +19,23 @@ from symnn.runtime.hp.adapt.initial_mesh import InitialMesh
 from symnn.runtime.hp.adapt.loop import Equations, adapt
 from symnn.runtime.hp.assembly.data_rows import add_data, add_smoothing
 from symnn.runtime.hp.assembly.system import System
-from symnn.runtime.hp.drivers.fit.statistics import add_statistics, sensitivity
+from symnn.runtime.hp.drivers.fit.restarts import HALTS, fit_starts
+from symnn.runtime.hp.drivers.fit.sketch import FIRST_WEIGHT, MOST_WEIGHTS, without_data_pull
+from symnn.runtime.hp.drivers.fit.statistics import add_statistics, check_run_off, data_misses, sensitivity
 from symnn.runtime.hp.drivers.newton import Fit, find_scales, gauss_newton
-from symnn.runtime.hp.drivers.starts import starts
 from symnn.runtime.hp.failure import Failure
 from symnn.runtime.hp.rewrites import SMOOTHNESS, open_fields, with_number
-from symnn.runtime.hp.run import Answer, Run
-from symnn.runtime.hp.space.function_space import FunctionSpace
+from symnn.runtime.hp.run import LOG, Answer, Run
+from symnn.runtime.hp.space.function_space import FunctionSpace, State
+from symnn.runtime.hp.space.network import TiledNetwork
 from symnn.runtime.integrals import jet_kernel
+from symnn.runtime.misses import Misses, judge_misses
 from symnn.status import Status
 
-FIRST_WEIGHT = 0.3
+AT_A_MINIMUM = (None, Status.POOR_FIT, Status.NOT_DETERMINED)
+RESOLVED = 1e-3  # an error at which a fit's misses are those of its minimum
+HELPED = 4.0  # the least fall of the tails that is progress: a point load's fall by 2.8 on halving
+SEARCH_SHARE = 0.5  # of the time allowed; the rest is for finishing the best fit
 FIRST_SMOOTHING = 0.1
 SMOOTHING_POWERS = (-9, 2)
 NOISY = 1e-5  # relative misses above this are noise, from which a high derivative's penalty would flare at the edges
@@ -39,8 +44,11 @@ NOISY = 1e-5  # relative misses above this are noise, from which a high derivati
 class Inverse(Equations):
     near_misses = (0,)  # a richer fit also weighs the data less, which a further one would not
 
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: Run, gives_up: bool, rival: Misses | None) -> None:
+        """One that `gives_up` spends no digits on a minimum whose misses are not noise, or above its `rival`'s."""
         super().__init__(run, run.program.terms)
+        self.gives_up, self.rival = gives_up, rival
+        self.tails: list[float] = []  # on each mesh so far
         self.weight, self.lightest = FIRST_WEIGHT, 0.03 * math.sqrt(run.tolerance)
         self.numbers = [index for index, unknown in enumerate(run.program.unknowns) if not unknown.axes]
         self.smoothed: dict[int, float] = {}  # each open field's size
@@ -67,10 +75,7 @@ class Inverse(Equations):
         loose = 1e-3 if self.weight == FIRST_WEIGHT else 0.0
         fit = self._descend(system, weights, max(accuracy, loose), self.weight, self.smoothing or 0.0)
         while True:
-            found = Indicators(
-                replace(fit, residual_norms=0 * fit.residual_norms, oscillation=0 * fit.oscillation), 1.0
-            )
-            tails = float(np.linalg.norm(found.errors))
+            unpulled, tails = without_data_pull(fit)
             if self.smoothed and self.weight < FIRST_WEIGHT and self.chosen_at > max(1e3 * tails, self.run.tolerance):
                 self.chosen_at, fit = tails, self._choose_smoothing(system, fit, accuracy)
                 noisy = sensitivity(fit).squares > (NOISY * self.weight) ** 2 and tails < NOISY
@@ -84,11 +89,36 @@ class Inverse(Equations):
                 moved = float((system.mass.norms(fit.weights - before) / fit.scales).max())
                 if moved < self.run.tolerance and self.weight < FIRST_WEIGHT / 50:
                     self.lightest = self.weight
+            elif lighter := self._lighter(system, fit, tails):
+                self.weight, fit = self.weight / 10, lighter
             else:
                 self.run.log(space, weight=self.weight, tails=tails)
-                # The data's pull on the equations is no reason to refine.
-                residual_norms = space.tensor(found.tails.max(1)).minimum(fit.residual_norms)
-                return replace(fit, residual_norms=residual_norms, oscillation=residual_norms.minimum(fit.oscillation))
+                self.run.offer(self.unchecked(fit, tails))
+                check_run_off(fit, self.numbers)
+                self.tails.append(tails)
+                resolved = self.weight < FIRST_WEIGHT and tails < RESOLVED
+                stuck = weights.numel() > MOST_WEIGHTS or (len(self.tails) > 2 and tails > self.tails[-3] / HELPED)
+                if self.gives_up and not self.smoothed and (resolved or stuck):
+                    self._check_misses(fit)
+                return unpulled
+
+    def _lighter(self, system: System, fit: Fit, tails: float) -> Fit | None:
+        """A fit to lighter data, if the tails come from their pull. Refining would only let noise bend it more."""
+        stalled = self.tails and tails > self.tails[-1] / HELPED
+        if self.smoothed or self.weight < 10 * self.lightest or not (stalled or tails > RESOLVED):
+            return None
+        lighter = self._descend(system, fit.weights, tails, self.weight / 10, 0.0, limit=3)
+        # On tiles that are too coarse the tails fall too, but by letting go of the data.
+        holds = data_misses(lighter).norm() * 10 < HELPED * data_misses(fit).norm()
+        return lighter if holds and without_data_pull(lighter)[1] < tails / HELPED else None
+
+    def _check_misses(self, fit: Fit) -> None:
+        """They only grow as the data's weight falls."""
+        misses = judge_misses(self.run.program, TiledNetwork(*fit.state), 10 * RESOLVED)
+        if misses.fault or (self.rival and self.rival.clearly_below(misses)):
+            raise Failure(Status.POOR_FIT, misses.fault)
+        if self.rival and not self.rival.fault and fit.weights.numel() > MOST_WEIGHTS:
+            raise Failure(Status.STALLED, "This start needs too many tiles.")
 
     def fit_richer(self, space: FunctionSpace, weights: Tensor, accuracy: float) -> Fit:
         return self._descend(self._system(space), weights, accuracy, self.weight / 3, self.smoothing or 0.0)
@@ -142,7 +172,7 @@ class Inverse(Equations):
 
     def judge(self, coarse: Fit, rich: Fit, before: Indicators, after: Indicators, tolerance: float) -> Answer:
         answer = self.compared(coarse, rich, before, after, tolerance)
-        add_statistics(answer, rich, self.numbers)
+        add_statistics(answer, coarse, rich, self.numbers)
         if weakest_mode(rich)[0] < 1e-13:
             raise Failure(Status.NOT_DETERMINED, "The data leave the solution open. Add measurements or conditions.")
         if answer.estimate > tolerance:
@@ -152,15 +182,67 @@ class Inverse(Equations):
         return answer
 
 
+@dataclass
+class _Attempt:
+    """How the fit from one start ended."""
+
+    answer: Answer
+    misses: Misses | None
+    failure: Failure | None
+
+    @property
+    def is_minimum(self) -> bool:
+        """Whether it solves the equations, so that its misses can be compared with another's."""
+        ended = self.failure and self.failure.status
+        return bool(self.misses) and (
+            ended in AT_A_MINIMUM or (self.answer.checked and self.answer.estimate < RESOLVED)
+        )
+
+    @property
+    def is_final(self) -> bool:
+        """A number can run off from a poor start, so a fit that leaves one open is no reason to stop."""
+        left_open = self.failure and self.failure.status == Status.NOT_DETERMINED
+        return bool(self.misses and self.is_minimum and not (self.misses.doubtful or left_open))
+
+    def beats(self, earlier: _Attempt) -> bool:
+        if self.misses and earlier.misses and self.is_minimum and earlier.is_minimum:
+            return (self.is_final and not self.failure) or self.misses.clearly_below(earlier.misses)
+        return self.is_minimum
+
+
+def _attempt(run: Run, initial: InitialMesh, state: State, gives_up: bool, rival: Misses | None = None) -> _Attempt:
+    run.best, failure = Answer([], math.inf), None
+    try:
+        adapt(Inverse(run, gives_up, rival), initial, *state, run.tolerance)
+    except Failure as error:
+        if error.status in HALTS:
+            raise
+        failure = error
+        if error.status == Status.NO_SOLUTION and not run.linear:  # no evidence against the equations
+            failure = Failure(Status.NOT_CONVERGED, "The fit did not settle from any start. Give a `guess`.")
+    LOG.debug("a start ended: %s", failure.cause if failure else Status.CONVERGED)
+    error = max(run.tolerance, min(run.best.estimate, RESOLVED) * run.best.checked)
+    states = run.best.states
+    return _Attempt(run.best, judge_misses(run.program, TiledNetwork(*states[0]), error) if states else None, failure)
+
+
 def solve_inverse(run: Run, initial: InitialMesh, first: FunctionSpace) -> None:
-    failure = None
-    for state in starts(run, first):
-        try:
-            adapt(Inverse(run), initial, *state, run.tolerance)
-            return
-        except Failure as error:
-            if error.status not in (Status.NOT_FINITE, Status.NO_SOLUTION):
-                raise
-            failure = failure or error
-    assert failure
-    raise failure
+    """Fits from one start after another until the misses look like noise, and keeps the best."""
+    best: _Attempt | None = None
+    try:
+        for state in fit_starts(run, initial, first):
+            attempt = _attempt(run, initial, state, not run.linear, best.misses if best and best.is_minimum else None)
+            best = attempt if best is None or attempt.beats(best) else best
+            if best.is_final or (best.is_minimum and run.session.elapsed() > SEARCH_SHARE * run.session.seconds):
+                break
+        assert best
+        if best.failure and best.failure.status == Status.POOR_FIT:
+            best = _attempt(run, initial, best.answer.states[0], False)
+    finally:
+        run.best = best.answer if best and (best.is_minimum or not run.best.states) else run.best
+    if best.misses and best.misses.fault and best.is_minimum:
+        run.best = replace(run.best, uncertainty={}, deviations=[], notes=[])
+        raise Failure(Status.POOR_FIT, best.misses.fault)
+    if best.failure:
+        raise best.failure
+    run.best.notes += best.misses.notes if best.misses else ()

@@ -13,10 +13,12 @@ from symnn.runtime.hp.drivers.newton import Fit
 from symnn.runtime.hp.failure import Failure
 from symnn.runtime.hp.linalg.factor import least_squares
 from symnn.runtime.hp.run import Answer
+from symnn.runtime.misses import chance_excess
 from symnn.status import Status
 
 PROBES = 64  # random disturbances of the data; with fewer data than this, each is disturbed in turn
-DEVIATIONS = 12
+DEVIATIONS = 12  # independent ways in which noise moves the solution; each costs a reading of every report
+DROWNED = 1e-3  # a number's term, beside the largest in its equations
 UNSEEN = 1e-7  # a number that moves the data by less than this, relatively, is not determined by them
 
 
@@ -27,9 +29,17 @@ class Sensitivity(NamedTuple):
     responses: Tensor  # changes of the weights, whose squares sum to their variance under noise of 1
 
 
+def _data_rows(fit: Fit) -> Tensor:
+    return torch.cat([part.rows[part.roots > 0] for term, part in fit.system.parts if term and term.kind == "data"])
+
+
+def data_misses(fit: Fit) -> Tensor:
+    """In the rows' units, which hold the data's weight."""
+    return fit.system.residuals(fit.weights)[_data_rows(fit)]
+
+
 def sensitivity(fit: Fit) -> Sensitivity:
-    rows = torch.cat([part.rows[part.roots > 0] for term, part in fit.system.parts if term and term.kind == "data"])
-    misses = fit.system.residuals(fit.weights)[rows]
+    rows, misses = _data_rows(fit), data_misses(fit)
     if len(rows) <= PROBES:
         probes = torch.eye(len(rows), dtype=misses.dtype, device=misses.device)
     else:
@@ -41,24 +51,48 @@ def sensitivity(fit: Fit) -> Sensitivity:
     return Sensitivity(float(misses @ misses), len(rows), freedom, responses)
 
 
-def add_statistics(answer: Answer, fit: Fit, numbers: list[int]) -> None:
+def add_statistics(answer: Answer, coarse: Fit, fit: Fit, numbers: list[int]) -> None:
     """Gives the answer its numbers' standard errors, and the deviations for those of reports."""
     space, program, spreads = fit.space, fit.space.program, _spreads(fit, numbers)
     squares, rows, freedom, responses = sensitivity(fit)
     unit = fit.system.fixed_factors["data"] / data_size(program)  # a row's value for a miss of 1, or of one noise
     noise = math.sqrt(squares / (rows - freedom)) if rows > freedom + 0.5 else math.nan
     if all(column.noise for column in program.data):
-        if noise > unit * (1 + 3 / math.sqrt(max(rows - freedom, 1))):
+        if noise > unit * chance_excess(rows - freedom):
             misses = f"The fit misses the data by {noise / unit:.3g} times their stated noise"
             answer.notes.append(f"{misses}: the model or the noise is wrong. Standard errors follow the misses.")
         else:
             noise = unit
-    answer.uncertainty = {program.unknowns[n].name: noise * spread for n, spread in zip(numbers, spreads, strict=True)}
+    for index, spread in zip(numbers, spreads, strict=True):
+        value, rougher = (float(each.weights[0, each.space.columns[index]]) for each in (fit, coarse))
+        numerical = max(
+            abs(value - rougher), answer.estimate * float(fit.scales[index])
+        )  # all there is, for exact data
+        answer.uncertainty[program.unknowns[index].name] = math.hypot(noise * spread, numerical)
     if program.reports and math.isfinite(noise):
         relative = fit.system.mass.flat(responses / (space.owners @ fit.scales))
         directions, sizes, _ = torch.linalg.svd(relative, full_matrices=False)
         changes = torch.tensordot(directions[:, sizes > 1e-4 * sizes[0]][:, :DEVIATIONS].T, responses, 1)
         answer.deviations = [(space, fit.weights + noise * change) for change in changes]
+
+
+def _check_equations_hold(fit: Fit, numbers: list[int]) -> None:
+    """Fails if numbers have run off so far that one term drowns the rest, which lets the fields follow any data.
+
+    Equations leave no more degrees of freedom than their numbers and initial values.
+    """
+    unknowns, sizes = fit.space.program.unknowns, fit.system.mass.norms(fit.weights)
+    allowed = len(numbers) + sum(max(unknown.orders) for unknown in unknowns)
+    drowned = [index for index in numbers if sizes[index] < DROWNED * fit.balances[index]]
+    if drowned and not fit.system.fixed_factors["smoothing"] and sensitivity(fit).freedom > 2 * allowed:
+        raise _run_off(Status.NOT_CONVERGED, fit, drowned, "the equations no longer hold the solution")
+
+
+def _run_off(status: Status, fit: Fit, numbers: list[int], effect: str) -> Failure:
+    names, columns = fit.space.program.unknowns, fit.space.columns
+    values = " and ".join(f"{names[index].name} = {float(fit.weights[0, columns[index]]):.3g}" for index in numbers)
+    advice = "Give a `guess`, fit the reciprocal or the square instead, or drop the term."
+    return Failure(status, f"The fit has run off to {values}, where {effect}. {advice}")
 
 
 def _spreads(fit: Fit, numbers: list[int]) -> list[float]:
@@ -80,3 +114,20 @@ def _spreads(fit: Fit, numbers: list[int]) -> list[float]:
             "as a `param`, combine them into one unknown, or add measurements that depend on them.",
         )
     return spreads.tolist()
+
+
+def check_run_off(fit: Fit, numbers: list[int]) -> None:
+    """Fails if a number has no effect left, as a lifetime of 1e81 has none.
+
+    Nor has a rate of zero, but there the Jacobian foretells what a change that is large enough to see would do.
+    """
+    _check_equations_hold(fit, numbers)
+    for index in numbers:
+        step = torch.zeros_like(fit.weights)
+        step[:, fit.space.columns[index]] = fit.weights[:, fit.space.columns[index]]
+        foretold = fit.jacobian.apply(step[None])[0]
+        if (effect := float(foretold.abs().max())) < UNSEEN and step.any():
+            factor = UNSEEN / (effect or math.nan)
+            found = fit.system.residuals(fit.weights + factor * step) - fit.system.residuals(fit.weights)
+            if not (found - factor * foretold).abs().max() < UNSEEN / 2:
+                raise _run_off(Status.NOT_DETERMINED, fit, [index], "it no longer affects the data")
