@@ -106,7 +106,11 @@ def _by_default(monitor: Monitor, starts: Starts, saved: Tensor | None, random: 
 
 
 def _favour_equations(monitor: Monitor, starts: Starts, random: np.random.Generator) -> None:
-    """Measurements have pulled as hard as the equations. They give way, until the network would rather ignore them."""
+    """Measurements have pulled as hard as the equations. They give way while the equations' share of the loss falls.
+
+    Heavy data bend the solution. Light data let the numbers drift to wherever the network's own residual is least.
+    Either way the equations then hold much of the loss, so the best weight is that at which they hold least.
+    """
     plan = monitor.plan
 
     def misfit() -> float:
@@ -115,14 +119,16 @@ def _favour_equations(monitor: Monitor, starts: Starts, random: np.random.Genera
 
     # The misfit rises a little as the network stops fitting noise, settles, and rises again if it is too small.
     first = last = misfit()
-    settled = monitor.network, monitor.weights, monitor.loss
+    settled, least = (monitor.network, monitor.weights, monitor.loss), math.inf
     while plan.data_weight > 2 * EXACT_DATA_WEIGHT and last <= HOPELESS_FIT * first and not monitor.over:
         plan.data_weight /= 100
         monitor.keep(monitor.network, monitor.weights, math.inf)
         _by_default(monitor, starts, monitor.weights, random)
         before, last = last, misfit()
-        if last < min(SETTLED_FIT * before, HOPELESS_FIT * first) and math.isfinite(monitor.loss):
-            settled = monitor.network, monitor.weights, monitor.loss
+        if 0 < last < min(SETTLED_FIT * before, HOPELESS_FIT * first) and math.isfinite(monitor.loss):
+            if (ratio := monitor.loss / (plan.data_weight * last)) >= least:
+                break
+            settled, least = (monitor.network, monitor.weights, monitor.loss), ratio
     monitor.keep(*settled)
 
 

@@ -221,9 +221,9 @@ def _attempt(run: Run, initial: InitialMesh, state: State, gives_up: bool, rival
         if error.status == Status.NO_SOLUTION and not run.linear:  # no evidence against the equations
             failure = Failure(Status.NOT_CONVERGED, "The fit did not settle from any start. Give a `guess`.")
     LOG.debug("a start ended: %s", failure.cause if failure else Status.CONVERGED)
-    error = max(run.tolerance, min(run.best.estimate, RESOLVED) * run.best.checked)
+    floor = max(run.tolerance, min(run.best.estimate, RESOLVED) * run.best.checked)
     states = run.best.states
-    return _Attempt(run.best, judge_misses(run.program, TiledNetwork(*states[0]), error) if states else None, failure)
+    return _Attempt(run.best, judge_misses(run.program, TiledNetwork(*states[0]), floor) if states else None, failure)
 
 
 def solve_inverse(run: Run, initial: InitialMesh, first: FunctionSpace) -> None:

@@ -72,7 +72,10 @@ def _recipes(run: Run, initial: InitialMesh, first: FunctionSpace) -> Iterator[C
             for axis in _open_ended(program)
             for instants in FIRST_WINDOWS
         ]
-        yield from (lambda: _from_scan(run, close), *windows[:1], lambda: drawn_in(run, *close), *windows[1:])
+        yield lambda: _from_scan(run, close)
+        yield from windows[:1]
+        yield lambda: drawn_in(run, *close)
+        yield from windows[1:]
     if fine is not first:
         yield lambda: cold if searching else close
     for state in plain:

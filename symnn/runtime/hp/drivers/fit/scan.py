@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from symnn.program import Jet, Kernel, Program, Where
+from symnn.program import Jet, Kernel, Probe, Program, Where
 from symnn.runtime.hp.space.function_space import FunctionSpace
 from symnn.runtime.hp.space.network import TiledNetwork
 from symnn.runtime.quadrature import rule_on
@@ -91,11 +91,13 @@ class _Residuals:
         self.points = nodes.points[space.tensor(np.random.default_rng(0).choice(len(shares), POINTS, p=shares))]
         self.kernels, self.slots = kernels, {Jet(n, (0,) * space.dim): slot for slot, n in enumerate(numbers)}
         jets = list(dict.fromkeys(p for kernel in kernels for p in kernel.probes if isinstance(p, Jet)))
-        self.fields = dict(zip(jets, network.jets(self.points, [(j.unknown, j.orders) for j in jets]), strict=True))
+        values = network.jets(self.points, [(jet.unknown, jet.orders) for jet in jets])
+        self.fields: dict[Probe, Tensor] = dict(zip(jets, values, strict=True))
 
     def at(self, trials: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """For each row of numbers: a score free of units, each equation's rows over their norm, and their slopes."""
-        inputs = self.fields | {jet: trials[:, slot, None] for jet, slot in self.slots.items()}
+        inputs = dict(self.fields)
+        inputs.update((jet, trials[:, slot, None]) for jet, slot in self.slots.items())
         score, rows, slopes = trials.new_zeros(len(trials)), [], []
         for kernel in self.kernels:
             value, derivatives = kernel.call(*self.points.T, *(inputs[probe] for probe in kernel.probes))

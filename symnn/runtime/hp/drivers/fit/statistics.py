@@ -65,9 +65,7 @@ def add_statistics(answer: Answer, coarse: Fit, fit: Fit, numbers: list[int]) ->
             noise = unit
     for index, spread in zip(numbers, spreads, strict=True):
         value, rougher = (float(each.weights[0, each.space.columns[index]]) for each in (fit, coarse))
-        numerical = max(
-            abs(value - rougher), answer.estimate * float(fit.scales[index])
-        )  # all there is, for exact data
+        numerical = max(abs(value - rougher), answer.estimate * float(fit.scales[index]))
         answer.uncertainty[program.unknowns[index].name] = math.hypot(noise * spread, numerical)
     if program.reports and math.isfinite(noise):
         relative = fit.system.mass.flat(responses / (space.owners @ fit.scales))
