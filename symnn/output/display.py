@@ -34,6 +34,19 @@ def number(value: float | None, digits: int = 12) -> str:
     return "none" if value is None or not math.isfinite(value) else f"{value:.{digits}g}"
 
 
+def supported(value: float | None, uncertainty: float | None) -> str:
+    """A value down to the first digit of its uncertainty, or to three digits if that is unknown."""
+    if value is None or not math.isfinite(value) or uncertainty is None or not math.isfinite(uncertainty):
+        return number(value, 3)
+    if not value or not uncertainty:
+        return number(value)
+    last = math.floor(math.log10(uncertainty))
+    if not (rounded := round(value, -last)):
+        return "0"
+    digits = min(math.floor(math.log10(abs(rounded))) - last + 1, 12)
+    return f"{rounded:#.{digits}g}".replace(".e", "e").removesuffix(".")
+
+
 def small(value: float | None) -> str:
     return "unknown" if value is None or not math.isfinite(value) else f"{value:.1e}"
 

@@ -86,31 +86,59 @@ def _over_space(domain: Domain, probe: SpaceIntegral, place: Place, boxes: Boxes
     return found
 
 
-def _panels(edges: Tensor, order: int) -> tuple[Tensor, Tensor, Tensor]:
-    """Rows, nodes and weights of Gauss rules between the sorted edges in each row."""
+def _stretches(edges: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """The row and the two ends of each interval between the sorted edges in each row."""
     rows, panels = (edges[:, 1:] > edges[:, :-1]).nonzero(as_tuple=True)
-    start, width = edges[rows, panels, None], (edges[rows, panels + 1] - edges[rows, panels])[:, None]
-    nodes, weights = (edges.new_tensor(array.ravel()) for array in gauss(order))
+    return rows, edges[rows, panels], edges[rows, panels + 1]
+
+
+def _gauss_rules(rows: Tensor, lo: Tensor, hi: Tensor, order: int) -> tuple[Tensor, Tensor, Tensor]:
+    """Rows, nodes and weights."""
+    start, width = lo[:, None], (hi - lo)[:, None]
+    nodes, weights = (lo.new_tensor(array.ravel()) for array in gauss(order))
     return rows.repeat_interleave(order), (start + width * (nodes + 1) / 2).ravel(), (width * weights).ravel()
 
 
+class Line:
+    """The range of a dummy variable at each point, as s = lower + (upper - lower)*sin(angle/2)^2 for 0 < angle < pi.
+
+    The change of variable flattens both limits, where kernels such as Abel's are singular.
+    """
+
+    def __init__(self, probe: LineIntegral, place: Place) -> None:
+        self.probe, self.place = probe, place
+        first, last = (spread(limit, place.points[:, 0]) for limit in probe.limits(*place.points.unbind(-1)))
+        ascending = first <= last
+        self.lower, self.upper = torch.where(ascending, first, last), torch.where(ascending, last, first)
+        self.span = last - first
+
+    def panels(self, boxes: Boxes) -> tuple[Tensor, Tensor, Tensor]:
+        """The row, and the first and last angle, of each stretch within one of the boxes."""
+        (lo, hi, _), lower, upper = boxes, self.lower.detach()[:, None], self.upper.detach()[:, None]
+        jets = [jet for jet in self.probe.integrand.probes if isinstance(jet, Jet)]
+        axes = sorted({axis for jet in jets for axis, value in jet.at if value == self.probe.dummy})
+        lines = lower.new_tensor(np.unique([lo[:, axes], hi[:, axes]])).expand(len(lower), -1)
+        # Green's functions have a kink where the dummy variable passes the coordinate.
+        edges = torch.cat([lower, lines, self.place.points.detach()[:, axes], upper], 1).clamp(lower, upper)
+        shares = (edges.sort(1).values - lower) / (upper - lower).clamp(min=1e-300)
+        angles = torch.acos((1 - 2 * shares).clamp(-1, 1))
+        angles[:, -1] = math.pi  # also where the range is empty, since the integral has a derivative there
+        return _stretches(angles)
+
+    def at(self, rows: Tensor, angles: Tensor) -> tuple[Place, Tensor]:
+        """The integrand's place, and ds/d(angle) with the sign of the limits."""
+        inner, lower = self.place.take(rows), self.lower[rows]
+        dummy = self.probe.dummy, lower + (self.upper[rows] - lower) * (angles / 2).sin() ** 2
+        return replace(inner, dummies=(*inner.dummies, dummy)), self.span[rows] * angles.sin() / 2
+
+
 def _along_line(probe: LineIntegral, place: Place, boxes: Boxes) -> Sum:
-    lo, hi, order = boxes
-    first, last = (spread(limit, place.points[:, 0])[:, None] for limit in probe.limits(*place.arguments()))
-    lower, upper = torch.minimum(first, last), torch.maximum(first, last)
-    jets = [jet for jet in probe.integrand.probes if isinstance(jet, Jet)]
-    axes = sorted({axis for jet in jets for axis, value in jet.at if value == probe.dummy})
-    lines = lower.new_tensor(np.unique([lo[:, axes], hi[:, axes]])).expand(len(lower), -1)
-    # Green's functions have a kink where the dummy variable passes the coordinate.
-    edges = torch.cat([lower, lines, place.points[:, axes], upper], 1).clamp(lower, upper).sort(1).values
-    # A change of variable flattens both limits, where kernels such as Abel's are singular.
-    angles = torch.acos((1 - 2 * (edges - lower) / (upper - lower).clamp(min=1e-300)).clamp(-1, 1))
-    rows, nodes, weights = _panels(angles, 3 * order // 2)
-    start, span = lower[rows, 0], (upper - lower)[rows, 0]
-    weights = weights * span * nodes.sin() / 2 * (last - first).sign()[rows, 0]
-    inner = place.take(rows)
-    dummies = (*inner.dummies, (probe.dummy, start + span * (nodes / 2).sin() ** 2))
-    return Sum(probe.integrand, replace(inner, dummies=dummies), rows, weights)
+    line = Line(probe, place)
+    rows, lo, hi = line.panels(boxes)
+    filled = line.span[rows] != 0
+    rows, angles, weights = _gauss_rules(rows[filled], lo[filled], hi[filled], 3 * boxes[2] // 2)
+    inner, density = line.at(rows, angles)
+    return Sum(probe.integrand, inner, rows, weights * density)
 
 
 @cache
@@ -134,7 +162,7 @@ def _fractional(domain: Domain, probe: Caputo, place: Place, boxes: Boxes) -> Su
     latest = lines[(torch.searchsorted(lines, now.contiguous()) - 1).clamp(min=0)]
     growing = now - (now - latest) * 4.0 ** torch.arange(1, 8, device=now.device)
     edges = torch.cat([lines.expand(len(now), -1), growing], 1).clamp(min=lines[0]).minimum(latest).sort(1).values
-    rows, nodes, weights = _panels(edges, order)
+    rows, nodes, weights = _gauss_rules(*_stretches(edges), order)
     weights = weights * (now[rows, 0] - nodes) ** power
     back, shares = (now.new_tensor(array) for array in _gauss_jacobi(order, power))
     rows = torch.cat([rows, torch.arange(len(now), device=now.device).repeat_interleave(order)])

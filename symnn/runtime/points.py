@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from symnn.program import Program
+from symnn.runtime.quadrature import Domain
 from symnn.runtime.result import Network
 
 SLACK = 1e-6  # of a range: a boundary point that was typed with seven digits, or held in float32, still counts
@@ -40,6 +41,10 @@ class Extent:
         from symnn import geometry
 
         return geometry.build(self.program.shape)
+
+    @cached_property
+    def domain(self) -> Domain:
+        return Domain(self.program)
 
     @cached_property
     def anchor(self) -> Tensor:

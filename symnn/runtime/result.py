@@ -39,6 +39,11 @@ class Goal:
     size: float  # what the tolerance is relative to: the value, or its terms where they cancel
     why: str = ""  # it has no value
 
+    @property
+    def vanishes(self) -> bool:
+        """Whether it cannot be told from zero."""
+        return abs(self.value) <= self.uncertainty
+
     def excess(self, tolerance: float) -> float:
         """The uncertainty over what the tolerance allows. It is 0 where there is no value to improve."""
         if not (math.isfinite(self.value) and self.uncertainty > 0 and self.size > 0):
@@ -60,10 +65,15 @@ class Result:
     eigenvalues: list[float] = field(default_factory=list)
     uncertainty: dict[str, float] = field(default_factory=dict)  # standard errors of fitted numbers
     comparison: Network | None = None  # a less accurate solution, to estimate the error of any report
+    mode_comparisons: list[Network] = field(default_factory=list)  # in its place, one for each mode
     goals: dict[str, Goal] | None = None  # the reports, if the trainer has read them already
     deviations: list[Network] = field(default_factory=list)  # of a fit: one standard error off, in independent ways
     notes: list[str] = field(default_factory=list)  # for the summary
     details: dict[str, Any] = field(default_factory=dict)  # more keys for summary.json
+
+    def comparisons(self) -> list[Network | None]:
+        """One for each network."""
+        return [*self.mode_comparisons] or [self.comparison, *[None] * len(self.networks)][: len(self.networks)]
 
 
 @dataclass

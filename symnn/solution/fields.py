@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -15,18 +15,20 @@ from torch import Tensor
 from symnn.diagnostics import error
 from symnn.io.saved import plain
 from symnn.loader import load_kernels
-from symnn.output.display import Columns, Picture, Section, number, small
+from symnn.output.display import Columns, Picture, Section, number, small, supported
 from symnn.program import Program
 from symnn.request import Problem, refusal
 from symnn.runtime import train as trainers
 from symnn.runtime.accuracy import gaps
 from symnn.runtime.points import Extent
-from symnn.runtime.reports import Reader, mode_name, summarise
+from symnn.runtime.reading.reader import Reader
+from symnn.runtime.reports import mode_name, summarise
 from symnn.runtime.result import Network, Result, Session
 from symnn.solution.base import Solution
 from symnn.solution.query import Query, outside
 
 _PROBES, _ANSWERS = "check_points", "check_values"
+_ROUGH = "comparison"
 _ERROR_NAMES = {"l2": "relative L2", "max": "largest", "boundary_max": "largest on the boundary"}
 
 
@@ -50,11 +52,12 @@ class FieldSolution(Solution):
         networks: list[Network],
         summary: dict[str, Any],
         history: list[dict[str, float]],
+        comparisons: Sequence[Network | None],
     ) -> None:
         super().__init__(problem, summary, history)
         self.program, self.extent, self.networks = extent.program, extent, networks
         self.coordinates = [coordinate.name for coordinate in self.program.coordinates]
-        self.readers = [Reader(extent, network) for network in networks]
+        self.readers = [Reader(extent, *pair, self.error_estimate) for pair in zip(networks, comparisons, strict=True)]
 
     @classmethod
     def train(cls, problem: Problem, program: Program, session: Session, ranks: Any = None) -> FieldSolution:
@@ -65,7 +68,7 @@ class FieldSolution(Solution):
         extent = Extent(program, session.device)
         with torch.no_grad():
             summary = plain(summarise(extent, result, session.elapsed()))
-        return cls(problem, extent, result.networks, summary, result.history)
+        return cls(problem, extent, result.networks, summary, result.history, result.comparisons())
 
     @classmethod
     def restore(
@@ -76,12 +79,14 @@ class FieldSolution(Solution):
         summary: dict[str, Any],
         history: list[dict[str, float]],
     ) -> FieldSolution:
-        modes: dict[int, dict[str, Tensor]] = {}
+        modes: dict[str, dict[str, Tensor]] = {}
         for key in arrays.keys() - {_PROBES, _ANSWERS}:
             mode, name = key.split(".", 1)
-            modes.setdefault(int(mode), {})[name] = torch.tensor(arrays[key])
-        networks = [trainers.restore(program, modes[mode]) for mode in sorted(modes)]
-        solution = cls(problem, Extent(program), networks, summary, history)
+            modes.setdefault(mode, {})[name] = torch.tensor(arrays[key])
+        restored = {mode: trainers.restore(program, weights) for mode, weights in modes.items()}
+        order = sorted((mode for mode in modes if not mode.startswith(_ROUGH)), key=int)
+        networks, comparisons = [restored[mode] for mode in order], [restored.get(_ROUGH + mode) for mode in order]
+        solution = cls(problem, Extent(program), networks, summary, history, comparisons)
         # The problem was compiled afresh, perhaps by another release, so the weights must prove themselves.
         if networks:
             then, now = arrays[_ANSWERS], solution._answers(torch.tensor(arrays[_PROBES]))
@@ -91,9 +96,14 @@ class FieldSolution(Solution):
         return solution
 
     def arrays(self) -> dict[str, np.ndarray]:
+        networks = {str(mode): network for mode, network in enumerate(self.networks)}
+        if not trainers.is_neural(self.program):  # `eval` needs them to tell an extreme from an overshoot
+            networks |= {
+                f"{_ROUGH}{mode}": each.comparison for mode, each in enumerate(self.readers) if each.comparison
+            }
         weights = {
             f"{mode}.{name}": array.detach().cpu().numpy()
-            for mode, network in enumerate(self.networks)
+            for mode, network in networks.items()
             for name, array in network.arrays().items()
         }
         probes = torch.cat([self.extent.anchor[None], self.extent.scatter(15)])
@@ -195,9 +205,15 @@ class FieldSolution(Solution):
         summary, spread = self.summary, self.summary["uncertainty"]
         found = []
         for group in ("unknowns", "reports"):
-            rows = [(name, number(value), small(spread.get(name))) for name, value in summary[group].items()]
+            rows = [
+                (name, supported(value, spread.get(name)), small(spread.get(name)))
+                for name, value in summary[group].items()
+            ]
             found.append(Section(group.capitalize(), ("name", "value", "uncertainty"), rows))
-        modes = [(str(mode), number(value)) for mode, value in enumerate(self.eigenvalues, 1)]
+        modes = [
+            (str(mode), supported(value, self.error_estimate * abs(value)))
+            for mode, value in enumerate(self.eigenvalues, 1)
+        ]
         errors = [
             (title, small(summary["errors"][key]))
             for key, title in _ERROR_NAMES.items()

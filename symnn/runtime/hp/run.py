@@ -37,6 +37,7 @@ class Answer:
     eigenvalues: list[float] = field(default_factory=list)
     uncertainty: dict[str, float] = field(default_factory=dict)
     deviations: list[State] = field(default_factory=list)
+    mode_comparisons: list[State] = field(default_factory=list)
     goals: dict[str, Goal] | None = None  # kept by `Run.goals`
     in_doubt: bool = False  # about a mode that the solution may lack, which more features settle
 
@@ -115,6 +116,7 @@ class Run:
             eigenvalues=best.eigenvalues,
             uncertainty=best.uncertainty,
             comparison=best.comparison and self._network(best.comparison),
+            mode_comparisons=[self._network(state) for state in best.mode_comparisons],
             goals=best.goals,
             deviations=[self._network(state) for state in best.deviations],
             notes=best.notes,

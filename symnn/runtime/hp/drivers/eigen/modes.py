@@ -73,14 +73,28 @@ class Modes(Equations):
         if (values.imag.abs() > 1e3 * tolerance * size).any():
             raise Failure(*NOT_REAL)
         # A repeated eigenvalue's modes are only fixed as a set, so each is compared with all that lie close.
-        known = mass.flat(transfer(coarse.space, self.coarse_modes, space))
+        moved = transfer(coarse.space, self.coarse_modes, space)
+        known = mass.flat(moved)
         gaps = []
         for value, scale, mode in zip(values, size, mass.flat(rich.weights), strict=True):
             distances = (earlier - value).abs()
             close = torch.linalg.qr(known[distances <= distances.min() + 1e-3 * scale].T)[0]
             gaps.append(max(float((mode - close @ (close.T @ mode)).norm()), float(distances.min() / scale)))
         estimate = max(max(gaps) * margin(before.residual_norm(), after.residual_norm()), after.residual_norm(), 1e-15)
-        return replace(self._answer(rich, estimate), checked=True)
+        answer, rough = self._answer(rich, estimate), []
+        for value, (_, mode) in zip(answer.eigenvalues, answer.states, strict=True):
+            distances = (earlier - value).abs()
+            close = distances <= distances.min() + 1e-3 * max(abs(value), 1e-3 * self.search.unit)
+            # The nearest combination of the coarse modes has this one's sign and, if repeated, its orientation.
+            shares = torch.linalg.pinv(known[close].T) @ mass.flat(self._without_value(space, mode))
+            rough.append(torch.tensordot(shares, self.coarse_modes[close], 1))
+            rough[-1][:, coarse.space.columns[self.spectrum.unknown]] = earlier[distances.argmin()].real
+        return replace(answer, checked=True, mode_comparisons=[(coarse.space, mode) for mode in rough])
+
+    def _without_value(self, space: FunctionSpace, mode: Tensor) -> Tensor:
+        mode = mode.clone()
+        mode[:, space.columns[self.spectrum.unknown]] = 0
+        return mode
 
     def fit_richer(self, space: FunctionSpace, weights: Tensor, accuracy: float) -> Fit:
         assert self.spare

@@ -1,46 +1,97 @@
-"""The largest value of a function over the domain, and its first zero along a line, both to round-off."""
+"""The largest value of a function over the domain, to round-off: a survey, then a climb from its best points."""
 
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from symnn.runtime.points import Extent
-from symnn.runtime.result import Network
 
 Function = Callable[[Tensor], Tensor]
 
 SURVEY_POINTS = 60_000
 STARTS = 6  # peaks of nearly equal height are told apart only by climbing each
+RIVALS = 1024  # more starts along one axis, as the crests of a wave need; a quarter as many for each further axis
 STENCIL_SIDES = {1: 17, 2: 7, 3: 5, 4: 5}
 AXIS_STEPS = (-1, -0.5, 0.5, 1)  # in place of a stencil, above four coordinates
 FINEST = 1e-14  # of the domain's size
 MOST_MOVES = 1000
-NOISE = 1e-7  # of a function's size: a start this close to zero is on the level, and has not crossed it
 
 
-def peak(function: Function, extent: Extent, network: Network, pinned: Mapping[int, float]) -> tuple[float, Tensor]:
-    """The largest value and its point. NaN marks points that do not count."""
-    free = [axis for axis in range(len(extent.lo)) if axis not in pinned]
-    points, spacing = _survey(extent, network, free, pinned)
-    heights = _heights(function, extent, points.flatten(0, 1)).view(points.shape[:2])
-    best, where = heights.max(1)
-    boxes = best.topk(min(STARTS, len(best))).indices
-    centres, widths, tops = points[boxes, where[boxes]], spacing[boxes], best[boxes]
+class Survey:
+    """A function's heights at points in groups, one for each box. Points that do not count have -inf."""
+
+    def __init__(self, function: Function, extent: Extent, lo: Tensor, hi: Tensor, order: int, free: list[int]) -> None:
+        self.function, self.extent, self.free, self.lo, self.hi = function, extent, free, lo, hi
+        if extent.gridded and free:
+            self.side = max(3, min(4 * order + 1, int((SURVEY_POINTS / len(lo)) ** (1 / len(free)))))
+            self.points = torch.lerp(lo[:, None], hi[:, None], (_lattice(extent, free, self.side) + 1) / 2)
+            self.spacing = (hi - lo) / (self.side - 1)
+            if extent.shape is not None:
+                outline = _on_outline(extent, (lo + hi) / 2, (hi - lo) / 2, self.points)
+                self.points = torch.cat([self.points, outline], 1)
+        else:
+            self.side, self.lo, self.hi = 0, lo.amin(0, keepdim=True), hi.amax(0, keepdim=True)
+            self.points = extent.scatter(SURVEY_POINTS // 10 if free else 1).clamp(self.lo, self.hi)[None]
+            self.spacing = (self.hi - self.lo) / 2
+        self.heights = _heights(function, extent, self.points)
+
+    def peak(self, within: Tensor | None = None) -> tuple[float, Tensor]:
+        """The largest value and its point, in the whole domain or `within` the marked boxes."""
+        heights = self.heights if within is None else torch.where(within[:, None], self.heights, -torch.inf)
+        boxes, points = self._starts(heights)
+        whole = (end.expand(len(boxes), -1) for end in (self.extent.lo, self.extent.hi))
+        lo, hi = whole if within is None else (self.lo[boxes], self.hi[boxes])
+        scale = float(heights.abs().nan_to_num(0, 0).max())
+        starts = self.points[boxes, points], self.spacing[boxes], heights[boxes, points]
+        return _climb(self.function, self.extent, self.free, *starts, lo, hi, scale)
+
+    def _starts(self, heights: Tensor) -> tuple[Tensor, Tensor]:
+        """Boxes and points: the highest, and each peak of a lattice that may rise above them between its points."""
+        rivals = heights.clone()
+        if len(heights) >= STARTS:
+            rivals[heights < heights.amax(1, keepdim=True)] = -torch.inf
+        starts = rivals.ravel().topk(min(STARTS, rivals.numel())).indices
+        if self.side:
+            lattice = heights[:, : self.side ** len(self.free)].reshape(-1, *(self.side,) * len(self.free))
+            peaked, promise = lattice.isfinite(), lattice.clone()
+            for axis in range(1, lattice.dim()):
+                rises = lattice.diff(dim=axis).nan_to_num(0, 0, 0)
+                none = torch.zeros_like(lattice.narrow(axis, 0, 1))
+                before, after = torch.cat([none, rises], axis), -torch.cat([rises, none], axis)
+                peaked &= (before >= 0) & (after >= 0)
+                promise += torch.maximum(before, after)
+            rivals.fill_(-torch.inf)[:, : lattice[0].numel()] = torch.where(peaked, promise, -torch.inf).flatten(1)
+            promise, more = rivals.ravel().topk(min(RIVALS // 4 ** (len(self.free) - 1), rivals.numel()))
+            starts = torch.cat([starts, more[promise > heights.max()]]).unique()
+        return starts // heights.shape[1], starts % heights.shape[1]
+
+
+def _climb(
+    function: Function,
+    extent: Extent,
+    free: list[int],
+    centres: Tensor,
+    widths: Tensor,
+    tops: Tensor,
+    lo: Tensor,
+    hi: Tensor,
+    scale: float,
+) -> tuple[float, Tensor]:
+    """Pattern search from each centre, between its `lo` and `hi`. Starts that cannot win are dropped."""
     stencil = _stencil(extent, free)
     shrink = 2 / (STENCIL_SIDES.get(len(free), 5) - 1)
-    scale = heights[heights.isfinite()].abs().max() if tops.isfinite().any() else 0.0
-    active = tops.isfinite().nonzero()[:, 0] if free else boxes[:0]
+    active = tops.isfinite().nonzero()[:, 0] if free else torch.arange(0)
 
     def tried(trials: Tensor) -> tuple[Tensor, Tensor]:
-        trials = trials.clamp(extent.lo, extent.hi)
+        trials = trials.clamp(lo[active, None], hi[active, None])
         if extent.shape is not None and not extent.gridded:
             trials = _drawn_in(extent, trials, free)
-        return trials, _heights(function, extent, trials.flatten(0, 1)).view(trials.shape[:2])
+        return trials, _heights(function, extent, trials)
 
     for _ in range(MOST_MOVES):
         if not len(active):
@@ -71,59 +122,10 @@ def peak(function: Function, extent: Extent, network: Network, pinned: Mapping[i
     return (float(tops.max()) if tops.max() > -torch.inf else torch.nan), centres[tops.argmax()]
 
 
-def first_zero(function: Function, points: Tensor, axis: int, line: Tensor) -> Tensor:
-    """For each point, where the function first changes sign as `axis` runs along `line`; NaN if it never does."""
-
-    def along(values: Tensor) -> Tensor:
-        moved = points[:, None].repeat(1, values.shape[1], 1)
-        moved[..., axis] = values
-        return function(moved.flatten(0, 1)).view(values.shape)
-
-    values = line.expand(len(points), -1)
-    heights = along(values)
-    clear = heights.abs() > NOISE * heights.abs().nan_to_num(0, 0).amax(1, keepdim=True)
-    begun = clear.cumsum(1) > 0
-    side = heights.gather(1, clear.int().argmax(1, keepdim=True)).sign()
-    heights = torch.where(begun, heights, torch.nan)
-    # A level that is met just at the end of the range is reached, whichever side round-off leaves it on.
-    last = torch.where(begun[:, -1] & ~clear[:, -1] & clear[:, -2] & heights[:, -1].isfinite(), line[-1], torch.nan)
-    exists = None
-    for _ in range(12):
-        crossed = (heights[:, :-1] * side > 0) & (heights[:, 1:] * side <= 0)
-        exists = crossed.any(1) if exists is None else exists
-        index = crossed.int().argmax(1, keepdim=True)
-        lower, upper = values.gather(1, index), values.gather(1, index + 1)
-        values = torch.lerp(lower, upper, torch.linspace(0, 1, 33, dtype=lower.dtype, device=lower.device))
-        heights = along(values)
-        heights[:, :1], heights[:, -1:] = side, -side  # the ends are known, and round-off must not lose the bracket
-    assert exists is not None
-    return torch.where(exists, (lower + upper)[:, 0] / 2, last)
-
-
 def _heights(function: Function, extent: Extent, points: Tensor) -> Tensor:
-    heights = function(points)
-    return torch.where(extent.contains(points, FINEST) & ~heights.isnan(), heights, -torch.inf)
-
-
-def _survey(extent: Extent, network: Network, free: list[int], pinned: Mapping[int, float]) -> tuple[Tensor, Tensor]:
-    """Points in groups, one for each of the network's boxes, and their spacing in each group."""
-    lo, hi, order = network.boxes()
-    lo, hi = (corner.to(extent.device).clamp(extent.lo, extent.hi) for corner in (lo, hi))
-    for axis, value in pinned.items():
-        meets = (lo[:, axis] <= value) & (value <= hi[:, axis])
-        lo, hi = lo[meets], hi[meets]
-        lo[:, axis] = hi[:, axis] = value
-    if not extent.gridded or not free:
-        points = extent.scatter(SURVEY_POINTS // 10 if free else 1).clamp(lo.amin(0), hi.amax(0))
-        return points[:, None], ((hi.amax(0) - lo.amin(0)) / 2).repeat(len(points), 1)
-    side = max(3, min(4 * order + 1, int((SURVEY_POINTS / len(lo)) ** (1 / len(free)))))
-    points = torch.lerp(lo[:, None], hi[:, None], (_lattice(extent, free, side) + 1) / 2)
-    spacing = (hi - lo) / (side - 1)
-    if extent.shape is not None:
-        points = torch.cat([points, _on_outline(extent, (lo + hi) / 2, (hi - lo) / 2, points)], 1)
-    if len(lo) < STARTS:  # too few groups to hold the rival peaks, so each point is its own
-        return points.flatten(0, 1)[:, None], spacing.repeat_interleave(points.shape[1], 0)
-    return points, spacing
+    heights = function(points.flatten(0, 1))
+    counts = extent.contains(points.flatten(0, 1), FINEST) & ~heights.isnan()
+    return torch.where(counts, heights, -torch.inf).view(points.shape[:2])
 
 
 def _lattice(extent: Extent, free: list[int], side: int) -> Tensor:

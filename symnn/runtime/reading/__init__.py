@@ -1,0 +1,1 @@
+"""Reads numbers off a trained network, each with its uncertainty."""

@@ -1,0 +1,151 @@
+"""Adaptive Gauss quadrature of many integrals at once, after Berntsen, Espelid and Genz's DCUHRE.
+
+Each panel has a product Gauss rule. Its error along an axis is taken from the highest Legendre coefficients of the
+integrand, summed over the other axes, and from how far that polynomial misses the integrand just inside the two faces,
+where a jump could hide from the nodes. A panel that an outline cuts is judged by a rule of another order.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cache
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from symnn.runtime.quadrature import Array, gauss
+from symnn.runtime.reading.estimates import Reading
+from symnn.runtime.reading.measures import Measure, Panels
+
+INSET = 1e-5  # of a panel: the faces are read from inside, and a singular end stays finite
+TAIL = 3  # coefficients, since any one or two may vanish by symmetry or by chance
+BUDGET = 600_000  # points beyond the first pass, about half a second
+CUT_COST = 3000  # points that take as long as the geometry of one cut panel
+SMALL_ORDER = 10  # enough once a panel is a quarter of a cell, and in the plane three times cheaper
+FINEST = 1e3  # times the round-off of its coordinate, for a panel's nodes to stay apart
+
+
+@dataclass(frozen=True)
+class Sums:
+    """For each panel."""
+
+    panels: Panels
+    value: Array
+    size: Array  # the integral of the integrand's size
+    errors: Array  # of the rule, along each axis
+    noise: Array  # the integrand's own error, which no finer rule removes
+    unbounded: Array
+
+    def take(self, keep: Array) -> Sums:
+        return Sums(self.panels.take(keep), *(column[keep] for column in [*vars(self).values()][1:]))
+
+    def __add__(self, other: Sums) -> Sums:
+        columns = zip([*vars(self).values()][1:], [*vars(other).values()][1:], strict=True)
+        return Sums(self.panels + other.panels, *map(np.concatenate, columns))
+
+
+def integrate(read: Reading, measure: Measure, panels: Panels, target: float) -> Sums:
+    """Splits panels until each row's error is `target` times its size, or the budget is spent."""
+    sums, budget = _sums(read, measure, panels), BUDGET
+    free, parts = measure.free, 4 if len(measure.free) == 1 else 2
+    while True:
+        panels, rows, error = sums.panels, sums.panels.rows, sums.errors.sum(1)
+        wide = (panels.hi - panels.lo)[:, free] > FINEST * measure.blur(panels)
+        errors = np.where(wide & (error > sums.noise)[:, None], sums.errors, 0)
+        error = errors.sum(1)
+        allowed = target * np.bincount(rows, sums.size)
+        share = np.where(np.bincount(rows, error) > allowed, allowed / np.bincount(rows, error > 0).clip(1), np.inf)
+        # Panels far below the worst wait, so that a budget that runs out was spent well.
+        relative = error / np.maximum(allowed[rows], 1e-300)
+        marked = np.flatnonzero((error > share[rows]) & (relative > 0))
+        marked = marked[relative[marked] >= 0.03 * relative[marked].max(initial=0)]
+        marked = marked[np.argsort(-relative[marked])]
+        axes = errors[marked] >= 0.3 * errors[marked].max(1, keepdims=True, initial=0)
+        order = panels.order[marked]
+        order = np.where((panels.depth[marked] >= 2) & (len(free) > 1), np.minimum(order, SMALL_ORDER), order)
+        costs = np.cumsum(parts ** axes.sum(1) * np.where(panels.cut[marked], CUT_COST, (order + 2) ** len(free)))
+        if not (affordable := int(np.searchsorted(costs, budget))):
+            return sums
+        marked, budget = marked[:affordable], budget - costs[affordable - 1]
+        parents = replace(panels.take(marked), order=order[:affordable])
+        children, parent = parents.split(free, axes[:affordable], parts)
+        found = _sums(read, measure, measure.classified(children))
+        # Nodes that round onto a singular end spoil a finer rule, and the coarser one then stands.
+        spoilt = np.bincount(parent, ~np.isfinite(found.value), len(marked)) > 0
+        sums.noise[marked[spoilt]] = np.maximum(sums.noise, sums.errors.sum(1))[marked[spoilt]]
+        kept = np.ones(len(rows), dtype=bool)
+        kept[marked[~spoilt]] = False
+        sums = sums.take(kept) + found.take(~spoilt[parent])
+
+
+def totals(read: Reading, measure: Measure, panels: Panels) -> Tensor:
+    """Each panel's integral by its own rule, through which gradients pass."""
+    total = measure.place.points.new_zeros(len(panels))
+    for owners, place, weights in measure.rules(panels):
+        total = total.index_add(0, owners, _weighted(read(place).value, weights))
+    return total
+
+
+def _weighted(values: Tensor, weights: Tensor) -> Tensor:
+    return torch.where(weights != 0, values, 0) * weights
+
+
+def _sums(read: Reading, measure: Measure, panels: Panels) -> Sums:
+    columns, errors = np.zeros((4, len(panels))), np.zeros((len(panels), len(measure.free)))
+    for order in np.unique(panels.order[~panels.cut]):
+        whole = np.flatnonzero(~panels.cut & (panels.order == order))
+        for rows in np.array_split(whole, min(len(whole), 1 + len(whole) * (order + 2) ** errors.shape[1] // BUDGET)):
+            columns[:, rows], errors[rows] = _on_whole(read, measure, panels.take(rows), int(order))
+    if panels.cut.any():
+        columns[:, panels.cut], errors[panels.cut] = _on_cut(read, measure, panels.take(panels.cut))
+    value, size, noise, unbounded = columns
+    return Sums(panels, value, size, np.nan_to_num(errors, nan=0, posinf=0), noise, unbounded > 0)
+
+
+@cache
+def _rule(order: int) -> tuple[Array, Array, Array]:
+    """Nodes on [-1, 1] with one beside each end, their weights, and the null rules that measure the error."""
+    inner, weights = gauss(order)
+    nodes = np.concatenate([[2 * INSET - 1], inner[:, 0], [1 - 2 * INSET]])
+    norms = np.sqrt(2 * np.arange(order) + 1)
+    basis = np.polynomial.legendre.legvander(nodes, order - 1) * norms
+    weights = np.pad(weights, 1)
+    coefficients = basis.T * weights
+    misses = (np.eye(order + 2)[[0, -1]] - basis[[0, -1]] @ coefficients) * (1 + inner[0, 0]) / 2
+    return nodes, weights, np.concatenate([coefficients[-TAIL:], misses])
+
+
+def _on_whole(read: Reading, measure: Measure, panels: Panels, order: int) -> tuple[Array, Array]:
+    nodes, weights, null_rules = _rule(order)
+    dim = len(measure.free)
+    place, density = measure.on_lattice(panels, nodes)
+    found = read(place)
+    table = torch.stack([found.value, found.size, found.error, found.unbounded.to(density.dtype)])
+    table = _weighted(table, density).cpu().numpy().reshape(4, len(panels), *(order + 2,) * dim)
+    table[1:] = abs(table[1:])
+    errors, blur = np.zeros((len(panels), dim)), measure.blur(panels) / (panels.hi - panels.lo)[:, measure.free]
+    with np.errstate(all="ignore"):
+        columns = table
+        for _ in range(dim):
+            columns = columns[..., 1:-1] @ weights[1:-1]
+        for axis in range(dim):
+            along = np.moveaxis(table[0], 1 + axis, 1)
+            for _ in range(dim - 1):
+                along = along[..., 1:-1] @ weights[1:-1]
+            along = np.where(np.isfinite(along), along, along[:, [1, *range(1, order + 1), order]])
+            errors[:, axis] = abs(along @ null_rules.T).max(1)
+            columns[2] += blur[:, axis] * abs(np.diff(along[:, 1:-1])).sum(1)
+    return columns, errors
+
+
+def _on_cut(read: Reading, measure: Measure, panels: Panels) -> tuple[Array, Array]:
+    columns = measure.place.points.new_zeros(4, len(panels))
+    for owners, place, weights in measure.rules(panels):
+        found = read(place)
+        table = torch.stack([found.value, found.size, found.error, found.unbounded.to(weights.dtype)])
+        columns.index_add_(1, owners, _weighted(table, weights))
+    # Along a curve points are cheap, and a much higher order leaves a jump next to no room beside the ends.
+    other = 4 * panels.order if measure.dimension == 1 else panels.order - 1
+    gap = (totals(read, measure, replace(panels, order=other)) - columns[0]).abs().cpu().numpy()
+    return columns.cpu().numpy(), np.repeat(gap[:, None] / len(measure.free), len(measure.free), 1)

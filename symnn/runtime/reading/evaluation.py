@@ -1,0 +1,191 @@
+"""A kernel's value with its uncertainty, from those of its jets, integrals and extremes."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from enum import IntEnum
+from functools import cached_property, partial
+
+import torch
+from torch import Tensor
+
+from symnn.program import Extreme, Jet, Kernel, LineIntegral, Normal, Probe, SpaceIntegral
+from symnn.runtime.evaluate import evaluate
+from symnn.runtime.integrals import Place, spread, sums
+from symnn.runtime.reading.estimates import CHANGE_MARGIN, Estimate, Reading, through
+from symnn.runtime.reading.extremes import Summit, highest
+from symnn.runtime.reading.gradients import ASIDE, SMOOTH, slopes_of, tracked, with_slopes
+from symnn.runtime.reading.integration import Integrand, integral
+from symnn.runtime.reading.jets import Jets
+from symnn.runtime.reading.measures import AlongLine, Measure, OverSpace
+from symnn.runtime.reading.peaks import Function, Survey
+from symnn.runtime.result import DEFAULT_TOLERANCE
+
+ROWS_AT_ONCE = 512  # of an integral, each of which brings a whole rule with it
+QUADRATURE_SHARES = {1: 1e-4, 2: 1e-2, 3: 1e-2}  # of the tolerance, by dimension: along a line digits are cheap
+
+
+class Errors(IntEnum):
+    """How much of its error a reading finds. Each includes the one before, and costs more."""
+
+    ROUND_OFF = 0  # and that of quadrature
+    AT = 1  # the change from the comparison
+    NEARBY = 2  # the largest such change nearby
+    SINGULAR = 3  # whether a value at a point is unbounded
+
+
+class Evaluation:
+    """One report's kernels on one network. Its extremes are taken with the `pinned` axes held, and found once."""
+
+    def __init__(self, jets: Jets, pinned: tuple[int, ...]) -> None:
+        self.jets, self.pinned, self.extent, self.program = jets, pinned, jets.extent, jets.extent.program
+        self.tolerance = self.program.settings.tolerance or DEFAULT_TOLERANCE
+        self._summits: dict[tuple[object, ...], Summit] = {}
+        self._constants: dict[tuple[Probe, bool], Estimate] = {}
+
+    @cached_property
+    def rough(self) -> Evaluation | None:
+        return self.jets.rough and Evaluation(self.jets.rough, self.pinned)
+
+    def reading(self, kernel: Kernel, errors: Errors = Errors.ROUND_OFF) -> Reading:
+        return partial(self.read, kernel, errors)
+
+    def read(self, kernel: Kernel, errors: Errors, place: Place) -> Estimate:
+        found: dict[Probe, Estimate] = {}
+        jets = [probe for probe in kernel.probes if isinstance(probe, Jet)]
+        for moved in dict.fromkeys(jet.at for jet in jets):
+            group = [jet for jet in jets if jet.at == moved]
+            found.update(zip(group, self._jets(group, place.moved(self.program, group[0]), errors), strict=True))
+        inputs = [found[probe] if probe in found else self._probe(probe, place, errors) for probe in kernel.probes]
+        return through(kernel, place, inputs, linearly=errors == Errors.ROUND_OFF)
+
+    def _jets(self, group: list[Jet], points: Tensor, errors: Errors) -> list[Estimate]:
+        wanted = [(jet.unknown, jet.orders) for jet in group]
+        if errors == Errors.ROUND_OFF:
+            return [Estimate.of(row) for row in self.jets.network.jets(points, wanted)]
+        found = self.jets.estimates(points, wanted, nearby=errors >= Errors.NEARBY)
+        if errors < Errors.SINGULAR:
+            return found
+        return [self.jets.examined(points, *pair, self.tolerance) for pair in zip(wanted, found, strict=True)]
+
+    def _probe(self, probe: Probe, place: Place, errors: Errors) -> Estimate:
+        like = place.points[:, 0]
+        if isinstance(probe, Normal):
+            return Estimate.of(spread(torch.nan if place.normals is None else place.normals[:, probe.axis], like))
+        if isinstance(probe, Extreme):
+            return self._extremes(probe, place.points)
+        if isinstance(probe, SpaceIntegral) and not place.dummies:  # the same all over space
+            instants, inverse = distinct(place.points, range(self.extent.space, len(self.extent.lo)))
+            if self.extent.space < len(self.extent.lo):
+                return self._integral(probe, Place(instants), errors)[inverse]
+            if (key := (probe, errors > Errors.ROUND_OFF)) not in self._constants:
+                self._constants[key] = self._integral(probe, Place(instants.detach()), errors)
+            return self._constants[key][inverse]
+        return self._integral(probe, place, errors)
+
+    def _integral(self, probe: Probe, place: Place, errors: Errors) -> Estimate:
+        if len(place.points) > ROWS_AT_ONCE:
+            parts = (slice(start, start + ROWS_AT_ONCE) for start in range(0, len(place.points), ROWS_AT_ONCE))
+            return Estimate.joined([self._integral(probe, place.take(part), errors) for part in parts])
+        if isinstance(probe, LineIntegral):
+            found = self._adaptive(probe.integrand, AlongLine(probe, place, self.jets.boxes), errors)
+        elif isinstance(probe, SpaceIntegral) and self.extent.space in QUADRATURE_SHARES:
+            found = Estimate.of(torch.zeros_like(place.points[:, 0]))
+            for kernel, where in probe.parts:
+                if set(range(self.extent.space)) <= dict(where.fixed).keys():
+                    found += self._fixed(SpaceIntegral(((kernel, where),)), place, errors)
+                else:
+                    measure = OverSpace(self.extent.domain, where, place, self.jets.boxes)
+                    found += self._adaptive(kernel, measure, errors)
+        else:
+            found = self._fixed(probe, place, errors)
+        return replace(found, error=found.error.maximum(self.jets.estimate * found.size)) if errors else found
+
+    def _adaptive(self, kernel: Kernel, measure: Measure, errors: Errors) -> Estimate:
+        integrand = Integrand(self.reading(kernel))
+        if errors and self.rough:
+            integrand = Integrand(integrand.value, self.rough.reading(kernel), self.reading(kernel, Errors.NEARBY))
+        target = QUADRATURE_SHARES[max(measure.dimension, 1)] * self.tolerance
+        return integral(integrand, measure, measure.panels, target, self.tolerance if errors else math.inf)
+
+    def _fixed(self, probe: Probe, place: Place, errors: Errors) -> Estimate:
+        """By the network's own rule. The comparison's has another order, so the change shows the rule's error too."""
+        assert not isinstance(probe, Jet | Normal | Extreme)
+        value, size = torch.zeros_like(place.points[:, 0]), torch.zeros_like(place.points[:, 0])
+        for part in sums(self.extent.domain, probe, place, self.jets.boxes):
+            found = self.read(part.kernel, Errors.ROUND_OFF, part.place)
+            value = value.index_add(0, part.rows, part.weights * found.value)
+            size.index_add_(0, part.rows, part.weights.detach().abs() * found.size)
+        if not errors or not self.rough:
+            return Estimate.of(value, 0.0, size)
+        change = (self.rough._fixed(probe, place, Errors.ROUND_OFF).value - value).detach()
+        return Estimate.of(value, CHANGE_MARGIN * change.abs(), size)
+
+    def _extremes(self, probe: Extreme, points: Tensor) -> Estimate:
+        members, inverse = distinct(points, self.pinned)
+        with torch.no_grad():
+            summits = [self.summit(probe, {axis: row[axis] for axis in self.pinned}) for row in members.tolist()]
+        value, error, size = self.extent.tensor([[each.value, each.error, each.size] for each in summits]).T
+        unbounded = value.isinf()
+        if self.pinned and tracked(points):
+            peaks = torch.stack([each.point for each in summits])
+            value = with_slopes(value, members, self._extreme_slopes(probe.kernel, peaks))
+        return Estimate(value, error, size, unbounded)[inverse]
+
+    def summit(self, probe: Extreme, pinned: Mapping[int, float]) -> Summit:
+        key, sign = (probe, *pinned.values()), 1 if probe.largest else -1
+        if key not in self._summits:
+            lo, hi, order = self.jets.boxes
+            lo, hi = (self.extent.tensor(corner).clamp(self.extent.lo, self.extent.hi) for corner in (lo, hi))
+            for axis, value in pinned.items():
+                meets = (lo[:, axis] <= value) & (value <= hi[:, axis])
+                lo, hi = lo[meets], hi[meets]
+                lo[:, axis] = hi[:, axis] = value
+            free = [axis for axis in range(len(self.extent.lo)) if axis not in pinned]
+            survey = Survey(self._function(probe.kernel, sign), self.extent, lo, hi, order, free)
+            rough = self.rough._function(probe.kernel, sign) if self.rough else None
+            at, near = (self.reading(probe.kernel, errors) for errors in (Errors.AT, Errors.NEARBY))
+            found = highest(survey, sign, rough, at, near, self.tolerance)
+            self._summits[key] = replace(found, value=sign * found.value)
+        return self._summits[key]
+
+    def _function(self, kernel: Kernel, sign: int = 1) -> Function:
+        if all(isinstance(probe, Jet) for probe in kernel.probes):
+            return lambda points: sign * evaluate(self.program, self.jets.network, kernel, points)
+        return lambda points: sign * self.read(kernel, Errors.ROUND_OFF, Place(points)).value
+
+    def _extreme_slopes(self, kernel: Kernel, peaks: Tensor) -> Tensor | None:
+        """By the envelope theorem, those of the function at its peak, unless they jump there."""
+        extent, function = self.extent, self._function(kernel)
+        held = extent.tensor([axis in self.pinned for axis in range(len(extent.lo))])
+        slopes, size = slopes_of(function, peaks) * held, function(peaks).abs()[:, None] / extent.size
+        for step in (ASIDE * extent.size * (1 - held)).diag()[held == 0]:
+            for beside in (peaks - step, peaks + step):
+                change = slopes_of(function, beside.clamp(extent.lo, extent.hi)) * held - slopes
+                if (change.abs() > SMOOTH * (slopes.abs() + SMOOTH * size)).any():
+                    return None
+        return slopes
+
+    def crossing_slopes(self, kernel: Kernel, points: Tensor, axis: int, places: Tensor) -> Tensor | None:
+        """By the implicit function theorem, unless the kernel jumps across its zero."""
+        extent, function, points = self.extent, self._function(kernel), points.detach().clone()
+        points[:, axis] = places.nan_to_num(float(extent.lo[axis]))
+        slopes, step = slopes_of(function, points), (ASIDE * extent.size).diag()[axis]
+        before, after = ((points + sign * step).clamp(extent.lo, extent.hi) for sign in (-1, 1))
+        secant = (function(after) - function(before)) / (after - before)[:, axis]
+        if ((secant - slopes[:, axis]).abs() > SMOOTH * secant.abs())[places.isfinite()].any():
+            return None
+        slopes = torch.where(places.isfinite()[:, None], -slopes / slopes[:, axis, None], torch.nan)
+        slopes[:, axis] = 0
+        return slopes
+
+
+def distinct(points: Tensor, axes: Sequence[int]) -> tuple[Tensor, Tensor]:
+    """One point for each combination of values along the axes, and which of them each point shares."""
+    rows = torch.arange(len(points), device=points.device)
+    if len(points) == 1 or (axes and tracked(points)):  # each point needs a gradient of its own
+        return points, rows
+    inverse = points.detach()[:, list(axes)].unique(dim=0, return_inverse=True)[1] if axes else torch.zeros_like(rows)
+    return points[rows.new_zeros(int(inverse.max()) + 1).scatter(0, inverse, rows)], inverse

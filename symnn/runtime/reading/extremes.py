@@ -1,0 +1,63 @@
+"""A maximum and its uncertainty, without the overshoot that polynomials have where the solution is singular."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from symnn.runtime.integrals import Place
+from symnn.runtime.reading.estimates import CHANGE_MARGIN, COVERAGE, Reading
+from symnn.runtime.reading.growth import approach
+from symnn.runtime.reading.peaks import Function, Survey
+
+SUSPECTS = 4  # unresolved boxes that are tested for growth, since a weak singularity need not be the highest point
+ALIKE = 30  # a box with up to this many times the error of the best one is no less resolved than it
+
+
+@dataclass(frozen=True)
+class Summit:
+    value: float  # inf if it is unbounded
+    error: float
+    size: float
+    point: Tensor
+
+
+def highest(survey: Survey, sign: int, rough: Function | None, at: Reading, near: Reading, tolerance: float) -> Summit:
+    """`survey` and `rough` give `sign` times the function. `at` and `near` read it with its error there and nearby."""
+    extent, free = survey.extent, survey.free
+
+    def summit(value: float, point: Tensor) -> Summit:
+        found = near(Place(point[None]))
+        return Summit(math.inf if found.unbounded else value, float(found.error), float(found.size), point)
+
+    def limit(point: Tensor) -> float:
+        found = approach(at, extent, point, free, sign, float(at(Place(point[None])).error)) if free else None
+        return -math.inf if found is None else found
+
+    top = summit(*survey.peak())
+    if not math.isfinite(top.value):
+        return top
+    limits = [limit(top.point)]
+    if rough is None or not survey.side:
+        return top if limits[0] < math.inf else Summit(math.inf, 0.0, 0.0, top.point)
+    heights = survey.heights
+    changes = (rough(survey.points.flatten(0, 1)).view(heights.shape) - heights).abs().nan_to_num(0, 0)
+    errors, worst = (CHANGE_MARGIN * changes).max(1)
+    suspects = errors.topk(min(SUSPECTS, len(errors))).indices
+    suspects = suspects[errors[suspects] > tolerance * top.size]
+    for point in survey.points[suspects, worst[suspects]].unique(dim=0):
+        limits.append(limit(point))
+    if max(limits) == math.inf:
+        return Summit(math.inf, 0.0, 0.0, top.point)
+    # The highest value that is sure to be reached tells which boxes are resolved well enough to count.
+    tops = heights.amax(1)
+    holds_top = ((survey.lo <= top.point) & (top.point <= survey.hi)).all(1)
+    best = int((torch.where(holds_top, top.value, tops) - COVERAGE * errors).argmax())
+    resolved = errors <= max(ALIKE * float(errors[best]), tolerance * abs(float(tops[best])))
+    if not resolved[holds_top].all():
+        top = summit(*survey.peak(resolved))
+    shortfall = max(limits) - top.value
+    return Summit(top.value, max(top.error, shortfall), top.size, top.point)

@@ -1,0 +1,80 @@
+"""What a quantity tends to at a singular point, from its values at distances that halve.
+
+Near such a point f = f0 + c*r^a, so the increments from one distance to the next form a geometric series of ratio
+q = 2^-a. With q < 1 it sums to Aitken's limit, and with q >= 1 (a power or a logarithm) f is unbounded. The network
+is a polynomial and so finite everywhere: only increments well above their errors are evidence.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from symnn.runtime.integrals import Place
+from symnn.runtime.points import Extent
+from symnn.runtime.quadrature import Array
+from symnn.runtime.reading.estimates import Reading
+
+HALVINGS = np.arange(2, 41)  # of the domain's size; closer than that, the point's own place is too uncertain
+CLEAR = 20  # times its error, for an increment to count
+NO_DECAY = 0.93  # a ratio that errors of that size cannot tell from a logarithm's, which is 1
+STEADY = 1.25  # the factor within which successive ratios of a power law agree
+
+
+@dataclass(frozen=True)
+class Trend:
+    """The last three increments of a series that are clear of their errors and geometric."""
+
+    last: int
+    increment: float
+    ratio: float
+    final: bool  # no closer increment was measured
+
+    @property
+    def remainder(self) -> float:
+        return self.increment * self.ratio / (1 - self.ratio) if self.ratio < NO_DECAY else np.inf
+
+    def unbounded(self, error: float) -> bool:
+        """`error` is that at the point itself: a value that a finer solve leaves unchanged is not growing."""
+        return self.ratio >= NO_DECAY and (self.final or not CLEAR * error < self.increment)
+
+
+def trend(increments: Array, errors: Array) -> Trend | None:
+    with np.errstate(all="ignore"):
+        clear = np.where((increments > CLEAR * errors) & np.isfinite(increments), increments, np.nan)
+        ratios = clear[1:] / clear[:-1]
+        steady = np.flatnonzero(abs(np.log(ratios[1:] / ratios[:-1])) < np.log(STEADY))
+    if not len(steady):
+        return None
+    last = int(steady[-1]) + 2
+    return Trend(last, clear[last], float(np.sqrt(clear[last] / clear[last - 2])), last == len(increments) - 1)
+
+
+def approach(
+    read: Reading, extent: Extent, point: Tensor, axes: Sequence[int], sign: int, error: float
+) -> float | None:
+    """The greatest limit of `sign` times a reading along rays into a point: inf if unbounded, None if none rises."""
+    directions = np.zeros((3 ** len(axes) if extent.gridded else 2 * len(axes), len(point)))
+    if extent.gridded:
+        directions[:, axes] = np.indices((3,) * len(axes)).reshape(len(axes), -1).T - 1
+    else:
+        directions[:, axes] = np.concatenate([np.eye(len(axes)), -np.eye(len(axes))])
+    directions = directions[directions.any(1)]
+    points = point + extent.tensor(directions[:, None] * 0.5 ** HALVINGS[:, None]) * extent.size
+    inside = extent.contains(points.flatten(0, 1), 0.0)
+    if not inside.any():
+        return None
+    found = read(Place(points.flatten(0, 1)[inside]))
+    table = torch.full((2, len(inside)), torch.nan, dtype=point.dtype, device=point.device)
+    table[:, inside] = torch.stack([sign * found.value, found.error])
+    limits = []
+    for values, errors in zip(*table.view(2, *points.shape[:2]).cpu().numpy(), strict=True):
+        with np.errstate(invalid="ignore"):
+            rising = trend(np.diff(values), np.maximum(errors[:-1], errors[1:]))
+        if rising and (rising.ratio < NO_DECAY or rising.unbounded(error)):
+            limits.append(values[rising.last + 1] + rising.remainder)
+    return max(limits, default=None)

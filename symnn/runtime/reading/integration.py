@@ -1,0 +1,112 @@
+"""An integral's value and uncertainty, and whether it diverges."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+
+from symnn.runtime.quadrature import Array
+from symnn.runtime.reading.cubature import FINEST, Sums, integrate, totals
+from symnn.runtime.reading.estimates import CHANGE_MARGIN, Estimate, Reading
+from symnn.runtime.reading.gradients import tracked
+from symnn.runtime.reading.growth import HALVINGS, NO_DECAY, Trend, trend
+from symnn.runtime.reading.measures import Measure, Panels
+
+SHELL_ORDER = 6  # only the first two digits of a shell's integral matter
+MOST_EXAMINED = 8  # rows that are tested for divergence
+
+
+@dataclass(frozen=True)
+class Integrand:
+    value: Reading  # with no error but that of round-off and of inner integrals
+    rough: Reading | None = None  # the same on the comparison
+    full: Reading | None = None  # with the network's error nearby
+
+
+def integral(integrand: Integrand, measure: Measure, panels: Panels, target: float, tolerance: float) -> Estimate:
+    """`target` is for the quadrature. An integral that is more uncertain than `tolerance` is tested for divergence."""
+    like = measure.place.points[:, 0].detach()
+    if not len(panels):
+        return Estimate.of(torch.zeros_like(like))
+    with torch.no_grad():
+        sums = integrate(integrand.value, measure, panels, target)
+        leaves = sums.panels
+
+        def by_row(column: Array, rows: Array = leaves.rows) -> Array:
+            return np.bincount(rows, column, len(like))
+
+        changes, size = np.zeros(len(leaves)), by_row(sums.size)
+        if integrand.rough:
+            changes = totals(integrand.rough, measure, leaves).cpu().numpy() - sums.value
+        # The changes of different cells can cancel by chance, which their root sum of squares cannot.
+        rows = np.zeros(panels.origin.max() + 1, dtype=int)
+        rows[panels.origin] = panels.rows
+        scatter = np.sqrt(by_row(np.bincount(leaves.origin, changes, len(rows)) ** 2, rows))
+        error = CHANGE_MARGIN * np.maximum(abs(by_row(changes)), scatter) + by_row(sums.errors.sum(1) + sums.noise)
+        if integrand.full:
+            error += by_row(_concentrated(integrand.full, measure, leaves, panels))
+        unbounded = by_row(sums.unbounded) > 0
+        for row in np.flatnonzero(error > tolerance * size)[: MOST_EXAMINED * (len(like) <= MOST_EXAMINED)]:
+            own = leaves.rows == row
+            for growth in _shell_trends(integrand, measure, sums.take(own), abs(changes[own])):
+                unbounded[row] |= growth.unbounded(error[row])
+                error[row] /= 1 - min(growth.ratio, NO_DECAY)  # the change is but the first term of a series
+    value = like.new_tensor(by_row(sums.value))
+    if tracked(measure.place.points):
+        owners = torch.as_tensor(leaves.rows, device=like.device)
+        value = torch.zeros_like(like).index_add(0, owners, totals(integrand.value, measure, leaves))
+    return Estimate(
+        value, like.new_tensor(error), like.new_tensor(size), torch.as_tensor(unbounded, device=like.device)
+    )
+
+
+def _concentrated(read: Reading, measure: Measure, leaves: Panels, first: Panels) -> Array:
+    """The error on panels too small for the network's to average out, where two solves can agree as at a point."""
+    widths = np.zeros((first.origin.max() + 1, first.lo.shape[1]))
+    np.add.at(widths, first.origin, first.hi - first.lo)
+    narrow = ((leaves.hi - leaves.lo) * leaves.order[:, None] < widths[leaves.origin])[:, measure.free].all(1)
+    errors = np.zeros(len(leaves))
+    if (small := narrow & ~leaves.cut).any():
+        place, volumes = measure.on_lattice(leaves.take(small), np.zeros(1))
+        errors[small] = (read(place).error * volumes.abs()).nan_to_num(0, 0).cpu().numpy()
+    return errors
+
+
+def _shell_trends(integrand: Integrand, measure: Measure, sums: Sums, changes: Array) -> list[Trend]:
+    """How the integral grows as boxes shrink around its worst point, or around the line or face that this lies on."""
+    free, leaves = measure.free, sums.panels
+    worst = leaves.take(np.argmax(sums.errors.sum(1) + changes, keepdims=True))
+    lo, hi = leaves.lo[:, free].min(0), leaves.hi[:, free].max(0)
+    shares = (worst.hi - worst.lo)[0, free] / (hi - lo)
+    centre, found = _summit(integrand.value, measure, worst), []
+    # A polynomial resolves about 1/order^2 of its cell. What the quadrature chased is only placed to within its panel.
+    closest = shares.min() * (1 / worst.order[0] ** 2 if changes.max() > sums.errors.sum(1).max() else 100)
+    closest = max(closest, FINEST * (measure.blur(worst)[0] / (hi - lo)).max())
+    radii = 0.5 ** HALVINGS[closest < 0.5**HALVINGS]
+    for across in {(True,) * len(free), tuple(shares < np.sqrt(shares.min()))}:
+        inner, outer = (np.where(across, radii[:, None] * factor, np.inf) * (hi - lo) for factor in (0.5, 1))
+        sides = np.indices((3,) * len(free)).reshape(len(free), -1).T
+        sides = sides[(sides != 1).any(1)]
+        edges = np.stack([centre - outer, centre - inner, centre + inner, centre + outer]).clip(lo, hi)
+        low, high = (np.stack([edges[side + up, :, range(len(free))].T for side in sides], 1) for up in (0, 1))
+        shell, part = np.nonzero((high > low).all(2))
+        boxes = replace(worst.take(0 * shell), order=0 * shell + SHELL_ORDER)
+        boxes.lo[:, free], boxes.hi[:, free] = low[shell, part], high[shell, part]
+        boxes = measure.classified(boxes)
+        rich, rough = (
+            np.bincount(shell, totals(read, measure, boxes).cpu().numpy(), len(radii))
+            for read in (integrand.value, integrand.rough or integrand.value)
+        )
+        found.append(trend(abs(rich), abs(rich - rough)))
+    return [each for each in found if each]
+
+
+def _summit(read: Reading, measure: Measure, panel: Panels) -> Array:
+    """The corner of a panel beside which the integrand is largest. Meshes are graded towards corners."""
+    lo, hi = panel.lo[0, measure.free], panel.hi[0, measure.free]
+    halves, _ = panel.split(measure.free, np.ones((1, len(lo)), dtype=bool), 2)
+    weights = totals(lambda place: Estimate.of(read(place).value.abs()), measure, measure.classified(halves))
+    best = halves.take(np.array([int(weights.abs().nan_to_num(0).argmax())]))
+    return np.where(best.lo[0, measure.free] == lo, lo, hi)

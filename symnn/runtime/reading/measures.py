@@ -1,0 +1,167 @@
+"""The sets that an integral runs over, as panels that adaptive quadrature can split."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from symnn.program import LineIntegral, Where
+from symnn.runtime.integrals import Boxes, Line, Place
+from symnn.runtime.quadrature import Array, Domain, gauss, pin, radial_measure, rule_on, selects, wall_normal
+from symnn.runtime.reading.estimates import EPSILON
+
+NEAR_ZERO = 1e-6  # of a range: coordinates below this are not trusted to more digits than it has
+
+
+@dataclass(frozen=True)
+class Panels:
+    """Boxes, each a part of one row's integral."""
+
+    rows: Array
+    lo: Array
+    hi: Array
+    order: Array  # of its Gauss rule
+    origin: Array  # which of the first panels it lies in
+    depth: Array  # how often it has been split
+    cut: Array  # by an outline, so that the geometry must give its rule
+
+    @classmethod
+    def first(cls, rows: Array, lo: Array, hi: Array, order: int) -> Panels:
+        zeros = np.zeros(len(rows), dtype=int)
+        return cls(rows, lo, hi, zeros + order, np.arange(len(rows)), zeros, zeros > 0)
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def take(self, keep: Array) -> Panels:
+        return Panels(*(column[keep] for column in vars(self).values()))
+
+    def __add__(self, other: Panels) -> Panels:
+        return Panels(*map(np.concatenate, zip(vars(self).values(), vars(other).values(), strict=True)))
+
+    def split(self, free: list[int], marks: Array, parts: int) -> tuple[Panels, Array]:
+        """Each in equal parts along those of the `free` axes that are marked in its row, and each part's parent."""
+        panels, parent = replace(self, depth=self.depth + 1), np.arange(len(self))
+        for column, axis in enumerate(free):
+            counts = np.where(marks[parent, column], parts, 1)
+            index = np.arange(len(panels)).repeat(counts)
+            panels, parent = panels.take(index), parent[index]
+            part, counts = np.arange(len(index)) - (np.cumsum(counts) - counts)[index], counts[index]
+            lo, hi = panels.lo[:, axis].copy(), panels.hi[:, axis].copy()
+            panels.lo[:, axis] = lo + (hi - lo) * part / counts
+            panels.hi[:, axis] = np.where(part + 1 == counts, hi, lo + (hi - lo) * (part + 1) / counts)
+        return panels, parent
+
+
+class Measure(ABC):
+    """One integral for each point of `place`."""
+
+    place: Place
+    panels: Panels  # the first ones
+    free: list[int]  # the columns of a panel that are integrated over
+    dimension: int  # of the set, which for an outline is one less
+
+    @abstractmethod
+    def at(self, rows: Tensor, points: Tensor) -> tuple[Place, Tensor]:
+        """Where to read the integrand, and the measure's density there."""
+
+    @abstractmethod
+    def blur(self, panels: Panels) -> Array:
+        """The round-off in each free coordinate."""
+
+    def classified(self, panels: Panels) -> Panels:
+        return panels
+
+    def on_lattice(self, panels: Panels, nodes: Array) -> tuple[Place, Tensor]:
+        """The same at the product of nodes on [-1, 1] in each panel, with the density times the panel's volume."""
+        dim, tensor = len(self.free), self.place.points.new_tensor
+        local = (nodes[np.indices((len(nodes),) * dim).reshape(dim, -1).T] + 1) / 2
+        lo, widths = panels.lo[:, self.free], (panels.hi - panels.lo)[:, self.free]
+        rows = torch.as_tensor(panels.rows.repeat(len(local)), device=self.place.points.device)
+        place, density = self.at(rows, tensor((lo[:, None] + widths[:, None] * local).reshape(-1, dim)))
+        return place, density * tensor(widths.prod(1).repeat(len(local)))
+
+    def rules(self, panels: Panels) -> Iterator[tuple[Tensor, Place, Tensor]]:
+        """Gauss rules, as the panel, place and weight of each node."""
+        for order in np.unique(panels.order[~panels.cut]).tolist():
+            whole = np.flatnonzero(~panels.cut & (panels.order == order))
+            place, density = self.on_lattice(panels.take(whole), gauss(order)[0][:, 0])
+            weights = density.new_tensor(gauss(order, len(self.free))[1])
+            owners = torch.as_tensor(whole.repeat(len(weights)), device=density.device)
+            yield owners, place, density * weights.repeat(len(whole))
+
+
+class AlongLine(Measure):
+    """Panels in the angle of a `Line`."""
+
+    def __init__(self, probe: LineIntegral, place: Place, boxes: Boxes) -> None:
+        self.place, self.free, self.dimension, self.line = place, [0], 1, Line(probe, place)
+        rows, lo, hi = (each.cpu().numpy() for each in self.line.panels(boxes))
+        self.panels = Panels.first(rows, lo[:, None], hi[:, None], 3 * boxes[2] // 2)
+
+    def at(self, rows: Tensor, points: Tensor) -> tuple[Place, Tensor]:
+        return self.line.at(rows, points[:, 0])
+
+    def blur(self, panels: Panels) -> Array:
+        place, density = self.on_lattice(panels, np.zeros(1))
+        span = (self.line.upper - self.line.lower)[panels.rows]
+        share = EPSILON * place.dummies[-1][1].abs().maximum(NEAR_ZERO * span) / density.abs().clamp(min=1e-300)
+        return share.detach().cpu().numpy()[:, None] * (panels.hi - panels.lo)
+
+
+class OverSpace(Measure):
+    """Panels in all coordinates, of which only the free axes of space are split."""
+
+    def __init__(self, domain: Domain, where: Where, place: Place, boxes: Boxes) -> None:
+        self.domain, self.where, self.place = domain, where, place
+        self.free = [axis for axis in range(domain.dim) if axis not in dict(where.fixed)]
+        self.dimension = len(self.free) - where.boundary
+        self._instants = place.points.tolist()
+        lo, hi, order = boxes
+        met = [pin(domain, self._fixed(row), lo, hi)[0] for row in range(len(self._instants))]
+        rows, index = np.arange(len(met)).repeat([len(each) for each in met]), np.concatenate(met)
+        self.panels = self.classified(Panels.first(rows, lo[index], hi[index], order))
+        # Two more nodes leave the highest coefficients zero where the integrand is one of the network's polynomials.
+        self.panels.order[~self.panels.cut] += 2
+
+    def _fixed(self, row: int) -> tuple[tuple[int, float], ...]:
+        return tuple((dict(tuple(enumerate(self._instants[row]))[self.domain.dim :]) | dict(self.where.fixed)).items())
+
+    def classified(self, panels: Panels) -> Panels:
+        domain, cut = self.domain, np.full(len(panels), bool(self.domain.regions))
+        if len(self.free) == self.dimension == domain.dim:
+            for region in range(len(domain.regions)):
+                cut &= domain.classify(region, panels.lo, panels.hi) <= 0
+        return replace(panels, cut=cut)
+
+    def blur(self, panels: Panels) -> Array:
+        ends = np.maximum(np.maximum(abs(panels.lo), abs(panels.hi)), NEAR_ZERO * self.domain.size)
+        return EPSILON * ends[:, self.free]
+
+    def at(self, rows: Tensor, points: Tensor) -> tuple[Place, Tensor]:
+        place = self._moved(rows, self.free, points, points.new_tensor(wall_normal(self.domain, self.where)))
+        return place, radial_measure(self.domain.program, place.points) * selects(self.where, place.points)
+
+    def _moved(self, rows: Tensor, axes: list[int], points: Tensor, normals: Tensor) -> Place:
+        outer = self.place.take(rows)
+        for axis, value in self.where.fixed:
+            outer.points[:, axis] = value
+        outer.points[:, axes] = points
+        return replace(outer, normals=normals.expand(len(rows), -1))
+
+    def rules(self, panels: Panels) -> Iterator[tuple[Tensor, Place, Tensor]]:
+        yield from super().rules(panels)
+        device, dim = self.place.points.device, self.domain.dim
+        for row, order in np.unique(np.stack([panels.rows, panels.order], 1)[panels.cut], axis=0).tolist():
+            cut = np.flatnonzero(panels.cut & (panels.rows == row) & (panels.order == order))
+            where = replace(self.where, fixed=self._fixed(row))
+            rule = rule_on(self.domain, where, panels.lo[cut], panels.hi[cut], order, device)
+            if len(rule.weights):
+                place = self._moved(torch.full_like(rule.boxes, row), [*range(dim)], rule.points[:, :dim], rule.normals)
+                weights = rule.weights * radial_measure(self.domain.program, rule.points)
+                yield torch.as_tensor(cut, device=device)[rule.boxes], place, weights

@@ -1,0 +1,100 @@
+"""A network with the comparison that shows its error, and reports read off the pair."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from symnn.program import Extreme, Jet, Report
+from symnn.runtime.evaluate import evaluate, values
+from symnn.runtime.integrals import Place
+from symnn.runtime.points import Extent
+from symnn.runtime.reading.crossings import first_crossing
+from symnn.runtime.reading.estimates import Estimate
+from symnn.runtime.reading.evaluation import Errors, Evaluation, distinct
+from symnn.runtime.reading.extremes import Summit
+from symnn.runtime.reading.gradients import tracked, with_slopes
+from symnn.runtime.reading.integration import MOST_EXAMINED
+from symnn.runtime.reading.jets import Jets
+from symnn.runtime.result import Network
+
+SAMPLES_AT_ONCE = 200_000  # of crossings
+
+
+@dataclass(frozen=True)
+class Reader:
+    """`estimate` is the network's relative error as a whole."""
+
+    extent: Extent
+    network: Network
+    comparison: Network | None = None
+    estimate: float = 0.0
+
+    @cached_property
+    def jets(self) -> Jets:
+        return Jets(self.extent, self.network, self.comparison, self.estimate)
+
+    @property
+    def fenced(self) -> Network:
+        return self.jets.network
+
+    def unknowns(self, points: Tensor) -> Tensor:
+        return values(self.extent.program, self.fenced, points)
+
+    def extreme(self, probe: Extreme) -> Summit:
+        return Evaluation(self.jets, ()).summit(probe, {})
+
+    def report(self, report: Report, points: Tensor) -> Tensor:
+        """A report at each point, of which only its free axes matter. It is NaN where it is unbounded."""
+        points = points.clone()
+        for axis, value in report.fixed:
+            points[:, axis] = value
+        if not len(points) or (report.crossing is None and all(isinstance(p, Jet) for p in report.kernel.probes)):
+            return evaluate(self.extent.program, self.fenced, report.kernel, points)
+        points, inverse = distinct(points, report.axes)
+        if report.crossing is not None:
+            return self.crossing(report, points)[0].value[inverse]
+        errors = Errors.AT if len(points) <= MOST_EXAMINED else Errors.ROUND_OFF
+        found = self.evaluation(report).read(report.kernel, errors, Place(points))
+        return torch.where(found.unbounded, torch.nan, found.value)[inverse]
+
+    def evaluation(self, report: Report) -> Evaluation:
+        """An extreme is taken over each member of a family apart, and `maximum(T) at t = 1` over that instant."""
+        fixed = dict(report.fixed).keys()
+        pinned = set(self.extent.program.axes("parameter")) & {*report.axes, *fixed, report.crossing}
+        if all(isinstance(probe, Extreme) for probe in report.kernel.probes):
+            pinned |= fixed
+        return Evaluation(self.jets, tuple(sorted(pinned)))
+
+    def crossing(self, report: Report, points: Tensor) -> tuple[Estimate, Tensor]:
+        """The first zero from each point, and where there is none, the first place that is within its error of one."""
+        extent, axis, evaluation = self.extent, report.crossing, self.evaluation(report)
+        assert axis is not None
+        line = torch.cat(
+            [extent.resolving_line(self.network, axis, 2 * self.network.boxes()[2]), extent.line(axis, 257)]
+        )
+
+        def sample(group: Tensor, rows: np.ndarray, places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            moved = group[rows]
+            moved[:, axis] = extent.tensor(places)
+            found = evaluation.read(report.kernel, Errors.NEARBY, Place(moved))
+            return found.value.cpu().numpy(), found.error.cpu().numpy()
+
+        with torch.no_grad():
+            places = _apart(line.cpu().numpy())
+            groups = points.split(max(1, SAMPLES_AT_ONCE // len(places)))
+            parts = [vars(first_crossing(partial(sample, group), len(group), places)).values() for group in groups]
+        place, error, touch = (extent.tensor(np.concatenate(column)) for column in zip(*parts, strict=True))
+        if tracked(points):
+            place = with_slopes(place, points, evaluation.crossing_slopes(report.kernel, points, axis, place))
+        return Estimate.of(place, error), touch
+
+
+def _apart(places: np.ndarray) -> np.ndarray:
+    """In order, less those that repeat another but for round-off, which would pass for a dip."""
+    places = np.unique(places)
+    return places[np.append(np.diff(places) > 1e-14 * abs(places[1:]), True)]
