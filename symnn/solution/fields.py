@@ -98,9 +98,8 @@ class FieldSolution(Solution):
     def arrays(self) -> dict[str, np.ndarray]:
         networks = {str(mode): network for mode, network in enumerate(self.networks)}
         if not trainers.is_neural(self.program):  # `eval` needs them to tell an extreme from an overshoot
-            networks |= {
-                f"{_ROUGH}{mode}": each.comparison for mode, each in enumerate(self.readers) if each.comparison
-            }
+            rough = [reader.comparison for reader in self.readers]
+            networks |= {f"{_ROUGH}{mode}": network for mode, network in enumerate(rough) if network is not None}
         weights = {
             f"{mode}.{name}": array.detach().cpu().numpy()
             for mode, network in networks.items()
@@ -205,15 +204,11 @@ class FieldSolution(Solution):
         summary, spread = self.summary, self.summary["uncertainty"]
         found = []
         for group in ("unknowns", "reports"):
-            rows = [
-                (name, supported(value, spread.get(name)), small(spread.get(name)))
-                for name, value in summary[group].items()
-            ]
+            numbers = [(name, value, spread.get(name)) for name, value in summary[group].items()]
+            rows = [(name, supported(value, margin), small(margin)) for name, value, margin in numbers]
             found.append(Section(group.capitalize(), ("name", "value", "uncertainty"), rows))
-        modes = [
-            (str(mode), supported(value, self.error_estimate * abs(value)))
-            for mode, value in enumerate(self.eigenvalues, 1)
-        ]
+        shown = [supported(value, self.error_estimate * abs(value)) for value in self.eigenvalues]
+        modes = [(str(mode), text) for mode, text in enumerate(shown, 1)]
         errors = [
             (title, small(summary["errors"][key]))
             for key, title in _ERROR_NAMES.items()

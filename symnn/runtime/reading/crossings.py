@@ -107,9 +107,8 @@ class _Samples:
             before, after = np.append(np.nan, -rises), np.append(rises, np.nan)
             relief = np.fmax(before, after)
             lowest = ~(before < 0) & ~(after < 0) & (relief > COVERAGE * self.errors)
-            return np.flatnonzero(
-                lowest & (self.signs() != 0) & ((4 * relief > sizes) | (relief > self.depths))
-            ), relief
+            deep = (4 * relief > sizes) | (relief > self.depths)
+        return np.flatnonzero(lowest & deep & (self.signs() != 0)), relief
 
 
 def first_crossing(sample: Sampler, count: int, line: Array) -> Crossing:

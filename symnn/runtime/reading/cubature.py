@@ -15,7 +15,7 @@ import torch
 from torch import Tensor
 
 from symnn.runtime.quadrature import Array, gauss
-from symnn.runtime.reading.estimates import Reading
+from symnn.runtime.reading.estimates import Estimate, Reading
 from symnn.runtime.reading.measures import Measure, Panels
 
 INSET = 1e-5  # of a panel: the faces are read from inside, and a singular end stays finite
@@ -87,6 +87,10 @@ def totals(read: Reading, measure: Measure, panels: Panels) -> Tensor:
     return total
 
 
+def _stacked(found: Estimate) -> Tensor:
+    return torch.stack([found.value, found.size, found.error, found.unbounded.to(found.value.dtype)])
+
+
 def _weighted(values: Tensor, weights: Tensor) -> Tensor:
     return torch.where(weights != 0, values, 0) * weights
 
@@ -121,8 +125,7 @@ def _on_whole(read: Reading, measure: Measure, panels: Panels, order: int) -> tu
     dim = len(measure.free)
     place, density = measure.on_lattice(panels, nodes)
     found = read(place)
-    table = torch.stack([found.value, found.size, found.error, found.unbounded.to(density.dtype)])
-    table = _weighted(table, density).cpu().numpy().reshape(4, len(panels), *(order + 2,) * dim)
+    table = _weighted(_stacked(found), density).cpu().numpy().reshape(4, len(panels), *(order + 2,) * dim)
     table[1:] = abs(table[1:])
     errors, blur = np.zeros((len(panels), dim)), measure.blur(panels) / (panels.hi - panels.lo)[:, measure.free]
     with np.errstate(all="ignore"):
@@ -142,9 +145,7 @@ def _on_whole(read: Reading, measure: Measure, panels: Panels, order: int) -> tu
 def _on_cut(read: Reading, measure: Measure, panels: Panels) -> tuple[Array, Array]:
     columns = measure.place.points.new_zeros(4, len(panels))
     for owners, place, weights in measure.rules(panels):
-        found = read(place)
-        table = torch.stack([found.value, found.size, found.error, found.unbounded.to(weights.dtype)])
-        columns.index_add_(1, owners, _weighted(table, weights))
+        columns.index_add_(1, owners, _weighted(_stacked(read(place)), weights))
     # Along a curve points are cheap, and a much higher order leaves a jump next to no room beside the ends.
     other = 4 * panels.order if measure.dimension == 1 else panels.order - 1
     gap = (totals(read, measure, replace(panels, order=other)) - columns[0]).abs().cpu().numpy()

@@ -47,7 +47,7 @@ class Evaluation:
 
     @cached_property
     def rough(self) -> Evaluation | None:
-        return self.jets.rough and Evaluation(self.jets.rough, self.pinned)
+        return Evaluation(self.jets.rough, self.pinned) if self.jets.rough else None
 
     def reading(self, kernel: Kernel, errors: Errors = Errors.ROUND_OFF) -> Reading:
         return partial(self.read, kernel, errors)
@@ -137,8 +137,8 @@ class Evaluation:
     def summit(self, probe: Extreme, pinned: Mapping[int, float]) -> Summit:
         key, sign = (probe, *pinned.values()), 1 if probe.largest else -1
         if key not in self._summits:
-            lo, hi, order = self.jets.boxes
-            lo, hi = (self.extent.tensor(corner).clamp(self.extent.lo, self.extent.hi) for corner in (lo, hi))
+            *corners, order = self.jets.boxes
+            lo, hi = (self.extent.tensor(corner).clamp(self.extent.lo, self.extent.hi) for corner in corners)
             for axis, value in pinned.items():
                 meets = (lo[:, axis] <= value) & (value <= hi[:, axis])
                 lo, hi = lo[meets], hi[meets]

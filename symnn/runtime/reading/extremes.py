@@ -34,8 +34,7 @@ def highest(survey: Survey, sign: int, rough: Function | None, at: Reading, near
         return Summit(math.inf if found.unbounded else value, float(found.error), float(found.size), point)
 
     def limit(point: Tensor) -> float:
-        found = approach(at, extent, point, free, sign, float(at(Place(point[None])).error)) if free else None
-        return -math.inf if found is None else found
+        return approach(at, extent, point, free, sign, float(at(Place(point[None])).error)) if free else -math.inf
 
     top = summit(*survey.peak())
     if not math.isfinite(top.value):

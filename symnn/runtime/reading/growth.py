@@ -17,7 +17,7 @@ from torch import Tensor
 from symnn.runtime.integrals import Place
 from symnn.runtime.points import Extent
 from symnn.runtime.quadrature import Array
-from symnn.runtime.reading.estimates import Reading
+from symnn.runtime.reading.estimates import COVERAGE, Reading
 
 HALVINGS = np.arange(2, 41)  # of the domain's size; closer than that, the point's own place is too uncertain
 CLEAR = 20  # times its error, for an increment to count
@@ -54,10 +54,8 @@ def trend(increments: Array, errors: Array) -> Trend | None:
     return Trend(last, clear[last], float(np.sqrt(clear[last] / clear[last - 2])), last == len(increments) - 1)
 
 
-def approach(
-    read: Reading, extent: Extent, point: Tensor, axes: Sequence[int], sign: int, error: float
-) -> float | None:
-    """The greatest limit of `sign` times a reading along rays into a point: inf if unbounded, None if none rises."""
+def approach(read: Reading, extent: Extent, point: Tensor, axes: Sequence[int], sign: int, error: float) -> float:
+    """The greatest limit of `sign` times a reading along rays into a point: inf if unbounded, -inf if none rises."""
     directions = np.zeros((3 ** len(axes) if extent.gridded else 2 * len(axes), len(point)))
     if extent.gridded:
         directions[:, axes] = np.indices((3,) * len(axes)).reshape(len(axes), -1).T - 1
@@ -67,14 +65,19 @@ def approach(
     points = point + extent.tensor(directions[:, None] * 0.5 ** HALVINGS[:, None]) * extent.size
     inside = extent.contains(points.flatten(0, 1), 0.0)
     if not inside.any():
-        return None
+        return -np.inf
     found = read(Place(points.flatten(0, 1)[inside]))
     table = torch.full((2, len(inside)), torch.nan, dtype=point.dtype, device=point.device)
     table[:, inside] = torch.stack([sign * found.value, found.error])
-    limits = []
-    for values, errors in zip(*table.view(2, *points.shape[:2]).cpu().numpy(), strict=True):
-        with np.errstate(invalid="ignore"):
-            rising = trend(np.diff(values), np.maximum(errors[:-1], errors[1:]))
-        if rising and (rising.ratio < NO_DECAY or rising.unbounded(error)):
-            limits.append(values[rising.last + 1] + rising.remainder)
-    return max(limits, default=None)
+    values, errors = table.view(2, *points.shape[:2]).cpu().numpy()
+    limits = [-np.inf]
+    with np.errstate(invalid="ignore"):
+        surely = np.fmax.reduce(values - COVERAGE * errors)
+        for heights, doubts in zip(values, errors, strict=True):
+            rising = trend(np.diff(heights), np.maximum(doubts[:-1], doubts[1:]))
+            # A ray that only passes near a jump rises like a power at first, but from below the other rays.
+            if not rising or heights[rising.last + 1] + rising.increment < surely[rising.last + 1]:
+                continue
+            if rising.ratio < NO_DECAY or rising.unbounded(error):
+                limits.append(float(heights[rising.last + 1] + rising.remainder))
+    return max(limits)

@@ -57,9 +57,7 @@ def integral(integrand: Integrand, measure: Measure, panels: Panels, target: flo
     if tracked(measure.place.points):
         owners = torch.as_tensor(leaves.rows, device=like.device)
         value = torch.zeros_like(like).index_add(0, owners, totals(integrand.value, measure, leaves))
-    return Estimate(
-        value, like.new_tensor(error), like.new_tensor(size), torch.as_tensor(unbounded, device=like.device)
-    )
+    return Estimate(value, like.new_tensor(error), like.new_tensor(size), like.new_tensor(unbounded) > 0)
 
 
 def _concentrated(read: Reading, measure: Measure, leaves: Panels, first: Panels) -> Array:

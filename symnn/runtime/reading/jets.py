@@ -14,7 +14,7 @@ from torch import Tensor
 from symnn.runtime.hp.space.mesh import nearest_box
 from symnn.runtime.integrals import Boxes, Place
 from symnn.runtime.points import Extent, Fenced
-from symnn.runtime.reading.estimates import CHANGE_MARGIN, ROUND_OFF, Estimate
+from symnn.runtime.reading.estimates import CHANGE_MARGIN, COVERAGE, ROUND_OFF, Estimate
 from symnn.runtime.reading.growth import approach
 from symnn.runtime.result import Network
 
@@ -40,13 +40,12 @@ class Jets:
         """The change from the comparison oscillates and has zeros of its own, so `nearby` takes its amplitude."""
         values = self.network.jets(points, wanted)
         with torch.no_grad():
-            around, found, noise = points[None], values[:, None], 0.0
+            around, found, noise = points[None], values[:, None], torch.zeros_like(values)
             if nearby:
                 around, spacing = self._around(points)
                 plain = [(unknown, (0,) * len(orders)) for unknown, orders in wanted]
-                table = self.network.jets(around.flatten(0, 1), [*wanted, *plain]).view(
-                    2, len(wanted), *around.shape[:2]
-                )
+                table = self.network.jets(around.flatten(0, 1), [*wanted, *plain])
+                table = table.view(2, len(wanted), *around.shape[:2])
                 # Round-off in the weights is as rough as the highest polynomial, and both solves may have the same.
                 orders = self.extent.tensor([orders for _, orders in wanted])
                 found, noise = table[0], ROUND_OFF * _largest(table[1]) / (spacing ** orders[:, None]).prod(2)
@@ -54,7 +53,10 @@ class Jets:
             if self.rough:
                 change = self.rough.network.jets(around.flatten(0, 1), wanted).view(found.shape) - found
                 errors = errors.maximum(CHANGE_MARGIN * _largest(change))
-        return [Estimate.of(*pair) for pair in zip(values, errors + noise, strict=True)]
+            # At a zero of the function, as on a line of symmetry, only the values around it have digits to ask for.
+            errors = errors + noise
+            sizes = torch.where(values.abs() > COVERAGE * errors, values.abs(), _largest(found))
+        return [Estimate.of(*each) for each in zip(values, errors, sizes, strict=True)]
 
     def _around(self, points: Tensor) -> tuple[Tensor, Tensor]:
         """Each point and a few others in its box, and the distance over which the highest polynomial changes there."""
@@ -77,11 +79,12 @@ class Jets:
         error, unbounded = found.error.clone(), found.unbounded.clone()
         for row in (error > tolerance * found.size).nonzero()[:, 0] if axes and self.rough else ():
             there, value = float(read(Place(points[row, None])).error), float(found.value[row])
-            sign = 1 if value > 0 else -1
-            limit = approach(read, self.extent, points[row], axes, sign, there)
-            unbounded[row] = limit == math.inf
-            if limit is not None and math.isfinite(limit):
-                error[row] = max(float(error[row]), limit - sign * value)
+            for sign in (-1, 1):
+                limit = approach(read, self.extent, points[row], axes, sign, there)
+                if limit == math.inf:
+                    unbounded[row] = True
+                else:
+                    error[row] = max(float(error[row]), limit - sign * value)
         return replace(found, error=error, unbounded=unbounded)
 
 

@@ -74,9 +74,8 @@ class Reader:
         """The first zero from each point, and where there is none, the first place that is within its error of one."""
         extent, axis, evaluation = self.extent, report.crossing, self.evaluation(report)
         assert axis is not None
-        line = torch.cat(
-            [extent.resolving_line(self.network, axis, 2 * self.network.boxes()[2]), extent.line(axis, 257)]
-        )
+        line = extent.resolving_line(self.network, axis, 2 * self.network.boxes()[2])
+        line = torch.cat([line, extent.line(axis, 257)])
 
         def sample(group: Tensor, rows: np.ndarray, places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             moved = group[rows]
