@@ -35,11 +35,10 @@ class Crossing:
 class _Samples:
     """All rows end to end, each in ascending order. Interval `i` joins samples `i` and `i + 1`."""
 
-    def __init__(self, sample: Sampler, count: int, line: Array) -> None:
-        self.sample, self.count = sample, count
-        self.rows, self.places = np.arange(count).repeat(len(line)), np.tile(line, count)
+    def __init__(self, sample: Sampler, rows: Array, places: Array) -> None:
+        self.sample, self.count, self.rows, self.places = sample, rows[-1] + 1, rows, places
         self.values, self.errors = sample(self.rows, self.places)
-        self.finest = 2 * EPSILON * abs(line).max()
+        self.finest = 2 * EPSILON * abs(places).max()
         self.depths = np.zeros(len(self.rows))  # the relief of the dip that each sample was added to
 
     def signs(self) -> Array:
@@ -111,15 +110,17 @@ class _Samples:
         return np.flatnonzero(lowest & deep & (self.signs() != 0)), relief
 
 
-def first_crossing(sample: Sampler, count: int, line: Array) -> Crossing:
-    """For each of `count` rows, where the sign first changes along `line`. To start on the level is not to cross it."""
-    samples = _Samples(sample, count, line)
-    signs, values, errors = (each.reshape(count, -1) for each in (samples.signs(), samples.values, samples.errors))
+def first_crossing(sample: Sampler, rows: Array, places: Array) -> Crossing:
+    """Where each row's sign first changes, from samples in order. To start on the level is not to cross it."""
+    samples = _Samples(sample, rows, places)
+    count, signs, sizes = samples.count, samples.signs(), abs(samples.values)
     # A level that is met just at the end of the range is reached, whichever side the error leaves it on.
-    ends = (signs[:, -1] == 0) & (signs[:, -2] != 0) & (abs(values[:, -1]) < abs(values[:, -2]))
+    last = np.searchsorted(rows, np.arange(count), "right") - 1
     with np.errstate(all="ignore"):
-        lateness = (errors[:, -1] + abs(values[:, -1])) * (line[-1] - line[-2]) / abs(values[:, -1] - values[:, -2])
-    place, error = np.where(ends, line[-1], np.nan), np.where(ends, lateness, np.nan)
+        met = (signs[last] == 0) & (sizes[last - 1] > PARTS * COVERAGE * samples.errors[last])
+        slope = (sizes[last - 1] - sizes[last]) / (places[last] - places[last - 1])
+        lateness = (samples.errors + sizes)[last] / slope
+    place, error = np.where(met & (slope > 0), places[last], np.nan), np.where(met, lateness, np.nan)
     for _ in range(ROUNDS):
         if not samples.refine():
             break

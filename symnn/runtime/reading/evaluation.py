@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from symnn.program import Extreme, Jet, Kernel, LineIntegral, Normal, Probe, SpaceIntegral
+from symnn.runtime.enclosures import Enclose, on_network, resolving_boxes
 from symnn.runtime.evaluate import evaluate
 from symnn.runtime.integrals import Place, spread, sums
 from symnn.runtime.reading.estimates import CHANGE_MARGIN, Estimate, Reading, through
@@ -43,22 +44,25 @@ class Evaluation:
         self.jets, self.pinned, self.extent, self.program = jets, pinned, jets.extent, jets.extent.program
         self.tolerance = self.program.settings.tolerance or DEFAULT_TOLERANCE
         self._summits: dict[tuple[object, ...], Summit] = {}
-        self._constants: dict[tuple[Probe, bool], Estimate] = {}
+        self._constants: dict[tuple[int, bool], Estimate] = {}
 
     @cached_property
     def rough(self) -> Evaluation | None:
         return Evaluation(self.jets.rough, self.pinned) if self.jets.rough else None
 
+    def enclose(self, *dummies: str) -> Enclose:
+        return on_network(self.program, self.jets.network, dummies)
+
     def reading(self, kernel: Kernel, errors: Errors = Errors.ROUND_OFF) -> Reading:
         return partial(self.read, kernel, errors)
 
     def read(self, kernel: Kernel, errors: Errors, place: Place) -> Estimate:
-        found: dict[Probe, Estimate] = {}
+        found: dict[Jet, Estimate] = {}
         jets = [probe for probe in kernel.probes if isinstance(probe, Jet)]
         for moved in dict.fromkeys(jet.at for jet in jets):
             group = [jet for jet in jets if jet.at == moved]
             found.update(zip(group, self._jets(group, place.moved(self.program, group[0]), errors), strict=True))
-        inputs = [found[probe] if probe in found else self._probe(probe, place, errors) for probe in kernel.probes]
+        inputs = [found[p] if isinstance(p, Jet) else self._probe(p, place, errors) for p in kernel.probes]
         return through(kernel, place, inputs, linearly=errors == Errors.ROUND_OFF)
 
     def _jets(self, group: list[Jet], points: Tensor, errors: Errors) -> list[Estimate]:
@@ -80,7 +84,7 @@ class Evaluation:
             instants, inverse = distinct(place.points, range(self.extent.space, len(self.extent.lo)))
             if self.extent.space < len(self.extent.lo):
                 return self._integral(probe, Place(instants), errors)[inverse]
-            if (key := (probe, errors > Errors.ROUND_OFF)) not in self._constants:
+            if (key := (id(probe), errors > Errors.ROUND_OFF)) not in self._constants:
                 self._constants[key] = self._integral(probe, Place(instants.detach()), errors)
             return self._constants[key][inverse]
         return self._integral(probe, place, errors)
@@ -89,15 +93,19 @@ class Evaluation:
         if len(place.points) > ROWS_AT_ONCE:
             parts = (slice(start, start + ROWS_AT_ONCE) for start in range(0, len(place.points), ROWS_AT_ONCE))
             return Estimate.joined([self._integral(probe, place.take(part), errors) for part in parts])
+        dummies = [name for name, _ in place.dummies]
         if isinstance(probe, LineIntegral):
-            found = self._adaptive(probe.integrand, AlongLine(probe, place, self.jets.boxes), errors)
+            measure: Measure = AlongLine(probe, place, self.jets.boxes, self.enclose(*dummies, probe.dummy))
+            found = self._adaptive(probe.integrand, measure, errors)
         elif isinstance(probe, SpaceIntegral) and self.extent.space in QUADRATURE_SHARES:
             found = Estimate.of(torch.zeros_like(place.points[:, 0]))
             for kernel, where in probe.parts:
                 if set(range(self.extent.space)) <= dict(where.fixed).keys():
                     found += self._fixed(SpaceIntegral(((kernel, where),)), place, errors)
                 else:
-                    measure = OverSpace(self.extent.domain, where, place, self.jets.boxes)
+                    measure = OverSpace(
+                        self.extent.domain, kernel, where, place, self.jets.boxes, self.enclose(*dummies)
+                    )
                     found += self._adaptive(kernel, measure, errors)
         else:
             found = self._fixed(probe, place, errors)
@@ -135,21 +143,27 @@ class Evaluation:
         return Estimate(value, error, size, unbounded)[inverse]
 
     def summit(self, probe: Extreme, pinned: Mapping[int, float]) -> Summit:
-        key, sign = (probe, *pinned.values()), 1 if probe.largest else -1
+        key, sign = (id(probe), *pinned.values()), 1 if probe.largest else -1
         if key not in self._summits:
-            *corners, order = self.jets.boxes
-            lo, hi = (self.extent.tensor(corner).clamp(self.extent.lo, self.extent.hi) for corner in corners)
-            for axis, value in pinned.items():
-                meets = (lo[:, axis] <= value) & (value <= hi[:, axis])
-                lo, hi = lo[meets], hi[meets]
-                lo[:, axis] = hi[:, axis] = value
             free = [axis for axis in range(len(self.extent.lo)) if axis not in pinned]
-            survey = Survey(self._function(probe.kernel, sign), self.extent, lo, hi, order, free)
+            lo, hi = self._survey_boxes(probe.kernel, pinned)
+            survey = Survey(self._function(probe.kernel, sign), self.extent, lo, hi, self.jets.boxes[2], free)
             rough = self.rough._function(probe.kernel, sign) if self.rough else None
             at, near = (self.reading(probe.kernel, errors) for errors in (Errors.AT, Errors.NEARBY))
             found = highest(survey, sign, rough, at, near, self.tolerance)
             self._summits[key] = replace(found, value=sign * found.value)
         return self._summits[key]
+
+    def _survey_boxes(self, kernel: Kernel, pinned: Mapping[int, float]) -> tuple[Tensor, Tensor]:
+        domain = self.extent.domain
+        lo, hi = (corner.clip(domain.lo, domain.hi) for corner in self.jets.boxes[:2])
+        for axis, value in pinned.items():
+            meets = (lo[:, axis] <= value) & (value <= hi[:, axis])
+            lo, hi = lo[meets], hi[meets]
+            lo[:, axis] = hi[:, axis] = value
+        if self.extent.gridded:
+            lo, hi, _ = resolving_boxes(kernel, lo, hi, self.enclose())
+        return self.extent.tensor(lo), self.extent.tensor(hi)
 
     def _function(self, kernel: Kernel, sign: int = 1) -> Function:
         if all(isinstance(probe, Jet) for probe in kernel.probes):

@@ -51,7 +51,10 @@ def trend(increments: Array, errors: Array) -> Trend | None:
     if not len(steady):
         return None
     last = int(steady[-1]) + 2
-    return Trend(last, clear[last], float(np.sqrt(clear[last] / clear[last - 2])), last == len(increments) - 1)
+    ratio, final = float(np.sqrt(clear[last] / clear[last - 2])), last == len(increments) - 1
+    if not final and STEADY * (increments + COVERAGE * errors)[last + 1] < min(ratio, 1) * clear[last]:
+        return None  # it is seen to level off, as the flank of a finite peak does
+    return Trend(last, clear[last], ratio, final)
 
 
 def approach(read: Reading, extent: Extent, point: Tensor, axes: Sequence[int], sign: int, error: float) -> float:
@@ -75,8 +78,11 @@ def approach(read: Reading, extent: Extent, point: Tensor, axes: Sequence[int], 
         surely = np.fmax.reduce(values - COVERAGE * errors)
         for heights, doubts in zip(values, errors, strict=True):
             rising = trend(np.diff(heights), np.maximum(doubts[:-1], doubts[1:]))
-            # A ray that only passes near a jump rises like a power at first, but from below the other rays.
-            if not rising or heights[rising.last + 1] + rising.increment < surely[rising.last + 1]:
+            # A ray that only passes near a jump rises like a power at first, but from below the other rays. Diffusion
+            # makes a distance r in time like one of sqrt(r) in space, so those count out to there.
+            if not rising or heights[rising.last + 1] + rising.increment < np.fmax.reduce(
+                surely[rising.last // 2 : rising.last + 2]
+            ):
                 continue
             if rising.ratio < NO_DECAY or rising.unbounded(error):
                 limits.append(float(heights[rising.last + 1] + rising.remainder))

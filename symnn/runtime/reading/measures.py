@@ -10,10 +10,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from symnn.program import LineIntegral, Where
-from symnn.runtime.integrals import Boxes, Line, Place
-from symnn.runtime.quadrature import Array, Domain, gauss, pin, radial_measure, rule_on, selects, wall_normal
+from symnn.program import Kernel, LineIntegral, Where
+from symnn.runtime.enclosures import Enclose
+from symnn.runtime.integrals import Boxes, Line, Place, pinned_at, space_panels
+from symnn.runtime.quadrature import Array, Domain, gauss, radial_measure, rule_on, selects, wall_normal
 from symnn.runtime.reading.estimates import EPSILON
+from symnn.runtime.reading.gradients import tracked
 
 NEAR_ZERO = 1e-6  # of a range: coordinates below this are not trusted to more digits than it has
 
@@ -26,14 +28,14 @@ class Panels:
     lo: Array
     hi: Array
     order: Array  # of its Gauss rule
-    origin: Array  # which of the first panels it lies in
+    origin: Array  # numbers its row's part of the network's box that it lies in
     depth: Array  # how often it has been split
     cut: Array  # by an outline, so that the geometry must give its rule
 
     @classmethod
-    def first(cls, rows: Array, lo: Array, hi: Array, order: int) -> Panels:
+    def first(cls, rows: Array, lo: Array, hi: Array, origin: Array, order: int) -> Panels:
         zeros = np.zeros(len(rows), dtype=int)
-        return cls(rows, lo, hi, zeros + order, np.arange(len(rows)), zeros, zeros > 0)
+        return cls(rows, lo, hi, zeros + order, origin, zeros, zeros > 0)
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -99,10 +101,14 @@ class Measure(ABC):
 class AlongLine(Measure):
     """Panels in the angle of a `Line`."""
 
-    def __init__(self, probe: LineIntegral, place: Place, boxes: Boxes) -> None:
+    def __init__(self, probe: LineIntegral, place: Place, boxes: Boxes, enclose: Enclose) -> None:
         self.place, self.free, self.dimension, self.line = place, [0], 1, Line(probe, place)
-        rows, lo, hi = (each.cpu().numpy() for each in self.line.panels(boxes))
-        self.panels = Panels.first(rows, lo[:, None], hi[:, None], 3 * boxes[2] // 2)
+        rows, lo, hi, origin = self.line.panels(boxes, enclose)
+        if tracked(place.points):  # an integral over an empty range still has a derivative
+            empty = np.flatnonzero((self.line.span == 0).cpu().numpy())
+            more = empty, 0.0 * empty, 0 * empty + np.pi, len(rows) + np.arange(len(empty))
+            rows, lo, hi, origin = map(np.append, (rows, lo, hi, origin), more)
+        self.panels = Panels.first(rows, lo[:, None], hi[:, None], origin, 3 * boxes[2] // 2)
 
     def at(self, rows: Tensor, points: Tensor) -> tuple[Place, Tensor]:
         return self.line.at(rows, points[:, 0])
@@ -117,20 +123,17 @@ class AlongLine(Measure):
 class OverSpace(Measure):
     """Panels in all coordinates, of which only the free axes of space are split."""
 
-    def __init__(self, domain: Domain, where: Where, place: Place, boxes: Boxes) -> None:
+    def __init__(
+        self, domain: Domain, kernel: Kernel, where: Where, place: Place, boxes: Boxes, enclose: Enclose
+    ) -> None:
         self.domain, self.where, self.place = domain, where, place
         self.free = [axis for axis in range(domain.dim) if axis not in dict(where.fixed)]
         self.dimension = len(self.free) - where.boundary
-        self._instants = place.points.tolist()
-        lo, hi, order = boxes
-        met = [pin(domain, self._fixed(row), lo, hi)[0] for row in range(len(self._instants))]
-        rows, index = np.arange(len(met)).repeat([len(each) for each in met]), np.concatenate(met)
-        self.panels = self.classified(Panels.first(rows, lo[index], hi[index], order))
+        self.panels = self.classified(
+            Panels.first(*space_panels(domain, kernel, where, place, boxes, enclose), boxes[2])
+        )
         # Two more nodes leave the highest coefficients zero where the integrand is one of the network's polynomials.
         self.panels.order[~self.panels.cut] += 2
-
-    def _fixed(self, row: int) -> tuple[tuple[int, float], ...]:
-        return tuple((dict(tuple(enumerate(self._instants[row]))[self.domain.dim :]) | dict(self.where.fixed)).items())
 
     def classified(self, panels: Panels) -> Panels:
         domain, cut = self.domain, np.full(len(panels), bool(self.domain.regions))
@@ -159,7 +162,7 @@ class OverSpace(Measure):
         device, dim = self.place.points.device, self.domain.dim
         for row, order in np.unique(np.stack([panels.rows, panels.order], 1)[panels.cut], axis=0).tolist():
             cut = np.flatnonzero(panels.cut & (panels.rows == row) & (panels.order == order))
-            where = replace(self.where, fixed=self._fixed(row))
+            where = pinned_at(self.domain, self.where, self.place.points[row].tolist())
             rule = rule_on(self.domain, where, panels.lo[cut], panels.hi[cut], order, device)
             if len(rule.weights):
                 place = self._moved(torch.full_like(rule.boxes, row), [*range(dim)], rule.points[:, :dim], rule.normals)

@@ -9,10 +9,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from symnn.program import Extreme, Jet, Report
+from symnn.program import Extreme, Jet, Kernel, Report
+from symnn.runtime.enclosures import resolving_boxes
 from symnn.runtime.evaluate import evaluate, values
 from symnn.runtime.integrals import Place
 from symnn.runtime.points import Extent
+from symnn.runtime.quadrature import Array
 from symnn.runtime.reading.crossings import first_crossing
 from symnn.runtime.reading.estimates import Estimate
 from symnn.runtime.reading.evaluation import Errors, Evaluation, distinct
@@ -22,6 +24,7 @@ from symnn.runtime.reading.integration import MOST_EXAMINED
 from symnn.runtime.reading.jets import Jets
 from symnn.runtime.result import Network
 
+LEAST_SAMPLES = 256  # along the whole range of a crossing
 SAMPLES_AT_ONCE = 200_000  # of crossings
 
 
@@ -74,26 +77,35 @@ class Reader:
         """The first zero from each point, and where there is none, the first place that is within its error of one."""
         extent, axis, evaluation = self.extent, report.crossing, self.evaluation(report)
         assert axis is not None
-        line = extent.resolving_line(self.network, axis, 2 * self.network.boxes()[2])
-        line = torch.cat([line, extent.line(axis, 257)])
 
-        def sample(group: Tensor, rows: np.ndarray, places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        def sample(group: Tensor, rows: Array, places: Array) -> tuple[Array, Array]:
             moved = group[rows]
             moved[:, axis] = extent.tensor(places)
             found = evaluation.read(report.kernel, Errors.NEARBY, Place(moved))
             return found.value.cpu().numpy(), found.error.cpu().numpy()
 
         with torch.no_grad():
-            places = _apart(line.cpu().numpy())
-            groups = points.split(max(1, SAMPLES_AT_ONCE // len(places)))
-            parts = [vars(first_crossing(partial(sample, group), len(group), places)).values() for group in groups]
+            edges, parts = extent.resolving_line(self.network, axis, 1).cpu().numpy(), []
+            for group in points.split(max(1, SAMPLES_AT_ONCE // (len(edges) * 2 * self.jets.boxes[2]))):
+                rows, places = self._samples(evaluation, report.kernel, group, axis, edges)
+                parts.append(vars(first_crossing(partial(sample, group), rows, places)).values())
         place, error, touch = (extent.tensor(np.concatenate(column)) for column in zip(*parts, strict=True))
         if tracked(points):
             place = with_slopes(place, points, evaluation.crossing_slopes(report.kernel, points, axis, place))
         return Estimate.of(place, error), touch
 
-
-def _apart(places: np.ndarray) -> np.ndarray:
-    """In order, less those that repeat another but for round-off, which would pass for a dip."""
-    places = np.unique(places)
-    return places[np.append(np.diff(places) > 1e-14 * abs(places[1:]), True)]
+    def _samples(
+        self, evaluation: Evaluation, kernel: Kernel, points: Tensor, axis: int, edges: Array
+    ) -> tuple[Array, Array]:
+        """Rows and places along the axis, in order: enough for each box's polynomials, and for anything narrow."""
+        rows = np.arange(len(points)).repeat(len(edges) - 1)
+        lo, hi = points.cpu().numpy()[rows], points.cpu().numpy()[rows]
+        lo[:, axis], hi[:, axis] = np.tile(edges[:-1], len(points)), np.tile(edges[1:], len(points))
+        lo, hi, origin = resolving_boxes(kernel, lo, hi, evaluation.enclose())
+        order = np.lexsort((lo[:, axis], rows[origin]))
+        rows, lo, widths = rows[origin][order], lo[order, axis], (hi - lo)[order, axis]
+        counts = np.maximum(2 * self.jets.boxes[2], LEAST_SAMPLES * widths / (edges[-1] - edges[0])).astype(int)
+        box = np.arange(len(lo)).repeat(counts)
+        places = lo[box] + widths[box] * (np.arange(len(box)) - (np.cumsum(counts) - counts)[box]) / counts[box]
+        ends = np.searchsorted(rows[box], np.arange(len(points)), "right")
+        return np.insert(rows[box], ends, np.arange(len(points))), np.insert(places, ends, edges[-1])
