@@ -42,6 +42,7 @@ class Status(str, Enum):
         "No better fit was found. Give a `guess` near the right values, check the model, or state a `noise` that "
         "covers such misses.",
     )
+    INACCURATE = "inaccurate", "Name a larger network, train it for longer, or name none."
     NOT_CONVERGED = "not_converged"
     UNMET = "unmet", "Drop or soften a target, free a fixed node, or allow a miss with `tolerance`."
 

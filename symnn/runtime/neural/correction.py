@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from symnn.program import Caputo, Settings
+from symnn.runtime.evaluate import values
 from symnn.runtime.neural.blocks import Orders
 from symnn.runtime.neural.network import NamedNetwork, Site
 from symnn.runtime.neural.norm import MARGIN, ErrorNorm, Estimate
@@ -112,7 +113,11 @@ def estimate_by_correction(
     if measured:
         found.uncertainty = _standard_errors(richer, triangle[:size, :size], residual[equations.stop :])
         return found, True
-    gain = norm.distance(Corrected(richer, steps[1] * (1e-12 / removed[:, 1].norm()))) / 1e-12
+    disturbed = Corrected(richer, steps[1] * (1e-12 / removed[:, 1].norm()))
+    if norm.own.any():
+        gain = norm.distance(disturbed) / 1e-12
+    else:  # beside a solution that is zero, any change would look large
+        gain = float((values(program, disturbed, norm.sample.points).T / network.scales).abs().max()) / 1e-12
     if gain > LARGEST_GAIN:
         advice = "the conditions do not seem to fix the solution: add one, such as a value at a point"
         return Estimate(max(found.error, 1.0), corrected, (Status.NOT_UNIQUE, advice)), False

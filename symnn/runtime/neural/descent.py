@@ -114,7 +114,7 @@ class Descent:
             self.leg(int(min(LEG, last - monitor.steps)))
             if not monitor.over and monitor.satisfied():
                 return
-        if polished and monitor.halt != Status.INTERRUPTED:
+        if polished and monitor.halt != Status.INTERRUPTED and monitor.has_time_for(POLISH):
             self._polish()
 
     def _polish(self) -> None:

@@ -1,7 +1,8 @@
 """The error of a named network, from the equations and conditions themselves, whatever loss it was trained on.
 
 One Gauss-Newton step in a richer space, on fresh points, gives a correction whose size is the error. Where that step
-leaves much of the residual, or the equation has no strong form on this network, the tiled solver is the yardstick.
+leaves much of the residual, or something narrow lies between the points, or the equation has no strong form on this
+network, the tiled solver is the yardstick.
 """
 
 from __future__ import annotations
@@ -13,6 +14,7 @@ import numpy as np
 
 from symnn.program import Jet, Program, Settings
 from symnn.runtime.neural.correction import estimate_by_correction
+from symnn.runtime.neural.narrow import hidden_error, narrow_features
 from symnn.runtime.neural.network import NamedNetwork
 from symnn.runtime.neural.norm import MARGIN, ErrorNorm, Estimate
 from symnn.runtime.result import Session
@@ -20,6 +22,7 @@ from symnn.runtime.train import MOST_TILED_COORDINATES
 from symnn.status import Status
 
 ROUND_OFF = 1e-15
+LONGEST_CHECK = 30.0  # seconds for one tiled solve, so that a check during training leaves time to train
 IMPOSSIBLE = (
     Status.NO_SOLUTION,
     Status.NOT_UNIQUE,
@@ -32,7 +35,9 @@ def estimate(network: NamedNetwork, session: Session | None) -> Estimate:
     program, random = network.program, np.random.default_rng(network.program.settings.seed + 1)
     strong = replace(program, terms=tuple(term for term in program.terms if term.kind not in ("energy", "weak")))
     tiled = len(program.coordinates) <= MOST_TILED_COORDINATES
-    norm = ErrorNorm(network, random)
+    features = narrow_features(network, strong, np.random.default_rng(0))
+    inside = [each.sample for each in features if each.sample is not None and not each.where.fixed]
+    norm = ErrorNorm(network, random, inside if tiled else ())
     if not norm.own.isfinite().all():
         return Estimate(math.inf)
     if tiled and _is_pointwise(strong):
@@ -40,6 +45,9 @@ def estimate(network: NamedNetwork, session: Session | None) -> Estimate:
     found, trusted = Estimate(1.0), False
     if _is_smooth_enough(network, strong):
         found, trusted = estimate_by_correction(network, norm, random)
+        for feature in features:
+            if (hidden := hidden_error(network, feature, random)) > found.error:
+                found, trusted = replace(found, error=hidden, narrow_line=feature.line), False
     if tiled and not trusted and session:
         found = _against_tiles(strong, norm, found, session)
     return replace(found, error=max(found.error, ROUND_OFF))
@@ -69,7 +77,9 @@ def _against_tiles(program: Program, norm: ErrorNorm, rough: Estimate, session: 
     tolerance = min(max(rough.error / 30, 1e-9), 1e-4)
     earlier = None  # the estimate from a looser solve that converged
     for _ in range(3):
-        allowed = Session(min(30.0, max(5.0, session.seconds - session.elapsed())), session.device)
+        if (left := session.seconds - session.elapsed()) <= 0:
+            break
+        allowed = Session(min(left, LONGEST_CHECK), session.device)
         settings = Settings(tolerance=tolerance, boundary=program.settings.boundary, seconds=allowed.seconds)
         result = hp.train(replace(program, settings=settings), allowed)
         # Where a nonlinear solve finds no solution, another start might.
@@ -83,7 +93,9 @@ def _against_tiles(program: Program, norm: ErrorNorm, rough: Estimate, session: 
         if result.status != Status.CONVERGED:
             if earlier:
                 return min(earlier, found, key=lambda each: each.error)
-            return rough if rough.fault else found
+            # The estimate of a solve that was cut short is unchecked, so it cannot lower the network's own.
+            cut_short = result.status == Status.OUT_OF_TIME and found.error < rough.error
+            return rough if rough.fault or cut_short else found
         if result.error_estimate <= gap or tolerance <= 1e-12:
             return found
         earlier, tolerance = found, max(result.error_estimate / 300, 1e-12)

@@ -19,6 +19,8 @@ from symnn.status import Status
 EVERY_STEP_UNTIL = 200  # after which history rows thin out, to 200 for each factor of e
 ESTIMATE_SHARE, ESTIMATE_SECONDS = 0.15, 8.0  # of the time allowed, what is kept back for a last step and the estimate
 
+REHEARSAL = 0.4  # of the time allowed, after which a run is likely to use the rest
+
 
 class Monitor:
     def __init__(
@@ -37,7 +39,9 @@ class Monitor:
         self.deadline = session.seconds - min(ESTIMATE_SHARE * session.seconds, ESTIMATE_SECONDS)
         self._next_row, self._next_estimate, self._least = 0, 10, math.inf
         self._estimate: tuple[Tensor, Estimate] | None = None
-        self._report = report
+        self._report, self._polled = report, session.elapsed()
+        self._timed = False
+        self.pace = 0.0  # seconds from one poll to the next, of late
 
     @torch.inference_mode(False)
     def _checkpoint(self) -> Result:
@@ -75,11 +79,27 @@ class Monitor:
             min(1.0, max(done, session.elapsed() / session.seconds)), f"step {self.steps}, loss {self.loss:.2e}"
         )
         session.checkpoint(self._checkpoint)
-        interrupted, late = session.interrupted, session.elapsed() > self.deadline
+        self.pace = max(session.elapsed() - self._polled, self.pace / 2)
+        if not self._timed and REHEARSAL * session.seconds < session.elapsed() < self.deadline:
+            self._time_the_estimate()
+        now = self._polled = session.elapsed()
+        interrupted, late = session.interrupted, now + self.pace > self.deadline
         if self.team.size > 1:
             interrupted, late = self.team.total(self.weights.new_tensor([interrupted, late])).tolist()
         self.halt = Status.INTERRUPTED if interrupted else Status.OUT_OF_TIME if late else None
         return self.over
+
+    @torch.inference_mode(False)
+    def _time_the_estimate(self) -> None:
+        """Training that may use all its time must leave enough for the estimate, whose cost only a trial tells."""
+        began, self._timed = self.session.elapsed(), True
+        estimate(self.best(), None)
+        self.deadline = min(self.deadline, self.session.seconds - 2 * (self.session.elapsed() - began))
+
+    def has_time_for(self, steps: float) -> bool:
+        """Whether so many more steps would leave half of what was kept back. If one process has not, none has."""
+        late = self.session.elapsed() + steps * self.pace > (self.deadline + self.session.seconds) / 2
+        return not self.team.total(self.weights.new_tensor(late))
 
     @property
     def over(self) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -12,7 +13,7 @@ from torch import Tensor
 from symnn.program import Where
 from symnn.runtime.evaluate import values
 from symnn.runtime.neural.network import NamedNetwork
-from symnn.runtime.neural.points import Sampler
+from symnn.runtime.neural.points import Sample, Sampler
 from symnn.runtime.result import Network
 from symnn.status import Status
 
@@ -26,13 +27,16 @@ class Estimate:
     comparison: Network | None = None
     fault: tuple[Status, str] | None = None  # a status and its message, if the problem itself is at fault
     uncertainty: dict[str, float] = field(default_factory=dict)
+    narrow_line: int = 0  # of a feature between the points, if that is what the error comes from
 
 
 class ErrorNorm:
     """Measures relative L2 differences from one network, in the worst unknown."""
 
-    def __init__(self, network: NamedNetwork, random: np.random.Generator) -> None:
-        self.program, self.sample = network.program, Sampler(network).draw(Where(), MEASURING_POINTS, "sobol", random)
+    def __init__(self, network: NamedNetwork, random: np.random.Generator, more: Sequence[Sample] = ()) -> None:
+        """`more` points lie where the solution may have something too narrow for the others."""
+        self.program = network.program
+        self.sample = sum(more, Sampler(network).draw(Where(), MEASURING_POINTS, "sobol", random))
         self.own = values(self.program, network, self.sample.points)
 
     def distance(self, other: Network) -> float:

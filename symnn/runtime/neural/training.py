@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from symnn.program import Program
+from symnn.runtime.misses import judge_misses
 from symnn.runtime.neural import linear, literal
 from symnn.runtime.neural.blocks import Deep
 from symnn.runtime.neural.correction import EXACT_DATA_WEIGHT
@@ -28,16 +29,18 @@ from symnn.runtime.neural.ranks import RankLost
 from symnn.runtime.neural.search import Search
 from symnn.runtime.neural.start import Starts
 from symnn.runtime.result import DEFAULT_TOLERANCE, Result, Session
-from symnn.status import Status
+from symnn.status import SOLVED, Status
 
 __all__ = ["restore", "train"]
 
 MOST_FOR_GAUSS_NEWTON = {"equation": 40_000, "energy": 4_000, "weak": math.inf}  # weights
 MOST_FOR_RESTARTS = 1500
+ONE_DIGIT = 0.1  # the largest error of a run that counts as solved, when no tolerance is set
 SETTLED_FIT, HOPELESS_FIT = 1.3, 20.0
 
 MESSAGES = {
     Status.DIVERGED: "The loss is not finite.",
+    Status.INACCURATE: "The error estimate shows no correct digit.",
     Status.INTERRUPTED: "Stopped on request.",
     Status.OUT_OF_TIME: "The time allowed ran out.",
     Status.RANK_LOST: "Another process stopped answering.",
@@ -132,24 +135,32 @@ def _favour_equations(monitor: Monitor, starts: Starts, random: np.random.Genera
     monitor.keep(*settled)
 
 
+def _verdict(monitor: Monitor, stop: Status | None, found: Estimate) -> tuple[Status, str]:
+    """The status, and its cause if it is a failure."""
+    tolerance, open_ended = monitor.tolerance, monitor.plan.settings.steps is None and math.isfinite(monitor.loss)
+    if tolerance is not None and found.error <= tolerance and stop in (None, Status.OUT_OF_TIME):
+        return Status.CONVERGED, ""
+    if tolerance is None and found.error <= ONE_DIGIT and (not stop or (stop == Status.OUT_OF_TIME and open_ended)):
+        return Status.FINISHED, ""
+    status = stop or (Status.INACCURATE if tolerance is None else Status.STALLED)
+    narrow = f"Line {found.narrow_line} has a feature too narrow for the network's points. " * bool(found.narrow_line)
+    return status, narrow + MESSAGES.get(status, "")
+
+
 def _result(monitor: Monitor, stop: Status | None, found: Estimate) -> Result:
     """Uses no other process, so that it can save the work when one is lost."""
-    network, settings = monitor.best(), monitor.plan.settings
+    network = monitor.best()
     monitor.history.add(monitor.steps, monitor.network, monitor.weights, monitor.loss)
+    status, cause = _verdict(monitor, stop, found)
     notes = formula_notes(network)
-    if monitor.tolerance is not None and found.error <= monitor.tolerance and stop in (None, Status.OUT_OF_TIME):
-        status = Status.CONVERGED
-    elif (
-        stop == Status.OUT_OF_TIME
-        and monitor.tolerance is None
-        and settings.steps is None
-        and math.isfinite(monitor.loss)
-    ):
-        status, notes = Status.FINISHED, [*notes, "Training was still gaining when the time allowed ran out."]
-    else:
-        status = stop or (Status.FINISHED if monitor.tolerance is None else Status.STALLED)
-    message = status.explained(MESSAGES.get(status, ""))
-    if found.fault and status in (Status.FINISHED, Status.STALLED, Status.OUT_OF_TIME):
+    if status == Status.FINISHED and stop == Status.OUT_OF_TIME:
+        notes.append("Training was still gaining when the time allowed ran out.")
+    if status in SOLVED and network.program.data:
+        misses = judge_misses(network.program, network, found.error)
+        status, cause = (Status.POOR_FIT, misses.fault) if misses.fault else (status, cause)
+        notes += misses.notes
+    message = status.explained(cause)
+    if found.fault and status in (Status.FINISHED, Status.INACCURATE, Status.STALLED, Status.OUT_OF_TIME):
         status, message = found.fault
     details: dict[str, object] = {
         "network": " + ".join(f"{kind}({', '.join(map(str, widths))})" for kind, widths in network.design)
@@ -160,4 +171,10 @@ def _result(monitor: Monitor, stop: Status | None, found: Estimate) -> Result:
     if terms := formulas(network):
         details["muntz"] = {name: [{"coefficient": a, "power": w} for a, w in own] for name, own in terms.items()}
     result = Result([network], status, found.error, network.size, monitor.steps, message, history)
-    return replace(result, uncertainty=found.uncertainty, comparison=found.comparison, notes=notes, details=details)
+    return replace(
+        result,
+        uncertainty=found.uncertainty if status in SOLVED else {},
+        comparison=found.comparison,
+        notes=notes,
+        details=details,
+    )
