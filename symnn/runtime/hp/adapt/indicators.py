@@ -15,6 +15,7 @@ NOISE = 2e-15
 ROUGH = 0.25  # a decay, over two degrees, that is no longer geometric
 LEAST_MARGIN = 0.25  # of the gap between two solves, as the estimate for the richer one
 SPARED_RADIUS = 1 / 50  # of the domain, around a point at which an unknown is unbounded
+PROMINENT = 0.1
 OWN_DIGITS = 1e-3  # a cell whose tail is more than this share of its own size is unresolved
 
 
@@ -61,10 +62,7 @@ class Indicators:
         if pollution:  # the error carries further than was hoped, as from a re-entrant corner, and follows the misfit
             alike = np.linalg.norm(self.errors) / (np.linalg.norm(by_residual) + 1e-300)
             self.errors = np.maximum(self.errors, min(float(alike), magnified) * by_residual) / np.sqrt(self.reach)
-        unresolved = self.tails[worst] > OWN_DIGITS * self.amplitudes[worst]
         self.nearly_resolved = self.tails[worst] < 10 * OWN_DIGITS * self.amplitudes[worst]
-        # Below this share of the worst cell's error, a cell's own may be a mere echo of it.
-        self.threshold = np.where(unresolved, 0.003 * (space.dim > 1), 0.03 if by_tails else 0.25)
         self.excess = self.errors / target
 
         self.modes = space.modes[top]
@@ -87,6 +85,11 @@ class Indicators:
             self.excess, decides = self.errors / target, decides & narrow.any(1)
             self.rough = self.rough | decides
             self.shares[decides] = narrow[decides] / narrow[decides].sum(1, keepdims=True)
+
+    @property
+    def prominent(self) -> Array:
+        """The cells whose error is of the order of the worst one's, unless even that is negligible."""
+        return self.excess > max(PROMINENT * self.excess.max(), OWN_DIGITS)
 
     def residual_norm(self) -> float:
         return float(np.linalg.norm(self.reach * self.residual_norms))

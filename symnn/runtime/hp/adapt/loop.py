@@ -3,34 +3,41 @@
 from __future__ import annotations
 
 import math
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
 from torch import Tensor
 
 from symnn.program import Term
-from symnn.runtime.hp.adapt.estimate import compare, margin, richer_degree
+from symnn.runtime.hp.adapt.adjoint import report_excess
+from symnn.runtime.hp.adapt.estimate import compare, margin
 from symnn.runtime.hp.adapt.indicators import Indicators
 from symnn.runtime.hp.adapt.initial_mesh import InitialMesh
-from symnn.runtime.hp.adapt.refinement import axes_to_split, better_degree, refine
+from symnn.runtime.hp.adapt.marking import ENOUGH, finer, marked, richer
 from symnn.runtime.hp.adapt.verdicts import check_unique, no_solution, shared_error, stalled
 from symnn.runtime.hp.assembly.system import System
 from symnn.runtime.hp.drivers.newton import Fit, gauss_newton
+from symnn.runtime.hp.failure import Failure
 from symnn.runtime.hp.run import Answer, Run
 from symnn.runtime.hp.space.function_space import FunctionSpace, State
 from symnn.runtime.hp.space.transfer import transfer
-from symnn.runtime.quadrature import Array
 
 PATIENCE = 8  # refinements without progress; the first ones at a corner or a hidden layer make things worse
-STEPS = 16  # on one layout; where they do not suffice, a finer one usually helps more
+PROGRESS = 0.7  # of the best error so far
+STEPS = 16  # in one space; where they do not suffice, a finer one usually helps more
 LOST = 2  # refinements on which Gauss-Newton may fail to settle
+SETTLED = 0.01  # of the target for a fit, and of the solution for Gauss-Newton to count as having found one
 SPREAD_CELLS = 32  # a smooth residual over most of this many cells will not be refined away
+NEAR_MISS = 8.0  # times the tolerance: within it, a higher degree alone is likely to do
+GOAL_GROWTH = 2.0  # times the size of the system that met the tolerance, which reports may refine to
+GOAL_SIZE = 5e6  # entries in the cells' blocks that they may reach in any case: about a second's solve
 
 
 class Equations:
-    """What is trained on each layout. Eigenvalue and inverse problems change how, and nothing else."""
+    """What is trained in each space. Eigenvalue and inverse problems change how, and nothing else."""
 
-    near_misses: tuple[float, ...] = (8, 3, 0)  # times the tolerance, after each check in turn
+    near_misses: tuple[float, ...] = (NEAR_MISS, NEAR_MISS**0.5, 0)  # after each check in turn
 
     def __init__(self, run: Run, terms: tuple[Term, ...]) -> None:
         self.run, self.terms = run, terms
@@ -75,7 +82,7 @@ class _Search:
 
     def train(self, space: FunctionSpace, weights: Tensor) -> tuple[Fit, Indicators, float]:
         """A fit, its indicators, and its level of error. Fails if refinement cannot help."""
-        run, fit = self.equations.run, self.equations.fit(space, weights, 0.01 * self.target)
+        run, fit = self.equations.run, self.equations.fit(space, weights, SETTLED * self.target)
         found = Indicators(fit, self.target, pollution=self.pollution)
         level = found.residual_norm() if found.inconsistent() else float(np.linalg.norm(found.errors))
         if level <= self.target or self.least == math.inf or self.waited >= PATIENCE:  # the first fit, or the last
@@ -83,8 +90,8 @@ class _Search:
         if found.unsampled and (missed := float(found.unsampled.errors.sum())) > max(level, self.target):
             self.restarts += 1  # all progress so far was on another problem
             level, self.least = missed, math.inf if self.restarts < PATIENCE else self.least
-        self.least, self.waited = (level, 0) if level < 0.7 * self.least else (self.least, self.waited + 1)
-        self.lost = self.lost + 1 if fit.unsettled > 0.01 else 0
+        self.least, self.waited = (level, 0) if level < PROGRESS * self.least else (self.least, self.waited + 1)
+        self.lost = self.lost + 1 if fit.unsettled > SETTLED else 0
         run.log(space, level=level, residual_norm=found.residual_norm(), unsettled=fit.unsettled)
         done = math.log(min(self.least, 1) or 1e-300) / math.log(min(self.target, 0.1))
         run.session.progress(min(done, 0.99), f"{len(space.mesh)} tiles, error about {level:.0e}")
@@ -92,7 +99,7 @@ class _Search:
 
     def hopeless(self, found: Indicators, level: float) -> bool:
         """Whether a smooth residual covers so many cells that refinement will not remove it."""
-        spread = found.inconsistent() and _marked(found).sum() > max(SPREAD_CELLS, len(found.excess)) / 2
+        spread = found.inconsistent() and marked(found.excess).sum() > max(SPREAD_CELLS, len(found.excess)) / 2
         return bool(spread and level > self.target)
 
     def tighten(self, fit: Fit, overshoot: float) -> Indicators:
@@ -103,9 +110,9 @@ class _Search:
         return Indicators(fit, self.target, pollution=True)
 
     def refined(self, fit: Fit, found: Indicators, initial: InitialMesh) -> State:
-        finer = _finer(fit.space, found, initial)
-        self.waited = PATIENCE if finer is fit.space else self.waited
-        return finer, transfer(*fit.state, finer)
+        space = finer(fit.space, found, initial)
+        self.waited = PATIENCE if space is fit.space else self.waited
+        return space, transfer(*fit.state, space)
 
 
 def adapt(equations: Equations, initial: InitialMesh, space: FunctionSpace, weights: Tensor, tolerance: float) -> None:
@@ -121,6 +128,9 @@ def adapt(equations: Equations, initial: InitialMesh, space: FunctionSpace, weig
         if level <= search.target or search.waited > PATIENCE:
             answer = _check(equations, fit, found, initial, search.target, tolerance)
             if answer.estimate <= tolerance:
+                run.best = answer
+                with suppress(Failure):  # the fields are good, and the summary says which reports are not
+                    _meet_goals(equations, initial, fit, search.target, tolerance)
                 return
             if search.waited > PATIENCE or (level < 1e-16 and not answer.in_doubt):
                 raise stalled(run.best.estimate, tolerance)
@@ -132,6 +142,37 @@ def adapt(equations: Equations, initial: InitialMesh, space: FunctionSpace, weig
         del fit  # its factor is the largest thing in memory
 
 
+def _meet_goals(equations: Equations, initial: InitialMesh, fit: Fit, target: float, tolerance: float) -> None:
+    """Refines where the reports' adjoints say, while that helps and the system stays within bounds."""
+    run, waited = equations.run, 0
+
+    def excess(answer: Answer) -> float:
+        return max((goal.excess(tolerance) for goal in run.goals(answer).values()), default=0.0)
+
+    def size(space: FunctionSpace) -> float:
+        return len(space.mesh) * space.width**2
+
+    latest, most = run.best, max(GOAL_GROWTH * size(fit.space), GOAL_SIZE)
+    while not run.program.data and excess(latest) > 1 and waited <= LOST:
+        found = Indicators(fit, target)
+        found.excess = report_excess(fit, run.goals(latest), tolerance) / ENOUGH
+        if (space := finer(fit.space, found, initial)) is fit.space or size(space) > most:
+            return
+        kept, accuracy = run.best, target / excess(latest)
+        try:
+            fit = equations.fit(space, transfer(*fit.state, space), SETTLED * accuracy)
+            found = Indicators(fit, target)
+            found.add_unsampled(fit, target)
+            found.excess = report_excess(fit, run.goals(latest), tolerance)
+            latest = _check(equations, fit, found, initial, accuracy, tolerance)
+        finally:
+            run.best = kept
+        good = latest.estimate <= tolerance
+        waited = 0 if good and excess(latest) < PROGRESS * excess(kept) else waited + 1
+        # The finer answer also wins where it shows that a report is unbounded, or less certain than it seemed.
+        run.best = latest if good else kept
+
+
 def _check(
     equations: Equations, fit: Fit, found: Indicators, initial: InitialMesh, target: float, tolerance: float
 ) -> Answer:
@@ -139,12 +180,12 @@ def _check(
     answers: list[Answer] = []
     missed = min(float(found.unsampled.errors.sum()), 1.0) if found.unsampled else 0.0
     for allowed in equations.near_misses:
-        richer = _richer(fit.space, found, initial, split=not answers or fit.space.dim < 3)
-        rich = equations.fit_richer(richer, transfer(*fit.state, richer), 0.01 * target)
+        space = richer(fit.space, found, initial, split=not answers or fit.space.dim < 3)
+        rich = equations.fit_richer(space, transfer(*fit.state, space), SETTLED * target)
         after = Indicators(rich, target)
         answer = equations.judge(fit, rich, found, after, tolerance)
         answers.append(answer := replace(answer, estimate=max(answer.estimate, missed)))
-        equations.run.log(richer, estimate=answer.estimate)
+        equations.run.log(space, estimate=answer.estimate)
         equations.run.offer(answer)
         if not tolerance < answer.estimate < allowed * tolerance:
             break
@@ -164,26 +205,3 @@ def adapt_roughly(
         if level <= search.target or search.lost or search.hopeless(found, level) or search.waited > PATIENCE // 2:
             raise no_solution(fit)
         space, weights = search.refined(fit, found, initial)
-
-
-def _marked(found: Indicators) -> Array:
-    """The cells above their share of the target, unless they are far below the worst, whose error they may echo."""
-    worst = found.excess.max()
-    return found.excess > np.maximum(found.threshold * worst, min(0.5 * len(found.excess) ** -0.5, 0.5 * worst))
-
-
-def _richer(space: FunctionSpace, found: Indicators, initial: InitialMesh, split: bool) -> FunctionSpace:
-    """More features everywhere, and finer tiles at a singularity, where features alone gain too little to tell."""
-    singular = split & found.rough & (found.excess > max(0.1 * found.excess.max(), 1e-3))
-    mesh = refine(space.mesh, found, axes_to_split(space.mesh, found) & singular[:, None], initial, 1)
-    if mesh and space.dim > 2 and len(mesh) > 2 * len(space.mesh):
-        mesh = None  # the estimate's margin is then wide, but a check would cost ten solves
-    return FunctionSpace(mesh or space.mesh, richer_degree(space.degree, space.dim), space.device)
-
-
-def _finer(space: FunctionSpace, found: Indicators, initial: InitialMesh) -> FunctionSpace:
-    marked = _marked(found)
-    if degree := better_degree(space, found, marked, len(marked) ** -0.5):
-        return FunctionSpace(space.mesh, degree, space.device)
-    mesh = refine(space.mesh, found, axes_to_split(space.mesh, found) & marked[:, None], initial)
-    return FunctionSpace(mesh, space.degree, space.device) if mesh else space

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from symnn.runtime.enclosures import Boxes, bisected_towards
-from symnn.runtime.hp.adapt.indicators import Indicators
+from symnn.runtime.hp.adapt.indicators import PROMINENT, Indicators
 from symnn.runtime.hp.adapt.initial_mesh import InitialMesh
 from symnn.runtime.hp.space.function_space import FunctionSpace
 from symnn.runtime.hp.space.mesh import Mesh, split
@@ -42,7 +42,7 @@ def refine(mesh: Mesh, found: Indicators, axes: Array, initial: InitialMesh, fur
     by_tile = mesh.by_tile(axes)
     foci = []
     # A singularity shows as a rough cell that stands out, or as one that is nearly resolved and still rough.
-    standing_out = found.excess > max(0.1 * found.excess.max(), 10 * np.quantile(found.excess, 0.4))
+    standing_out = found.prominent & (PROMINENT * found.excess > np.quantile(found.excess, 0.4))
     weak = found.nearly_resolved & (found.lasting is None)  # a march merges halves again, so it cuts in the middle
     for cell in marked[(found.rough & (standing_out | (weak & ~mesh.cells.cut)))[marked]]:
         lo, hi, along = (each[mesh.cells.tile[cell]] for each in (mesh.lo, mesh.hi, by_tile))

@@ -1,0 +1,44 @@
+"""Which cells to refine, and the spaces that follow from that."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from symnn.runtime.hp.adapt.estimate import richer_degree
+from symnn.runtime.hp.adapt.indicators import Indicators
+from symnn.runtime.hp.adapt.initial_mesh import InitialMesh
+from symnn.runtime.hp.adapt.refinement import axes_to_split, better_degree, refine
+from symnn.runtime.hp.space.function_space import FunctionSpace
+from symnn.runtime.quadrature import Array
+
+BULK = 0.99  # of the squared error. A split gains digits, not a factor of two, so nearly all must be marked
+ENOUGH = 0.4  # of the target: what may be left unmarked in any case
+
+
+def marked(excess: Array) -> Array:
+    """The fewest cells M with  sum_M e^2 >= BULK sum e^2,  or fewer if what is left would meet the target.
+
+    See Dörfler, SIAM J. Numer. Anal. 33 (1996), 1106-1124. Cells that tie are marked alike, which keeps a symmetry.
+    """
+    ordered = np.sort(excess)
+    sums = np.cumsum(ordered**2)
+    left = max((1 - BULK) * sums[-1], ENOUGH**2 * min(sums[-1], 1.0))
+    return excess > BULK * ordered[min(np.searchsorted(sums, left, "right"), len(sums) - 1)]
+
+
+def finer(space: FunctionSpace, found: Indicators, initial: InitialMesh) -> FunctionSpace:
+    """A higher degree or smaller cells where they are marked. It is the same space if no cell can be split."""
+    cells = marked(found.excess)
+    if degree := better_degree(space, found, cells, len(cells) ** -0.5):
+        return FunctionSpace(space.mesh, degree, space.device)
+    mesh = refine(space.mesh, found, axes_to_split(space.mesh, found) & cells[:, None], initial)
+    return FunctionSpace(mesh, space.degree, space.device) if mesh else space
+
+
+def richer(space: FunctionSpace, found: Indicators, initial: InitialMesh, split: bool) -> FunctionSpace:
+    """A higher degree everywhere, and finer tiles at a singularity, where the degree alone gains too little to tell."""
+    singular = split & found.rough & found.prominent
+    mesh = refine(space.mesh, found, axes_to_split(space.mesh, found) & singular[:, None], initial, 1)
+    if mesh and space.dim > 2 and len(mesh) > 2 * len(space.mesh):
+        mesh = None  # the estimate's margin is then wide, but a check would cost ten solves
+    return FunctionSpace(mesh or space.mesh, richer_degree(space.degree, space.dim), space.device)
