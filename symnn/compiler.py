@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ from symnn.codegen.module import generate, generate_reports
 from symnn.derive.checks.overrides import refuse_moved_conditions
 from symnn.derive.describe import describe
 from symnn.derive.pipeline import derive
+from symnn.derive.singularities.walls import with_inner_values
 from symnn.diagnostics import Collector, Diagnostic, InputError, Source, error
 from symnn.model.build import build_problem
 from symnn.model.core.context import Context
@@ -89,7 +90,8 @@ def compile_expression(compiled: Compiled, text: str) -> str:
     context.work = 0
     with found.catching(node.span):
         value = Elaborator(context).value(node)
-        code = generate_reports(compiled.derived, list(reports(context, "value", value, node.span, {})))
+        asked = replace(compiled.derived, reports=tuple(reports(context, "value", value, node.span, {})))
+        code = generate_reports(compiled.derived, with_inner_values(asked).reports)
     found.finish()
     return code
 

@@ -12,6 +12,7 @@ from symnn.derive.checks.validity import check_values
 from symnn.derive.methods.choice import choose_method, with_equations
 from symnn.derive.singularities.breaks import with_breaks
 from symnn.derive.singularities.fluxes import with_fluxes
+from symnn.derive.singularities.walls import with_inner_values
 from symnn.diagnostics import Collector
 from symnn.model.core.calculus import is_linear, resolve
 from symnn.model.core.problem import Problem
@@ -20,7 +21,7 @@ from symnn.program import Jet
 
 
 def derive(problem: Problem, found: Collector) -> Problem:
-    written = with_equations(problem)
+    written = with_equations(with_inner_values(problem, outlines=False))
     problem = _resolved(written, found)
     problem = _with_fit(_with_orders(problem))
     check_values(problem, found)
@@ -30,7 +31,7 @@ def derive(problem: Problem, found: Collector) -> Problem:
     found.finish()
     problem = with_limits(with_breaks(with_fluxes(problem, written.of_kind("equation"), found), written), found)
     found.finish()
-    return choose_method(problem, written.of_kind("equation"))
+    return with_inner_values(choose_method(problem, written.of_kind("equation")))
 
 
 def _resolved(problem: Problem, found: Collector) -> Problem:

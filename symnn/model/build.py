@@ -27,6 +27,7 @@ def build_problem(context: Context, statements: Sequence[Node], train: Mapping[s
     declare_definitions(context, statements)
     declarations.refuse_ambiguous_names(context, unknowns)
     found.finish()
+    context.argument_axes = _argument_axes(context, statements)
     definitions = Definitions(elaborator)
     definitions.settle(name for extent in extents for name in definitions.used_by(extent.region))
     declarations.measure_domain(elaborator, extents, statements)
@@ -65,6 +66,19 @@ def build_problem(context: Context, statements: Sequence[Node], train: Mapping[s
         spectrum=spectrum,
         names=context.hints,
     )
+
+
+def _argument_axes(context: Context, statements: Sequence[Node]) -> dict[tuple[str, int], int]:
+    """For each argument of the file's own functions that is somewhere a bare coordinate, its axis."""
+    functions = {name for name, definition in context.definitions.items() if definition.parameters}
+    calls = (node for each in statements if functions for node in each.walk() if isinstance(node, nodes.Call))
+    return {
+        (call.function.name, index): context.axes[argument.name]
+        for call in calls
+        if isinstance(call.function, nodes.Name) and call.function.name in functions
+        for index, argument in enumerate(call.arguments)
+        if isinstance(argument, nodes.Name) and argument.name in context.axes
+    }
 
 
 def _refuse_mixed_energy(terms: Sequence[Term]) -> None:

@@ -19,6 +19,7 @@ from symnn.model.core.calculus import localise, pin
 from symnn.model.core.problem import Term
 from symnn.model.core.symbols import Symbols
 from symnn.model.core.trees import partial, solved_for, substitute
+from symnn.model.regions.inner_values import InnerValues
 
 
 @dataclass(frozen=True)
@@ -113,12 +114,13 @@ def _face_work(samples: Samples, form: Form, side: Side) -> Iterator[tuple[Symbo
     """On a flat face, derivatives along it are moved off the test function too."""
     symbols, ((axis, end),) = samples.symbols, side.where.fixed
     no_area = samples.problem.coordinates[axis].power and symbols.number(end) == 0  # where a radius starts
+    inner = InnerValues(symbols, samples.problem.coordinates, None)
     for test, part in form.items():
         jet = jet_of(symbols, test)
         for order in range(jet.orders[axis]):
             moved = stepped(jet.orders, axis, -1 - order)
             flux = collected(samples, side.normal[axis] * (-1) ** sum(moved) * differentiated(symbols, part, moved))
-            trace = Trace(jet.unknown, axis, symbols.number(end), order)
+            flux, trace = inner.at(flux, {axis: end}), Trace(jet.unknown, axis, symbols.number(end), order)
             yield trace.symbol(symbols), S.Zero if no_area else tidied(symbols, pin(symbols, flux, axis, end))
 
 

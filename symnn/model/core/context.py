@@ -4,14 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 from sympy import Basic, Expr, Symbol
 
 from symnn.diagnostics import Collector, Span, error
+from symnn.model.core.calculus import resolve, written_order
 from symnn.model.core.symbols import Symbols
-from symnn.model.core.values import Figure, Value
+from symnn.model.core.values import Figure, Test, Value, bundle
 from symnn.model.expressions.arithmetic import Arithmetic
+from symnn.model.regions.inner_values import AsWritten, InnerValues, never
 from symnn.program import Coordinate, ShapeData
 from symnn.syntax import nodes
 
@@ -56,9 +59,36 @@ class Context:
     outlines: dict[Symbol, Figure] = field(default_factory=dict)  # the tests that a shape's name stands for
     hints: dict[Basic, str] = field(default_factory=dict)
     work: int = 0
+    argument_axes: dict[tuple[str, int], int] = field(default_factory=dict)  # of a function that is given a coordinate
+    as_written: AsWritten = never
 
     def __post_init__(self) -> None:
         self.arithmetic = Arithmetic(self.symbols)
+
+    @cached_property
+    def inner(self) -> InnerValues:
+        self.require_domain()
+        return InnerValues(self.symbols, self.coordinates, self.shape)
+
+    def from_inside(self, expr: Expr, places: Mapping[Symbol, Expr]) -> Expr:
+        """An expression that is about to be taken at a place, with its coefficients read from inside the domain."""
+        constant = {self.axis_of(name): place for name, place in places.items() if self.symbols.is_constant(place)}
+        fixed = {axis: place for axis, place in constant.items() if axis is not None}
+        if not (fixed and self.coordinates):
+            return expr
+        expr = resolve(self.symbols, expr, shapes=False)
+        return self.inner.at(expr, fixed, self.as_written)
+
+    def as_data(self, read: Callable[[], Value], as_written: AsWritten) -> Value:
+        """A value. Unless it holds a derivative it is no flux, so `as_written` says how to read `g` in `g(0)`."""
+        before, value = self.inner.settled if self.coordinates else None, read()
+        if before is None or before == self.inner.settled or isinstance(value, (Figure, Test)):
+            return value
+        self.as_written = never if written_order(self.symbols, bundle(value)) else as_written
+        try:
+            return read()
+        finally:
+            self.as_written = never
 
     def declare(self, name: nodes.Name) -> bool:
         """Whether the name is new; if not, that is reported."""

@@ -9,7 +9,7 @@ import sympy as sp
 from sympy import Expr, S, Symbol
 
 from symnn.diagnostics import InputError, counted, error
-from symnn.model.core.calculus import free_axes, move
+from symnn.model.core.calculus import free_axes, move, switches
 from symnn.model.core.context import Context, Scope
 from symnn.model.core.trees import TABLE, partial, substitute
 from symnn.model.core.values import Figure, Test, Value, bundle, partwise, real
@@ -73,11 +73,16 @@ def _own_function(
     if not all(symbols.coordinates[axis].name in given for axis in axes):
         raise error(None, f"`{definition.name.name}` has no such argument to be differentiated by", "use `diff`")
     own = {name: symbols.coordinates[context.axes[name]] for name in given if name in context.axes}
+    own = own or _as_coordinates(elaborator, definition, given)
     moved = {own[name]: given[name] for name in own if given[name] != own[name]}
     if not (axes or primes) and not (moved and all(isinstance(value, Expr) for value in given.values())):
         return _body(elaborator, definition, given)
     others = {name: symbols.fresh(name) for name in given if name not in own}
-    body = along(context, _body(elaborator, definition, own | others), axes + [context.axes[n] for n in own] * primes)
+    body = along(
+        context,
+        _body(elaborator, definition, own | others),
+        axes + [context.axes[c.name] for c in own.values()] * primes,
+    )
     if isinstance(body, (Test, Figure)):
         return _body(elaborator, definition, given)
     for symbol in list(others.values()) * primes:
@@ -86,6 +91,7 @@ def _own_function(
     filled = {symbol: real(given[name]) for name, symbol in others.items()}
 
     def placed(expr: Expr) -> Expr:
+        expr = context.from_inside(expr, moved)
         return context.arithmetic.checked(substitute(move(symbols, expr, places) if places else expr, filled))
 
     if any(free_axes(symbols, jet) for jet in symbols.probes_in(bundle(body))):
@@ -97,6 +103,21 @@ def _own_function(
     elif not symbols.probes_in(bundle(body)):
         places, filled = {}, filled | places
     return partwise(placed, body)
+
+
+def _as_coordinates(elaborator: Elaborator, definition: nodes.Definition, given: dict[str, Value]) -> dict[str, Symbol]:
+    """In `k(1)`, the argument is a place if `k` is a function that jumps, and is elsewhere written `k(x)`."""
+    context, symbols, name = elaborator.context, elaborator.symbols, definition.name.name
+    axes = [context.argument_axes.get((name, index)) for index in range(len(given))]
+    constant = any(isinstance(value, Expr) and symbols.is_constant(value) for value in given.values())
+    if not constant or None in axes or len(set(axes)) < len(axes) or name in context.tables:
+        return {}
+    blanks = {parameter: sp.Dummy(real=True) for parameter in given}
+    body = _body(elaborator, definition, dict(blanks))
+    if isinstance(body, (Test, Figure)) or not symbols.variables(bundle(body)) <= {*blanks.values()}:
+        return {}
+    own = {parameter: symbols.coordinates[axis or 0] for parameter, axis in zip(given, axes, strict=True)}
+    return own if switches(symbols, bundle(body)) else {}
 
 
 def _body(elaborator: Elaborator, definition: nodes.Definition, given: dict[str, Value]) -> Value:
@@ -135,7 +156,7 @@ def _at_place(elaborator: Elaborator, node: nodes.Call, stem: str, arguments: li
             _check_swap(context, axis, other or 0, part, written)
         places[symbols.coordinates[axis]] = argument
     places = {coordinate: place for coordinate, place in places.items() if place != coordinate}
-    return partwise(lambda expr: move(symbols, expr, places), value) if places else value
+    return partwise(lambda expr: move(symbols, context.from_inside(expr, places), places), value) if places else value
 
 
 def _check_swap(context: Context, axis: int, other: int, part: nodes.Node, written: str) -> None:

@@ -95,7 +95,8 @@ class Definitions:
             if definition.parameters:
                 self._function(definition)
             else:
-                context.values[name] = self._plain(definition, self.elaborator.value(definition.value))
+                value = context.as_data(lambda: self.elaborator.value(definition.value), lambda _, at_start: at_start)
+                context.values[name] = self._plain(definition, value)
             context.broken.remove(name)
 
     def _plain(self, definition: nodes.Definition, value: Value) -> Value:

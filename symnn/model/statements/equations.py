@@ -14,7 +14,7 @@ from symnn.model.core.probes import Extreme, LineIntegral, Region
 from symnn.model.core.problem import Term
 from symnn.model.core.symbols import Symbols
 from symnn.model.core.trees import call
-from symnn.model.core.values import bundle, components, real
+from symnn.model.core.values import Value, bundle, components, real
 from symnn.model.expressions.elaborator import Elaborator
 from symnn.model.regions.point_sets import on_region, regions
 from symnn.program import Caputo, Jet
@@ -23,8 +23,14 @@ from symnn.syntax import nodes
 
 def equation_terms(elaborator: Elaborator, statement: nodes.Equation) -> list[Term]:
     context, symbols, span = elaborator.context, elaborator.symbols, statement.span
-    left = elaborator.value(statement.left)
-    residual = context.arithmetic.subtract(left, elaborator.value(statement.right))
+    left: Value = sp.S.Zero
+
+    def difference() -> Value:
+        nonlocal left
+        left = elaborator.value(statement.left)
+        return context.arithmetic.subtract(left, elaborator.value(statement.right))
+
+    residual = context.as_data(difference, lambda *_: True)
     _require_unknown(context, bundle(residual), statement)
     test = elaborator.test(statement.on) if statement.on else None
     leading = list(symbols.jets_in(resolve(symbols, bundle(left))).values())

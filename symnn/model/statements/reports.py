@@ -12,6 +12,7 @@ from symnn.model.core.calculus import free_axes, resolve
 from symnn.model.core.context import Context
 from symnn.model.core.probes import Region
 from symnn.model.core.problem import Report
+from symnn.model.core.trees import substitute
 from symnn.model.core.values import Value, bundle, components, real
 from symnn.model.expressions.elaborator import Elaborator
 from symnn.model.regions.point_sets import on_region
@@ -52,10 +53,24 @@ def reports(context: Context, name: str, value: Value, span: Span, fixed: dict[i
     axes = tuple(sorted(free_axes(symbols, bundle(value)) - fixed.keys()))
     check_point(context, numbers)
     for label, expr in components(value, [symbol.name for symbol in symbols.space_coordinates], name):
-        expr = on_region(context, resolve(symbols, expr), region)
+        expr = context.inner.throughout(context.inner.at(resolve(symbols, expr), fixed))
+        expr = on_region(context, expr, region)
         for jet in symbols.jets_in(expr).values():
             check_point(context, {**numbers, **dict(jet.at)})
-        yield Report(label, expr, span, axes, region.fixed)
+        yield Report(label, _on_one_side(context, expr, numbers), span, axes, region.fixed)
+
+
+def _on_one_side(context: Context, expr: Expr, fixed: dict[int, float]) -> Expr:
+    """On an interface, `k*u'` needs the slope from the side that `k` is from."""
+    symbols, inner, values = context.symbols, context.inner, {}
+    for symbol, jet in symbols.jets_in(expr).items():
+        places = fixed | dict(jet.at)
+        sides = {axis: (at, side) for (axis, at), side in inner.sides.items() if places.get(axis) == at}
+        moved = {axis: at + side * inner.step(axis) for axis, (at, side) in sides.items() if jet.orders[axis]}
+        if moved:
+            at = tuple(sorted((dict(jet.at) | moved).items()))
+            values[symbol] = symbols.jet(jet.unknown, jet.orders, at, symbols.stems[symbol])
+    return substitute(expr, values)
 
 
 def add_reports(context: Context, reports: dict[str, Report], more: Sequence[Report], span: Span) -> None:
