@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import partial
 
+from symnn.derive.checks.corners import check_corners
 from symnn.derive.checks.counting import OR_A_NUMBER, Tally, many
 from symnn.derive.checks.sides import Side, is_local, plane_axis, sides
 from symnn.derive.checks.transport import check_flow, is_transport
 from symnn.model.core.calculus import free_axes
 from symnn.model.core.probes import Region
+from symnn.model.core.problem import Term
 
 
 def check_boundary(tally: Tally) -> None:
@@ -17,12 +19,13 @@ def check_boundary(tally: Tally) -> None:
     parts = sides(tally.samples, tally.conditions)
     for side in parts:
         tally.refuse_conflict(side.conditions, f", on {side.name}")
+    at_corners = check_corners(tally.samples, tally.conditions, tally.equations[0].span, tally.found)
     if is_transport(problem, tally.system.fields, tally.equations):
         check_flow(tally.coefficients, parts, tally.equations[0], partial(_loose, tally), tally.found)
     elif problem.shape is None:
-        _check_leftovers(tally, sum(_check_axis(tally, parts, axis) for axis in space))
+        _check_leftovers(tally, sum(_check_axis(tally, parts, axis) for axis in space), at_corners)
     elif len(bounds := {_per_side(tally, axis) for axis in space}) == 1:
-        _check_leftovers(tally, _check_sides(tally, parts, *bounds.pop(), _loose(tally, None))[1])
+        _check_leftovers(tally, _check_sides(tally, parts, *bounds.pop(), _loose(tally, None))[1], at_corners)
 
 
 def _per_side(tally: Tally, axis: int) -> tuple[int, int]:
@@ -83,12 +86,13 @@ def _check_axis(tally: Tally, every_side: Sequence[Side], axis: int) -> int:
     return max(len(terms) - order, surplus)
 
 
-def _check_leftovers(tally: Tally, surplus: int) -> None:
+def _check_leftovers(tally: Tally, surplus: int, at_corners: Sequence[Term]) -> None:
     """Conditions at points or on integrals determine unknown numbers, or the level of a pressure."""
     problem, time = tally.problem, tally.problem.axes("time")
     if tally.measured or tally.found.errors:
         return
     left = [term for term in tally.system.conditions if not is_local(problem, term) or term not in tally.conditions]
+    left = [term for term in left if term not in at_corners]
     initial = sum(plane_axis(term) in time for term in tally.conditions) - sum(map(tally.order, time))
     if len(left) + surplus + max(initial, 0) < len(tally.numbers):
         raise tally.undetermined()

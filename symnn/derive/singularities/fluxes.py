@@ -15,6 +15,7 @@ from sympy import Basic, Expr, S, Symbol
 
 from symnn.derive.algebra.identities import Samples
 from symnn.derive.algebra.substitution import stepped
+from symnn.derive.checks.corners import check_junctions
 from symnn.derive.singularities.breaks import with_planes
 from symnn.derive.singularities.locator import Locator, is_kink, rough_parts
 from symnn.diagnostics import Collector, error
@@ -43,7 +44,9 @@ def with_fluxes(problem: Problem, written: Sequence[Term], found: Collector) -> 
     for term, depth in depths.items():
         with found.catching(term.span):
             curved = any(outline[0] not in ("halfspace", "polygon") for outline in locator.outlines)
-            exprs = _fluxes(symbols, continuous, term.expr, depth, curved)
+            exprs, twisted = _fluxes(symbols, continuous, term.expr, depth, curved)
+            if twisted:
+                check_junctions(Samples(problem), [axis for axis, at in locator.planes.items() if at], locator.outlines)
             fluxes += [Term("flux", resolve(symbols, expr), term.span) for expr in exprs]
     unknowns = (replace(each, continuous=count) for each, count in zip(problem.unknowns, continuous, strict=True))
     return replace(
@@ -147,14 +150,18 @@ def _smoothness(problem: Problem, depths: dict[Term, int]) -> list[int]:
     return continuous
 
 
-def _fluxes(symbols: Symbols, continuous: Sequence[int], expr: Expr, depth: int, curved: bool) -> list[Expr]:
-    fluxes: list[Expr] = []
+def _fluxes(
+    symbols: Symbols, continuous: Sequence[int], expr: Expr, depth: int, curved: bool
+) -> tuple[list[Expr], bool]:
+    """Also whether they hold a twisting moment."""
+    fluxes, twisted = list[Expr](), False
     for level in range(depth):
         parts = _split(symbols, continuous, expr)
         expr = sp.Add(*(symbols.normal(axis) * part for axis, part in parts.items()))
         twist = _twist(symbols, continuous, parts, curved) if level == 0 and depth > 1 else S.Zero
         fluxes += [expr + twist] * (expr != 0)
-    return fluxes
+        twisted |= twist != 0
+    return fluxes, twisted
 
 
 def _split(symbols: Symbols, continuous: Sequence[int], expr: Expr, whole: bool = True) -> dict[int, Expr]:
@@ -200,7 +207,7 @@ def _twist(symbols: Symbols, continuous: Sequence[int], parts: dict[int, Expr], 
         return S.Zero
     if curved:
         message = "a twisting moment cannot be joined across a curved outline"
-        raise error(None, message, "use a polygon for the material")
+        raise error(None, message, "make the change gradual, with `tanh`")
     n: dict[int, Symbol] = {axis: symbols.normal(axis) for axis in space}
     even = {(i, j): (moment[i, j] + moment[j, i]) / 2 for i, j in moment}
     terms = [n[i] * total(symbols, even[i, j] - moment[i, j], j) for i, j in moment]

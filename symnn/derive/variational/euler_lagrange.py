@@ -12,6 +12,7 @@ from symnn.derive.algebra.identities import Samples
 from symnn.derive.algebra.polynomials import collected
 from symnn.derive.algebra.substitution import differentiated, stepped
 from symnn.derive.trial.traces import axis_across, pinned, traces_in
+from symnn.derive.variational.corner_terms import Variation, corner_conditions
 from symnn.derive.variational.energy import has_minimum, variation
 from symnn.derive.variational.pieces import Piece, pieces
 from symnn.derive.variational.weak import Form, jet_of, radial_density, space_order
@@ -50,6 +51,9 @@ def euler_lagrange(problem: Problem) -> Problem:
         if term not in placed:
             raise error(term.span, "under `minimize`, the unknown can be taken only in integrals and on the boundary")
     natural = [term for piece in boundary for term in _natural(problem, samples, form, piece, span)]
+    if problem.shape is None and len(symbols.space) > 1:
+        variations = [Variation(form, Region(), span), *(_on_face(problem, samples, term) for term in outer)]
+        natural += corner_conditions(samples, variations, conditions, span)
     given = {replace(term, natural=False) for term in natural}
     others = [term for term in problem.terms if term != functional and term not in given]
     terms = (*equations, *others, *dict.fromkeys(natural), *energies, *constraints)
@@ -144,6 +148,11 @@ def _across_outline(symbols: Symbols, work: Form, piece: Piece) -> Form:
         weight = piece.sides[0].normal[jet.orders.index(1)] if any(jet.orders) else S.One
         joined[symbols.jet(jet.unknown)] = joined.get(symbols.jet(jet.unknown), S.Zero) + weight * flux
     return joined
+
+
+def _on_face(problem: Problem, samples: Samples, term: Term) -> Variation:
+    form = variation(samples, radial_density(problem) * term.expr)
+    return Variation(_by_fields(problem, form), term.where, term.span)
 
 
 def _boundary_variation(problem: Problem, samples: Samples, piece: Piece) -> Form:
