@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import time
 import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -39,7 +40,11 @@ def solve(
     Bad input raises `InputError`. A solve that fails or is interrupted warns, and returns its best.
     """
     renderer = _renderer(problem, set, train)
+    import symnn.compiler  # noqa: F401  # importing is no part of the solve's time
+
+    began = time.perf_counter()
     compiled = renderer.problem()
+    spent = time.perf_counter() - began
     for warning in compiled.warnings:
         warnings.warn(warning, stacklevel=2)
 
@@ -54,7 +59,7 @@ def solve(
     if isinstance(start, str | os.PathLike):
         start = solving.open_folder(Path(start), latest=True)
     program = load_program(compiled.source, compiled.data)
-    solution = solving.run(compiled, program, solving.find_device(device), start, folder)
+    solution = solving.run(compiled, program, solving.find_device(device), start, folder, spent=spent)
     solution.renderer = renderer
     if folder is not None:
         solution.save(folder)

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from symnn import limits
 from symnn.codegen.module import generate, generate_reports
 from symnn.derive.checks.overrides import refuse_moved_conditions
 from symnn.derive.describe import describe
@@ -20,11 +22,13 @@ from symnn.model.core.trees import room_for_sympy
 from symnn.model.expressions.elaborator import Elaborator
 from symnn.model.statements.definitions import with_overrides
 from symnn.model.statements.reports import reports
+from symnn.program import Settings
 from symnn.syntax import nodes
 from symnn.syntax.files import Files, read_text
 from symnn.syntax.parser import LARGEST_FILE, parse, parse_expression
 
 Options = Mapping[str, Any]
+LEAST_SECONDS = 5.0  # for compiling, so that a tiny `seconds` still gives a run to stop
 
 
 @dataclass(frozen=True)
@@ -63,16 +67,17 @@ def compile_text(
     fuzzy = any(isinstance(statement, nodes.FUZZY_STATEMENTS) for statement in statements)
     with found.catching(source.at(1)):
         overridden, settings = with_overrides(statements, _options("--set", set)), _options("--train", train)
-        if fuzzy:
-            model, derived, code = _decision(context, overridden, settings, Path(path).name)
-            data, description = model.data, model.description
-        else:
-            model = build_problem(context, overridden, settings, source.at(1))
-            if set:
-                refuse_moved_conditions(model, lambda: _as_written(statements, reader, source))
-            derived = derive(model, found)
-            code, description = generate(derived, Path(path).name, set), describe(derived)
-            data = {"measurements": [{"points": each.points, "values": each.values} for each in derived.data]}
+        with within_limits(_seconds(overridden, settings), "compiling this"):
+            if fuzzy:
+                model, derived, code = _decision(context, overridden, settings, Path(path).name)
+                data, description = model.data, model.description
+            else:
+                model = build_problem(context, overridden, settings, source.at(1))
+                if set:
+                    refuse_moved_conditions(model, lambda: _as_written(statements, reader, source))
+                derived = derive(model, found)
+                code, description = generate(derived, Path(path).name, set), describe(derived)
+                data = {"measurements": [{"points": each.points, "values": each.values} for each in derived.data]}
     found.finish()
     warnings = tuple(found.warnings)
     return Compiled(
@@ -88,12 +93,33 @@ def compile_expression(compiled: Compiled, text: str) -> str:
     if not context.coordinates:
         raise error(node.span, "a fuzzy model has no expressions to evaluate")
     context.work = 0
-    with found.catching(node.span):
+    with found.catching(node.span), within_limits(compiled.derived.settings.seconds, "compiling this"):
         value = Elaborator(context).value(node)
         asked = replace(compiled.derived, reports=tuple(reports(context, "value", value, node.span, {})))
         code = generate_reports(compiled.derived, with_inner_values(asked).reports)
     found.finish()
     return code
+
+
+@contextmanager
+def within_limits(seconds: float, work: str) -> Iterator[None]:
+    """Turns a symbolic step that would hang, or fill the memory, into an error."""
+    seconds, simpler = max(seconds, LEAST_SECONDS), "give a part of the longest expression an unknown of its own"
+    try:
+        with limits.watched(seconds):
+            yield
+    except limits.OutOfTime:
+        raise error(None, f"{work} takes more than {seconds:g} s", f"raise `seconds`, or {simpler}") from None
+    except limits.OutOfMemory:
+        raise error(None, f"{work} takes more memory than there is", simpler) from None
+
+
+def _seconds(statements: Sequence[nodes.Node], train: Mapping[str, nodes.Node]) -> float:
+    """The time allowed, as far as it is known before any name has a value."""
+    given = {each.name.name: each.value for each in statements if isinstance(each, nodes.Setting)} | dict(train)
+    with suppress(InputError, KeyError):
+        return Elaborator(Context(Collector(), Files(Path(), {}).table)).number(given["seconds"])
+    return Settings.seconds
 
 
 def _options(flag: str, options: Options) -> dict[str, nodes.Node]:

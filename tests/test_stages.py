@@ -13,13 +13,15 @@ import symnn
 from symnn.syntax.parser import grammar
 
 ROOT = Path(symnn.__file__).parent
-BASE = ["diagnostics", "status", "program", "fuzzy.program", "io.tables", "geometry"]
+BASE = ["diagnostics", "limits", "memory", "status", "program", "fuzzy.program", "io.tables", "geometry"]
 SYMBOLIC = ["syntax", "model", "fuzzy.model", "derive", "fuzzy.derive", "codegen", "fuzzy.codegen", "compiler"]
 RUNTIME = ["runtime", "fuzzy.runtime"]
 ALLOWED = {stage: [*BASE, "grammars"] for stage in [*BASE, "loader"]}
 ALLOWED |= {stage: [*BASE, "grammars", *SYMBOLIC[: index + 1]] for index, stage in enumerate(SYMBOLIC)}
 ALLOWED["model"].append("fuzzy.model")  # a file's statements decide which of the two models is built
-ALLOWED |= {stage: [*RUNTIME, "status", "program", "fuzzy.program", "geometry"] for stage in RUNTIME}
+ALLOWED |= {
+    stage: [*RUNTIME, "limits", "memory", "status", "program", "fuzzy.program", "geometry"] for stage in RUNTIME
+}
 
 
 def imports(stage):

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from symnn.diagnostics import InputError
+from symnn.limits import is_failed_allocation
 
 FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
 
@@ -66,7 +67,7 @@ def describe(failure: Exception) -> str:
         return str(failure)
     if isinstance(failure, OSError):
         return f"{failure.filename or 'symnn'}: {failure.strerror or failure}"
-    if isinstance(failure, MemoryError) or any(text in str(failure) for text in ("allocate memory", "out of memory")):
+    if is_failed_allocation(failure):
         return "symnn ran out of memory; ask for a looser tolerance or a smaller network"
     frames = [frame for frame in traceback.extract_tb(failure.__traceback__) if "symnn" in Path(frame.filename).parts]
     place = f" at {Path(frames[-1].filename).name}:{frames[-1].lineno}" if frames else ""

@@ -93,10 +93,13 @@ def explain(
     latex: Annotated[bool, Option("--latex", help="Print LaTeX.")] = False,
 ) -> None:
     """Print what the compiler derived."""
+    from symnn.compiler import within_limits
     from symnn.output.explain import as_latex, as_text, explain
 
-    sections = explain(_compiled(file, set_, train))
-    print((as_latex if latex else as_text)(sections).rstrip())
+    compiled = _compiled(file, set_, train)
+    with within_limits(compiled.model.settings.seconds, "explaining this"):
+        text = (as_latex if latex else as_text)(explain(compiled))
+    print(text.rstrip())
 
 
 @app.command()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import os
 import sys
+import time
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -76,7 +77,9 @@ def train(
 
     if leader:
         saved.claim(job.out)
+    began = time.perf_counter()
     problem = renderer.problem()
+    spent = 0.0 if shared else time.perf_counter() - began
     if leader and not quiet:
         say(*problem.warnings)
     device = solving.find_device(job.device)
@@ -89,7 +92,7 @@ def train(
         if ranks is None and not leader:
             return None, None
         progress = stack.enter_context(progress_bar(problem.name, leader and not quiet))
-        solution = solving.run(problem, program, device, start, job.out if leader else None, progress, ranks)
+        solution = solving.run(problem, program, device, start, job.out if leader else None, progress, ranks, spent)
     solution.renderer = renderer
     return (solution if leader else None), at
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from itertools import pairwise
 from typing import Any, NamedTuple
 
+from symnn import limits
 from symnn.geometry.logic import Formula, assume, combine, depends_on, mentioned, negate
 from symnn.geometry.quadric import NEAR, Box, Point, Quadric, inserted, overlap, roots, without
 
@@ -46,6 +47,7 @@ class Region(NamedTuple):
 
     def pruned(self, keep_touching: bool = False) -> Region:
         """Without the surfaces that miss the box, or that only touch it."""
+        limits.check()  # every rule, on every section, comes through here
         margin = self.tolerance * (-2 if keep_touching else 1)
         sides: dict[int, bool | None] = {}
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -12,6 +13,7 @@ from typing import Any
 
 import torch
 
+from symnn import limits
 from symnn.diagnostics import InputError
 from symnn.io import folder as store
 from symnn.io import saved
@@ -20,13 +22,16 @@ from symnn.output.renderer import Renderer
 from symnn.program import Program
 from symnn.request import Problem, refusal
 from symnn.runtime import train as trainers
+from symnn.runtime.hp.failure import Failure
 from symnn.runtime.result import Network, Result, Session
 from symnn.solution.base import Solution
 from symnn.solution.fields import FieldSolution
 from symnn.solution.interrupts import stop_requests
-from symnn.status import Status
+from symnn.status import SOLVED, Status
 
 CHECKPOINT_SECONDS = 30.0
+GRACE = 0.05  # of `seconds`: what training may add to stop by itself, and the reports to be worked out
+LEAST_GRACE = 2.0  # seconds, which a slow machine may need for either
 
 
 def kind_of(program: Any) -> type[Solution]:
@@ -56,7 +61,8 @@ def open_folder(folder: Path, latest: bool = False) -> Solution:
     """The saved text is compiled afresh. The folder's model.py is for reading, and is never run."""
     found = saved.read(folder, latest)
     renderer = Renderer(found.request)
-    problem = renderer.problem()
+    with limits.unwatched():  # it may have been solved on a faster machine
+        problem = renderer.problem()
     program = load_program(problem.source, problem.data)
     try:
         solution = kind_of(program).restore(problem, program, found.arrays, found.summary, found.history)
@@ -74,12 +80,17 @@ def run(
     out: Path | None = None,
     progress: Callable[[float, str], None] | None = None,
     ranks: Any = None,
+    spent: float = 0.0,
 ) -> Solution:
-    """Trains until done or told to stop. With `out`, a long run leaves checkpoints there."""
+    """Trains until done or told to stop. With `out`, a long run leaves checkpoints there.
+
+    `spent` seconds of those allowed have gone on compiling.
+    """
     kind = kind_of(program)
     if isinstance(program, Program):
         trainers.package(program)  # importing is no part of the solve's time
-    session = Session(seconds=program.settings.seconds, device=device)
+    allowed = program.settings.seconds
+    session = Session(seconds=max(allowed - spent, min(allowed, LEAST_GRACE)), device=device)
     if start is not None:
         session.start = _starting_network(program, start, device)
     if progress is not None:
@@ -90,11 +101,56 @@ def run(
         keeper = _Keeper(problem, program, session, out)
         session.checkpoint = keeper.offer
         try:
-            return FieldSolution.train(problem, program, session, ranks)
+            if ranks is not None:  # they must all stop at the same step, which they agree on themselves
+                return FieldSolution.train(problem, program, session, ranks)
+            return _summarised(problem, program, session, _trained(program, session, keeper))
         except BaseException:
             with suppress(Exception):  # the first failure is the one to report
                 keeper.keep()
             raise
+
+
+def _time_left(session: Session) -> float:
+    """How long a stage may take before it is stopped wherever it is."""
+    return max(session.seconds - session.elapsed(), 0) + max(GRACE * session.seconds, LEAST_GRACE)
+
+
+def _trained(program: Program, session: Session, keeper: _Keeper) -> Result:
+    """The trainer's result or, if it had to be stopped from outside, its latest checkpoint."""
+
+    def check() -> None:
+        if not trainers.is_neural(program) and (status := session.halt()):  # a named network's steps are short
+            raise Failure.halted(status)
+
+    try:
+        with limits.checking(check), limits.watched(_time_left(session)):
+            return trainers.train(program, session)
+    except Failure as failure:
+        status, message = failure.status, failure.message
+    except limits.Exceeded as stop:
+        status, message = stop.status, _stopped(stop.status)
+    return replace(keeper.best() if keeper.best else Result([], status, math.inf, 0, 0), status=status, message=message)
+
+
+def _summarised(problem: Problem, program: Program, session: Session, result: Result) -> FieldSolution:
+    try:
+        with limits.watched(_time_left(session)):
+            return FieldSolution.of(problem, program, session, result)
+    except limits.Exceeded as stop:
+        status = stop.status
+    if result.status in SOLVED:
+        result = replace(result, status=status, message=_stopped(status))
+    unknowns = tuple(replace(unknown, exact=None) for unknown in program.unknowns)
+    solution = FieldSolution.of(problem, replace(program, reports=(), limits=(), unknowns=unknowns), session, result)
+    for report in program.reports:
+        solution.summary["notes"].append(f"The report {report.name} (line {report.line}) has no value: it was stopped.")
+        if not report.axes:
+            solution.summary["reports"][report.name] = solution.summary["uncertainty"][report.name] = None
+    return solution
+
+
+def _stopped(status: Status) -> str:
+    return status.explained(f"The {'time allowed' if status == Status.OUT_OF_TIME else 'memory'} ran out.")
 
 
 class _Keeper:
@@ -108,7 +164,8 @@ class _Keeper:
     def offer(self, best: Callable[[], Result]) -> None:
         self.best = best
         if time.perf_counter() >= self.due:
-            with suppress(OSError, InputError):  # the disk may have room again when the run ends
+            # The disk may have room again when the run ends.
+            with suppress(OSError, InputError), limits.checking(lambda: None):
                 self.keep()
             self.due = time.perf_counter() + CHECKPOINT_SECONDS
 

@@ -5,9 +5,11 @@ from __future__ import annotations
 import psutil
 import torch
 
+from symnn import limits, memory
 from symnn.status import Status
 
-UNCHECKED_BYTES = 2**28
+UNCHECKED_BYTES = 2**25  # below this, asking the system would cost a share of the step
+USABLE = 0.7  # of the free memory, since a step's temporaries are not counted
 
 
 class Failure(Exception):
@@ -26,6 +28,7 @@ class Failure(Exception):
 
     @classmethod
     def halted(cls, status: Status) -> Failure:
+        limits.stop_checking()
         return cls(status, "Stopped on request." if status == Status.INTERRUPTED else "The time allowed ran out.")
 
 
@@ -33,7 +36,9 @@ def require_memory(numbers: int, device: torch.device) -> None:
     """Fails before an allocation of this many numbers would exhaust the memory."""
     if (needed := 8 * numbers) < UNCHECKED_BYTES:
         return
-    free = torch.cuda.mem_get_info(device)[0] if device.type == "cuda" else psutil.virtual_memory().available
-    if needed > 0.7 * free:
-        message = f"The next refinement needs {needed / 1e9:.1f} GB and {free / 1e9:.1f} GB are free."
-        raise Failure(Status.OUT_OF_MEMORY, message)
+    on_gpu = device.type == "cuda"
+    free = torch.cuda.mem_get_info(device)[0] if on_gpu else psutil.virtual_memory().available
+    allowed = free if on_gpu else min(free, memory.allowed())
+    if needed > USABLE * allowed:
+        left = f"{allowed / 1e9:.2f} GB are free" + " within the limit of the container or `ulimit`" * (allowed < free)
+        raise Failure(Status.OUT_OF_MEMORY, f"The next refinement needs {needed / 1e9:.2f} GB and {left}.")

@@ -11,9 +11,10 @@ from symnn.runtime.hp.adapt.initial_mesh import InitialMesh
 from symnn.runtime.hp.assembly import patterns
 from symnn.runtime.hp.assembly.system import System
 from symnn.runtime.hp.assembly.weighted import WeightedSystem
+from symnn.runtime.hp.linalg.dense import square
 from symnn.runtime.hp.linalg.dissection import plan
 from symnn.runtime.hp.linalg.factor import DenseFactor, SparseFactor, least_squares
-from symnn.runtime.hp.linalg.jacobian import Block, Jacobian, square
+from symnn.runtime.hp.linalg.jacobian import Block, Jacobian
 from symnn.runtime.hp.space.basis import line
 from symnn.runtime.hp.space.function_space import FunctionSpace
 from symnn.runtime.hp.space.mesh import Mesh, halve, nearest_box

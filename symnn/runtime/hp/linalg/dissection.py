@@ -11,6 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from symnn import limits
 from symnn.runtime.quadrature import Array
 
 PADDING_ALLOWED = 2e5  # entries that a batch may waste; one more batch costs about as much
@@ -89,6 +90,7 @@ def _fronts(
     links, fronts = len(end_link) // 2, []
     home, place, waiting = home[end_cell], place[end_cell], np.ones(len(end_link), dtype=bool)
     for nodes in reversed(levels):
+        limits.check()
         node_of_end = nodes[end_cell]
         inside = np.tile(node_of_end[:links] == node_of_end[links:], 2)
         merging = np.zeros(nodes.max() + 1, dtype=bool)

@@ -9,8 +9,10 @@ from typing import Protocol
 import torch
 from torch import Tensor
 
+from symnn import limits
+from symnn.runtime.hp.linalg.dense import backward, forward, lower_factor, square
 from symnn.runtime.hp.linalg.dissection import Plan
-from symnn.runtime.hp.linalg.jacobian import Jacobian, square
+from symnn.runtime.hp.linalg.jacobian import Jacobian
 
 SHIFT = 2e-15  # of each column's own diagonal: just past round-off, so that the iteration can undo it
 RIDGE = 1e-13  # the same, for QR
@@ -25,22 +27,12 @@ def cholesky(matrices: Tensor, diagonal: Tensor) -> Tensor:
     """Factors of a batch, shifted by as little of `diagonal` as lets each through."""
     diagonal = torch.where(diagonal > 0, diagonal, 1 / SHIFT)  # a column that no row touches stays as it is
     matrices.diagonal(dim1=1, dim2=2).add_(diagonal, alpha=SHIFT)
-    lower, failed = torch.linalg.cholesky_ex(matrices)
+    lower, failed = lower_factor(matrices)
     shift = SHIFT
     while failed.any() and (shift := 8 * shift) < 1:
         again = failed.nonzero()[:, 0]
-        lower[again], failed[again] = torch.linalg.cholesky_ex(
-            matrices[again] + torch.diag_embed(shift * diagonal[again])
-        )
+        lower[again], failed[again] = lower_factor(matrices[again] + torch.diag_embed(shift * diagonal[again]))
     return lower
-
-
-def _forward(lower: Tensor, right: Tensor) -> Tensor:
-    return torch.linalg.solve_triangular(lower, right, upper=False)
-
-
-def _backward(lower: Tensor, right: Tensor) -> Tensor:
-    return torch.linalg.solve_triangular(lower.mT, right, upper=True)
 
 
 @dataclass
@@ -76,7 +68,7 @@ class SparseFactor:
             rows = shares[index]
             pivot = square(rows * counted[index][..., None]).add_(gram[cells])
             lower = cholesky(pivot, pivot.diagonal(dim1=1, dim2=2))
-            reach = _forward(lower, (rows * signs).mT)
+            reach = forward(lower, (rows * signs).mT)
             chained = (signs * signs.mT).masked_fill_(index[..., None] != index[:, None], 0)
             updates.append(chained.sub_(square(reach)))
             self.leaves.append(_Step(cells, tensor(leaves.links), lower, reach))
@@ -86,6 +78,7 @@ class SparseFactor:
             (count, e), size = own.shape, own.shape[1] + kept.shape[1] + 1
             front = gram.new_zeros(count, size, size)
             for source, places, parents, slots in fronts.children:
+                limits.check()
                 update, columns = updates[source], tensor(slots)
                 update = update if len(places) == len(update) else update[tensor(places)]
                 index = ((tensor(parents)[:, None] * size + columns) * size)[..., None] + columns[:, None]
@@ -93,7 +86,7 @@ class SparseFactor:
                 if last_use[source] == number:
                     updates[source] = gram[:0]
             lower = cholesky(front[:, :e, :e], 2.0 * (own < plan.links).to(gram.dtype))
-            reach = _forward(lower, front[:, e:-1, :e].mT)
+            reach = forward(lower, front[:, e:-1, :e].mT)
             updates.append(square(reach).neg_().add_(front[:, e:-1, e:-1]))
             self.fronts.append(_Step(own, kept, lower, reach))
 
@@ -103,11 +96,11 @@ class SparseFactor:
         halfway = []
         for step in self.leaves + self.fronts:
             right = weights[step.own] if step.own.ndim == 1 else links[:, step.own].transpose(0, 1)
-            halfway.append(_forward(step.lower, right.mT).mT)
+            halfway.append(forward(step.lower, right.mT).mT)
             links.index_add_(1, step.kept.ravel(), (halfway[-1] @ step.reach).transpose(0, 1).flatten(1), alpha=-1)
         # Vectors are rows throughout, since a batched product with a column is several times slower.
         for step, known in zip(reversed(self.leaves + self.fronts), reversed(halfway), strict=True):
-            found = _backward(step.lower, (known - links[:, step.kept].transpose(0, 1) @ step.reach.mT).mT).mT
+            found = backward(step.lower, (known - links[:, step.kept].transpose(0, 1) @ step.reach.mT).mT).mT
             if step.own.ndim == 1:
                 weights[step.own] = found
             else:
@@ -126,11 +119,11 @@ class DenseFactor:
             ridged = torch.cat([rows, torch.where(norms > 0, RIDGE * norms, 1).diag()])
             self.lower = torch.linalg.qr(ridged, mode="r").R.T
         else:
-            normal = rows.T @ rows
+            normal = square(rows)
             self.lower = cholesky(normal[None], normal.diagonal()[None])[0]
 
     def solve(self, gradients: Tensor) -> Tensor:
-        return _backward(self.lower, _forward(self.lower, gradients.flatten(1).T)).T.reshape(gradients.shape)
+        return backward(self.lower, forward(self.lower, gradients.flatten(1).T)).T.reshape(gradients.shape)
 
 
 def least_squares(
@@ -151,6 +144,7 @@ def least_squares(
     total = direction = targets.new_zeros(len(targets), *jacobian.shape)
     previous = torch.ones_like(targets[:, 0])
     for iteration in range(1, limit + 1):
+        limits.check()
         gradient = jacobian.adjoint(residuals) + pulls
         guess = factor.solve(gradient)
         gain = (gradient * guess).sum((1, 2))

@@ -9,24 +9,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from symnn import limits
 from symnn.runtime.hp.assembly.moments import Moments
 from symnn.runtime.hp.assembly.patterns import PatternJets
+from symnn.runtime.hp.linalg.dense import square
 
 DENSE_WEIGHTS = 200
 ENTRIES_AT_ONCE = 2**20  # of a block that is formed only to be multiplied, so that it stays in cache
-
-
-def square(matrices: Tensor) -> Tensor:
-    """Each matrix's transpose times itself. Large ones skip most of the products that symmetry gives."""
-    size = matrices.shape[-1]
-    if size < 256:
-        return matrices.mT @ matrices
-    left, right = matrices[..., : size // 2], matrices[..., size // 2 :]
-    product, half = matrices.new_empty(len(matrices), size, size), size // 2
-    product[:, :half, :half], product[:, half:, half:] = square(left), square(right)
-    product[:, half:, :half] = across = right.mT @ left
-    product[:, :half, half:] = across.mT
-    return product
 
 
 @dataclass
@@ -137,6 +126,7 @@ class Jacobian:
             constant = any(block.jets.large for block in shared) and all(block.is_constant() for block in shared)
             size = 1 + ENTRIES_AT_ONCE // (height * width)
             for start in range(0, len(kinds), size):
+                limits.check()
                 batch = kinds[start : start + size]
                 members = ((kind_of >= start) & (kind_of < start + size)).nonzero()[:, 0]
                 dense = [own.by_degree(batch) for own in shared] if constant else [own.dense(batch) for own in blocks]
