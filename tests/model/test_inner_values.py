@@ -84,6 +84,6 @@ def test_an_initial_value_may_come_from_before_a_step(start):
 
 
 def test_the_step_inside_is_past_round_off_far_from_the_origin():
-    text = "domain x in [1e6, 1e6 + 1]; unknown u(x); let k = 7 if inside(box(1e6 + 1, 2e6)) else 2; "
+    text = "domain x in [1e6, 1e6 + 1]; unknown u(x); let k = 7 if inside(box(1e6 + 1, 1e6 + 2)) else 2; "
     solution = solve(text + "diff(k*u', x) = 0; u(1e6) = 0; k*u' = 6 on x = 1e6 + 1")
     assert solution(x=1e6 + 1) == pytest.approx(3)

@@ -143,7 +143,7 @@ def free_corner(draft: Draft) -> None:
 
 def brief_window(draft: Draft) -> None:
     """A source that is on for a tiny share of the time, once or in each of many periods."""
-    length, count = float(draft.decades(-3, 5)), draft.pick(1, 1, 3, 20, 150)
+    length, count = float(draft.decades(-3, 5)), draft.pick(1, 1, 3, 8, 30)
     period, share = f"({length:g}/{count})", float(draft.decades(-10.3, -4)) * count
     clock = "t" if count == 1 else draft.pick(f"mod(t, {period})", f"(t - {period}*floor(t/{period}))")
     start, width = draft.pick(0, 0, 0.37), f"{share:.2e}*{period}"

@@ -14,7 +14,7 @@ from symnn.model.core.calculus import resolve
 from symnn.model.core.probes import LineIntegral, Region, SpaceIntegral, inner_expressions
 from symnn.model.core.problem import Problem
 from symnn.model.core.trees import postorder, substitute
-from symnn.model.regions.thresholds import SAME, clusters, degree, gap, sole_axis
+from symnn.model.regions.thresholds import SAME, clusters, degree, gap, slack_in_tests, sole_axis
 from symnn.program import Coordinate
 
 
@@ -60,10 +60,10 @@ def _unless_known(problem: Problem, axis: int, place: float, known: Sequence[flo
     """The test for a shape's outline has a slack, which must not leave a sliver beside the place that was meant."""
     own = problem.coordinates[axis]
     size = max(each.hi - each.lo for each in problem.coordinates if each.role == own.role)
-    if any(abs(place - other) <= SAME * size for other in (own.lo, own.hi, *known)):
+    if any(abs(place - other) <= slack_in_tests(own) * size for other in (own.lo, own.hi, *known)):
         return []
     rounded = round(place, 6 - math.floor(math.log10(size)))
-    return [rounded if abs(rounded - place) <= SAME * size else place]
+    return [rounded if own.role == "space" and abs(rounded - place) <= SAME * size else place]
 
 
 def with_planes(

@@ -15,8 +15,18 @@ from symnn.model.core.problem import Problem
 from symnn.model.core.symbols import Symbols, exact
 from symnn.model.core.trees import TABLE, measure, partial, postorder, substitute
 from symnn.model.regions.shapes import primitives
-from symnn.model.regions.thresholds import SAME, SCAN, degree, gap, linear_root, roots, sole_axis, turning_levels
-from symnn.program import Coordinate, ShapeData
+from symnn.model.regions.thresholds import (
+    SCAN,
+    degree,
+    gap,
+    linear_root,
+    needs_scan,
+    roots,
+    sole_axis,
+    turning_levels,
+    within,
+)
+from symnn.program import ShapeData
 
 MOST_BREAKS = 2000
 MOST_PIECES = 64
@@ -44,6 +54,7 @@ class Locator:
         self.planes: dict[int, list[float]] = defaultdict(list)
         self.outlines: list[ShapeData] = []
         self._done: dict[Basic, bool] = {}
+        self._places: dict[Basic, list[float]] = {}  # of the jumps and kinks inside tests
         self._scanned = 0
 
     def add(self, node: Basic) -> bool:
@@ -98,10 +109,12 @@ class Locator:
             if count > MOST_PIECES:
                 return False
             if (axis := sole_axis(symbols, level)) is not None:
-                self._scanned += measure(level, {})[0] if degree(symbols, level) > 1 else 0
-                if self._scanned > MOST_SCANNED and degree(symbols, level) > 1:
-                    return False
+                if needs_scan(symbols, level):
+                    self._scanned += measure(level, {})[0]
+                    if self._scanned > MOST_SCANNED:
+                        return False
                 marks = self._marks(level, axis)
+                located &= marks is not None
                 self.planes[axis] += roots(symbols, level, axis, self.problem.coordinates[axis], marks)
             elif simpler := self._simpler(level):
                 pending += simpler
@@ -109,12 +122,16 @@ class Locator:
                 located &= self._add_surface(level)
         return located
 
-    def _marks(self, level: Expr, axis: int) -> list[float]:
-        """The jumps and kinks inside a function of one coordinate."""
-        inner = [node for node in postorder(level) if is_kink(node) or is_switch(self.symbols, node)]
-        for node in inner:
-            self.add(node)
-        return list(self.planes[axis]) if inner else []
+    def _marks(self, level: Expr, axis: int) -> list[float] | None:
+        """The jumps and kinks inside a function of one coordinate, if all can be located."""
+        marks, located = [], True
+        for node in (node for node in postorder(level) if is_kink(node) or is_switch(self.symbols, node)):
+            start, known = len(self.planes[axis]), node in self._done
+            located &= self.add(node)
+            if not known:
+                self._places[node] = self.planes[axis][start:]
+            marks += self._places.get(node, self.planes[axis])
+        return marks if located else None
 
     def _simpler(self, level: Expr) -> Sequence[Expr]:
         """Other functions whose zeros include this one's."""
@@ -172,10 +189,5 @@ class Locator:
         for _, first, second in parts:
             corners = (first, second) if isinstance(second, tuple) else ((first[0] - second,), (first[0] + second,))
             for axis, places in enumerate(zip(*corners, strict=True)):
-                self.planes[axis] += _within(places, self.problem.coordinates[axis])
+                self.planes[axis] += within(places, self.problem.coordinates[axis])
         return True
-
-
-def _within(places: Sequence[float], coordinate: Coordinate) -> list[float]:
-    slack = SAME * (coordinate.hi - coordinate.lo)
-    return [place for place in places if coordinate.lo + slack < place < coordinate.hi - slack]

@@ -22,10 +22,9 @@ from symnn.model.core.calculus import is_switch, resolve
 from symnn.model.core.probes import Inside
 from symnn.model.core.symbols import Symbols, exact
 from symnn.model.core.trees import call, postorder, substitute
-from symnn.model.regions.thresholds import degree, gap
+from symnn.model.regions.thresholds import NARROWEST, degree, gap
 from symnn.program import Coordinate, ShapeData
 
-STEP = 1e-11  # of a range: past the slack in `inside`, and below any error that is asked for
 ROUND_OFF = 512 * sys.float_info.epsilon  # of a coordinate: what the points of an outline may be off by
 SAMPLES = 64
 
@@ -46,7 +45,7 @@ class InnerValues:
     def step(self, axis: int) -> float:
         together = self.symbols.space if self.shape and axis in self.symbols.space else (axis,)
         ranges = [self.coordinates[each] for each in together]
-        length = max(max(STEP * (each.hi - each.lo), ROUND_OFF * max(-each.lo, each.hi)) for each in ranges)
+        length = max(max(NARROWEST * (each.hi - each.lo), ROUND_OFF * max(-each.lo, each.hi)) for each in ranges)
         return float(f"{length:.0e}")
 
     def switches(self, expr: Basic) -> list[Basic]:
