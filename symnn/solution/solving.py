@@ -124,7 +124,7 @@ def _trained(program: Program, session: Session, keeper: _Keeper) -> Result:
 
     try:
         with limits.checking(check), limits.watched(_time_left(session)):
-            return trainers.train(program, session)
+            return trainers.train(program, session, None)
     except Failure as failure:
         status, message = failure.status, failure.message
     except limits.Exceeded as stop:
