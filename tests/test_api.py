@@ -155,9 +155,9 @@ def test_a_crash_leaves_the_earlier_result_and_a_checkpoint_to_go_on_from(tmp_pa
     def crashing(program, session, ranks):
         result = train(program, session, ranks)
         session.checkpoint(lambda: result)
-        raise MemoryError
+        raise ZeroDivisionError
 
-    with monkeypatch.context() as patch, pytest.raises(MemoryError):
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
         patch.setattr(trainers, "train", crashing)
         symnn.solve(DECAY, set={"k": 3}, out=tmp_path)
     assert symnn.load(tmp_path)(t=1) == earlier(t=1)
