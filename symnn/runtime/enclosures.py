@@ -56,7 +56,7 @@ class Boxes:
 
 @dataclass(frozen=True)
 class Search:
-    """`keep` drops boxes that miss the region of interest. To `locate` is to follow each switch down to round-off."""
+    """`keep` drops boxes that miss the region of interest. To `locate` is to follow switches and poles down to round-off."""
 
     bounds: Bounds
     enclose: Enclose | None = None
@@ -88,7 +88,7 @@ class Search:
             floor = np.maximum(PARTS * self._blur(np.maximum(abs(boxes.lo), abs(boxes.hi))), FINEST * start)
             wanted = (shares >= 0.5 * shares.max(1, keepdims=True)) & (shares > 0) & (width > floor).T
             at_pole = is_pole & (nearest == 0)
-            stuck = ~(wanted & ((width > SINGULAR * start).T | ~at_pole[:, None])).any(1)
+            stuck = ~(wanted & ((width > SINGULAR * start).T | ~at_pole[:, None] | self.locate)).any(1)
             operation, box = np.nonzero(unresolved & stuck & at_pole)
             singular[operation, boxes.owner[box]] = True
             going = unresolved & ~stuck
@@ -96,7 +96,11 @@ class Search:
             at_work = before & active & ~is_switch
             found = narrow & ended & at_work.any(0)
             smooth, causes = [*smooth, boxes[found]], [*causes, at_work[:, found]]
-            hiding = (unresolved & stuck if self.locate else before & active) & is_switch
+            hiding = before & active & is_switch
+            if self.locate:
+                hiding = (
+                    unresolved & stuck & (is_switch | at_pole) & ~(on_edge & (width > 0) & (width < start / 2)).any(1)
+                )
             switches.append(boxes[narrow & hiding.any(0)])
             if ended.all():
                 break

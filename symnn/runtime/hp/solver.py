@@ -37,7 +37,8 @@ def train(program: Program, session: Session) -> Result:
             driver = solve_modes if program.spectrum else solve_inverse if program.data else solve_steady
             first = FunctionSpace(initial.first_mesh(), first_degree(program, run.tolerance), session.device)
             driver(run, initial, first)
-        run.best.estimate = max(run.best.estimate, initial.round_off())
+        if (floor := initial.round_off()) > run.best.estimate:
+            run.best.estimate, run.best.goals = floor, None
         if run.best.estimate > run.tolerance:
             raise Failure(Status.ROUND_OFF, f"{TOO_NARROW} at about {run.best.estimate:.0e}.")
     except Failure as failure:

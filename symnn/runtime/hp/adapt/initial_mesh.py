@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from symnn.program import Jet, Program
-from symnn.runtime.hp.adapt.narrow_data import data_round_off, lines_around_features, resolving_coefficients
+from symnn.runtime.hp.adapt.narrow_data import data_round_off, lines_of_features, resolving_coefficients
 from symnn.runtime.hp.space.mesh import Mesh
 from symnn.runtime.quadrature import Array, Domain, gauss, grid_boxes
 from symnn.runtime.result import DEFAULT_TOLERANCE
@@ -36,7 +36,12 @@ class InitialMesh:
                 own.update(map(float, planes))
             self.corners = np.concatenate([self.corners, region.corners()[0]])
         self.lines = [self._distinct(axis, own) for axis, own in enumerate(lines)]
-        self._grids: dict[int, Array] = {}
+        self._grids = []
+        for axis, known in enumerate(self.lines):
+            rough, around = lines_of_features(domain, axis, known)
+            self.lines[axis] = np.union1d(known, rough)
+            across = domain.dim > 1 and axis < domain.dim  # a line through a spot would cut many tiles
+            self._grids.append(self._even(axis, self.lines[axis] if across else np.union1d(self.lines[axis], around)))
 
     def _distinct(self, axis: int, values: set[float]) -> Array:
         coordinate = self.domain.program.coordinates[axis]
@@ -50,12 +55,7 @@ class InitialMesh:
         return np.sort(kept)
 
     def grid(self, axis: int) -> Array:
-        """The first mesh's lines along an axis. In the plane, a line through a spot would cut many tiles."""
-        if axis not in self._grids:
-            lines = self.lines[axis]
-            if self.domain.dim == 1 or axis >= self.domain.dim:
-                lines = np.union1d(lines, lines_around_features(self.domain, axis, lines))
-            self._grids[axis] = self._even(axis, lines)
+        """The first mesh's lines along an axis."""
         return self._grids[axis]
 
     def _even(self, axis: int, lines: Array) -> Array:

@@ -16,9 +16,9 @@ from symnn.runtime.integrals import spread
 from symnn.runtime.quadrature import Array, Domain, pin
 
 
-def lines_around_features(domain: Domain, axis: int, lines: Array) -> Array:
-    """Further grid lines along an axis, for the functions and switches that depend on it alone."""
-    found = [np.zeros(0)]
+def lines_of_features(domain: Domain, axis: int, lines: Array) -> tuple[Array, Array]:
+    """Further grid lines for what depends on this axis alone: at switches and poles, and around smooth features."""
+    at, around = [np.zeros(0)], [np.zeros(0)]
     for term in _with_bounds(domain):
         assert term.kernel.bounds
         fixed = dict(term.where.fixed)
@@ -29,8 +29,10 @@ def lines_around_features(domain: Domain, axis: int, lines: Array) -> Array:
             lo[:, list(fixed)] = hi[:, list(fixed)] = list(fixed.values())
             search = Search(replace(term.kernel.bounds, operations=own), offset=domain.lo, locate=True)
             smooth, switches = search.features(lo, hi)
-            found += [np.fromiter(_grouped(smooth, axis), float), (switches.lo + switches.hi)[:, axis] / 2]
-    return _distinct(np.concatenate(found), lines, abs(domain.lo[axis]))
+            at.append((switches.lo + switches.hi)[:, axis] / 2)
+            around.append(np.fromiter(_grouped(smooth, axis), float))
+    rough = _distinct(np.concatenate(at), lines, abs(domain.lo[axis]))
+    return rough, _distinct(np.concatenate(around), np.append(lines, rough), abs(domain.lo[axis]))
 
 
 def _distinct(places: Array, known: Array, offset: float) -> Array:

@@ -1,0 +1,65 @@
+"""The estimate against true errors where the two solves converge slowly, and the marker against its definition."""
+
+import numpy as np
+import pytest
+import sympy
+
+import symnn
+from symnn.runtime.hp.adapt import estimate, loop
+from symnn.runtime.hp.adapt.marking import BULK, marked
+
+
+def error_over_estimate(exact, order, tolerance):
+    lines = ["domain x in [0, 1]", "unknown u(x)", f"let g = {exact}", f"diff(u - g, x, {order}) = 0"]
+    solution = symnn.solve("\n".join(lines + ["u(0) = g(0)", "u(1) = g(1)"][:order]), train={"tolerance": tolerance})
+    x = np.linspace(0, 1, 20001)
+    truth = sympy.lambdify("x", sympy.sympify(exact))(x)
+    error = np.linalg.norm(np.asarray(solution(x=x)) - truth) / np.linalg.norm(truth)
+    return error / solution.summary["error_estimate"]
+
+
+SLOW = [
+    ("abs(x - 0.3)^0.6", 1, 1e-3),
+    ("(sin(5*x)^2)^0.8", 2, 1e-3),
+    ("(sin(5*x)^2)^0.8", 2, 1e-5),
+    ("x^1.25", 2, 1e-4),
+]
+
+
+@pytest.mark.parametrize("case", SLOW)
+def test_the_estimate_covers_a_slowly_falling_error(case):
+    assert error_over_estimate(*case) < 1
+
+
+def test_it_would_not_without_its_margin(monkeypatch):
+    monkeypatch.setattr(loop, "margin", lambda *residuals: estimate.LEAST_MARGIN)
+    assert max(error_over_estimate(*case) for case in SLOW) > 1
+
+
+@pytest.mark.parametrize("ratio", [0.01, 0.1, 0.3, 0.6])
+def test_the_margin_covers_errors_that_fall_as_the_residual_does(ratio):
+    coarse, rich = 1.0, ratio
+    assert estimate.margin(coarse, rich) * (coarse - rich) >= 2 * rich
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_fewest_cells_with_the_bulk_of_the_error_are_marked(seed):
+    excess = 10 ** np.random.default_rng(seed).uniform(-2, 4, 40)
+    chosen = np.sort(excess[marked(excess)]) ** 2
+    assert chosen[1:].sum() < BULK * (excess**2).sum() <= chosen.sum()
+
+
+def test_cells_that_tie_are_marked_alike_and_small_errors_are_left():
+    assert marked(np.full(300, 5.0)).all()
+    assert marked(np.array([1.5, 0.2, 0.2, 0.2])).tolist() == [True, False, False, False]
+
+
+def test_a_small_report_of_a_large_field_gets_its_own_digits(monkeypatch):
+    text = (
+        "domain x, y in [0, 1]\nunknown u(x, y)\nlet g = log((x + 0.02)^2 + (y - 0.5)^2)\n"
+        "laplace(u) = 0\nu = g on boundary\nreport bend = u_xx(0, 0.5)\ntrain tolerance = 1e-4"
+    )
+    refined = symnn.solve(text).summary
+    assert refined["reports"]["bend"] == pytest.approx(-2 / 0.02**2, rel=1e-4) and not refined["notes"]
+    monkeypatch.setattr(loop, "_meet_goals", lambda *arguments: None)
+    assert symnn.solve(text).summary["uncertainty"]["bend"] > 1e-4 * 2 / 0.02**2
