@@ -8,7 +8,7 @@ them goes on, weighted to stand for the rest. See Moore, Kearfott and Cloud, Int
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -56,13 +56,14 @@ class Boxes:
 
 @dataclass(frozen=True)
 class Search:
-    """`keep` drops boxes that miss the region of interest. To `locate` is to follow switches and poles down to round-off."""
+    """`keep` drops boxes outside the region of interest. `locate` follows switches and poles down to round-off."""
 
     bounds: Bounds
     enclose: Enclose | None = None
     keep: Callable[[Boxes], Array] | None = None
     offset: Array | float = 0.0  # the domain's low corner, which formulas are apt to subtract
     locate: bool = False
+    pole_weight: Callable[[Boxes], Array] | None = None  # of the boxes around a true pole, from one on it; else 0
 
     def _blur(self, place: Array) -> Array:
         return BLUR * np.maximum(abs(place), np.abs(self.offset))
@@ -76,8 +77,8 @@ class Search:
         boxes = Boxes(lo, hi, np.arange(len(lo)), np.ones(len(lo)))
         is_pole, is_switch = behaviours == "pole", (behaviours == "sign") | (behaviours == "whole")
         least = np.full((len(lo), len(behaviours)), np.inf)  # the nearest that an argument surely comes to zero
-        singular = np.zeros((len(behaviours), len(lo)), dtype=bool)
-        before, smooth, causes, switches = singular, [boxes[:0]], [singular[:, :0]], [boxes[:0]]
+        counted, before = np.ones(least.shape[::-1]), np.zeros(least.shape[::-1], dtype=bool)
+        smooth, causes, switches = [boxes[:0]], [before[:, :0]], [boxes[:0]]
         while len(boxes):
             on_edge = (boxes.lo == lo[boxes.owner]) | (boxes.hi == hi[boxes.owner])
             unresolved, active, shares, nearest, farthest = self._examine(boxes, np.where(on_edge, 2 * EDGE, 2))
@@ -90,7 +91,8 @@ class Search:
             at_pole = is_pole & (nearest == 0)
             stuck = ~(wanted & ((width > SINGULAR * start).T | ~at_pole[:, None] | self.locate)).any(1)
             operation, box = np.nonzero(unresolved & stuck & at_pole)
-            singular[operation, boxes.owner[box]] = True
+            weights = self.pole_weight(boxes[box]) if self.pole_weight and len(box) else 0.0
+            np.minimum.at(counted, (operation, boxes.owner[box]), weights)
             going = unresolved & ~stuck
             narrow, ended = (width < 0.99 * NARROW * start).any(1), ~going.any(0)
             at_work = before & active & ~is_switch
@@ -110,7 +112,8 @@ class Search:
             kept = self.keep(boxes) if self.keep else slice(None)
             boxes, before = boxes[kept], going[:, chosen[parent[kept]]]
         leaves = Boxes.joined(smooth)
-        return leaves[(np.concatenate(causes, 1) & ~singular[:, leaves.owner]).any(0)], Boxes.joined(switches)
+        weights = leaves.weight * (np.concatenate(causes, 1) * counted[:, leaves.owner]).max(0)
+        return replace(leaves, weight=weights)[weights > 0], Boxes.joined(switches)
 
     def _examine(self, boxes: Boxes, blurs: Array) -> tuple[Array, ...]:
         """Operations by boxes: which are unresolved, which vary, their axes' shares, and their arguments' sizes.

@@ -12,7 +12,24 @@ from symnn.runtime.affine import Interval
 from symnn.runtime.enclosures import Boxes, Search, resolving_boxes
 from symnn.runtime.quadrature import box_rule
 
-UNARY = "sin cos tan atan sinh cosh tanh sech asinh exp erf erfc abs sign floor ceil".split()
+UNARY = [
+    "sin",
+    "cos",
+    "tan",
+    "atan",
+    "sinh",
+    "cosh",
+    "tanh",
+    "sech",
+    "asinh",
+    "exp",
+    "erf",
+    "erfc",
+    "abs",
+    "sign",
+    "floor",
+    "ceil",
+]
 FORMS = [f"{name}(A)" for name in UNARY] + [
     *("log(0.1 + A^2)", "sqrt(abs(A))", "asin(sin(A))", "acos(tanh(A))", "atanh(tanh(A)/2)", "acosh(2 + A^2)"),
     *("A*B", "A - B", "A/B", "A^3", "A^(-2)", "2^A", "(1 + A^2)^B", "mod(A, 0.7)", "mod(A, -1 - B^2)", "atan2(A, B)"),

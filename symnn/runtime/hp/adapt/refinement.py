@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from symnn.runtime.enclosures import Boxes, bisected_towards
+from symnn.runtime.enclosures import NARROW, Boxes, bisected_towards
 from symnn.runtime.hp.adapt.indicators import PROMINENT, Indicators
 from symnn.runtime.hp.adapt.initial_mesh import InitialMesh
 from symnn.runtime.hp.space.function_space import FunctionSpace
@@ -15,8 +15,15 @@ from symnn.runtime.hp.space.mesh import Mesh, split
 from symnn.runtime.quadrature import Array
 
 FINEST = 2e-13  # of the size of a tile's coordinates: its points must stay apart
+NEAREST = 1e-30  # of the domain: closer to zero, the powers of a side that weigh the rows would overflow
 GRADING = 0.25  # where a tile is cut, from a weak singularity; beside a strong one the rest would need cutting too
 HIGHEST_DEGREE = {1: 20, 2: 22, 3: 16, 4: 10}
+
+
+def _finest(mesh: Mesh, lo: Array, hi: Array) -> Array:
+    """The sides below which boxes are not split. Formulas are apt to subtract the domain's low corner."""
+    domain = mesh.domain
+    return FINEST * np.maximum(np.maximum(abs(lo), abs(hi)), np.maximum(abs(domain.lo), NEAREST * domain.size))
 
 
 def axes_to_split(mesh: Mesh, found: Indicators) -> Array:
@@ -27,8 +34,7 @@ def axes_to_split(mesh: Mesh, found: Indicators) -> Array:
         longest = sides[:, :dim] > 0.6 * sides[:, :dim].max(1, keepdims=True)
         even = longest * shares[:, :dim].mean(1, keepdims=True)
         shares[:, :dim] = np.where(mesh.cells.cut[:, None], even, shares[:, :dim])
-    ends = np.maximum(abs(mesh.lo), abs(mesh.hi))[mesh.cells.tile]
-    wide = sides > FINEST * np.maximum(ends, 1e-30 * mesh.domain.size)
+    wide = sides > _finest(mesh, mesh.lo, mesh.hi)[mesh.cells.tile]
     return (shares >= 0.4 * shares.max(1, keepdims=True)) & wide
 
 
@@ -62,13 +68,14 @@ def refine(mesh: Mesh, found: Indicators, axes: Array, initial: InitialMesh, fur
         axes = np.zeros(lo.shape, dtype=bool)
         for focus in foci:
             axes |= focus.touched_by(lo, hi)[:, None] & focus.axes & (hi - lo > 1.01 * focus.widths)
-        axes &= hi - lo > FINEST * np.maximum(abs(lo), abs(hi))
+        axes &= hi - lo > _finest(mesh, lo, hi)
     return Mesh(mesh.domain, lo, hi)
 
 
 def _towards(mesh: Mesh, boxes: Boxes, in_slab: bool) -> Mesh | None:
     """Halves tiles at once until their points can see these boxes. A slab is shortened instead of split in time."""
-    tiles, lo, hi = mesh.cells.tile[boxes.owner], boxes.lo.copy(), boxes.hi.copy()
+    short = np.maximum(NARROW * _finest(mesh, boxes.lo, boxes.hi) - (boxes.hi - boxes.lo), 0) * (boxes.hi > boxes.lo)
+    tiles, lo, hi = mesh.cells.tile[boxes.owner], boxes.lo - short / 2, boxes.hi + short / 2
     if in_slab:
         lo[:, mesh.domain.dim], hi[:, mesh.domain.dim] = mesh.lo[0, mesh.domain.dim], mesh.hi[0, mesh.domain.dim]
     lo, hi, _ = bisected_towards(mesh.lo, mesh.hi, Boxes(lo, hi, tiles, boxes.weight))

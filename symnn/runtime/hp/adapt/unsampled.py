@@ -29,6 +29,8 @@ SAMPLES = 3  # Gauss points along each side of a box
 MOST_SAMPLES = 2**18
 BEYOND = 3.0  # times the training points' range, within which a polynomial's residual stays between them
 MARGIN = 10.0  # three samples may see only a tenth of a peak
+POLE_MARGIN = 3.0  # they integrate a power well
+ON_WALL = 1e-10  # of the domain: far more than the boxes at a pole, and less than any distance that is meant
 
 
 @dataclass(frozen=True)
@@ -69,8 +71,18 @@ def _missed(fit: Fit, term: Term) -> tuple[Boxes, Array] | None:
             kept[regions == region] = near if where.boundary else near | (space.domain.classify(region, *own) > 0)
         return kept
 
+    def pole_weight(boxes: Boxes) -> Array:
+        """Beside a wall the Green's function may vanish, and with it the effect of a source that is not integrable."""
+        domain, slack = space.domain, ON_WALL * space.domain.size
+        walls = ((boxes.lo < domain.lo + slack) | (boxes.hi > domain.hi - slack)) & (boxes.hi > boxes.lo)
+        on_wall = walls.any(1) | where.boundary
+        for region in range(len(domain.regions)):
+            on_wall |= domain.classify(region, boxes.lo - slack, boxes.hi + slack) == 0
+        return ~on_wall * POLE_MARGIN / MARGIN
+
     assert term.kernel.bounds
-    search = Search(term.kernel.bounds, on_network(space.program, network, cells=cells), keep, space.domain.lo)
+    enclose = on_network(space.program, network, cells=cells)
+    search = Search(term.kernel.bounds, enclose, keep, space.domain.lo, pole_weight=pole_weight)
     boxes = Boxes.joined(search.features(lo, hi))
     if not len(boxes):
         return None
