@@ -50,14 +50,19 @@ class StepController:
         self.length, self._ideal = min(planned, most * self.length, self._ceiling), ideal
         self._ceiling *= self.recovery
 
+    def resume(self) -> None:
+        """Forgets the short slabs that a feature of the data needed, once it has died away."""
+        self.length = max(self.length, min(self.factor_max * self._longest, self._ceiling))
+
     def reject(self, factor: float) -> None:
         """Shortens a slab whose ideal length is `factor` times its own."""
-        self.length, self._leap = self.length * min(factor, self.factor_retry), 1.0
+        self.length *= min(factor, self.factor_retry)
+        self._leap, self._kink_before = 1.0, -math.inf
 
     def reject_rough(self, kink_before: float = -math.inf) -> None:
         """Shortens a slab whose error hardly depends on its length, as around a kink before the given time."""
-        self._kink_before = kink_before
         self.reject(1 / self.factor_max)
+        self._kink_before = kink_before
 
     def reject_unsolved(self) -> None:
         """Shortens a slab on which Gauss-Newton did not settle, and keeps the next ones short."""

@@ -55,8 +55,10 @@ def cannot_go_on(time: str, times: list[float], heights: list[float], amplificat
 
 
 def _blows_up(times: list[float], heights: list[float]) -> bool:
-    """Whether the solution is at its highest, and has doubled twice in a vanishing part of the time so far."""
-    if len(heights) < 2 or heights[-1] < max(heights) / 2:
+    """Whether the solution has doubled in a vanishing part of the time so far, and still rises ever faster."""
+    lower = [index for index, height in enumerate(heights[:-2]) if 0 < height < heights[-1] / 2]
+    if not lower or heights[-1] < max(heights):
         return False
-    lower = [index for index, height in enumerate(heights) if 0 < height < heights[-1] / 4]
-    return bool(lower) and SENSITIVE * (times[-1] - times[lower[-1] + 1]) < times[-1] - times[0]
+    doubling, last = times[-1] - times[lower[-1] + 1], times[-1] - times[-2]
+    hastens = (heights[-1] - heights[-2]) / last > (heights[-1] - heights[lower[-1]]) / doubling
+    return hastens and SENSITIVE * doubling < times[-1] - times[0]

@@ -13,7 +13,7 @@ from symnn.runtime.hp.drivers.march.history import SHARED, ErrorHistory
 from symnn.runtime.hp.drivers.march.marching import LOST, SLAB_SHARE, March
 from symnn.runtime.hp.drivers.march.slabs import Track
 from symnn.runtime.hp.failure import Failure
-from symnn.runtime.hp.run import Answer, Run
+from symnn.runtime.hp.run import Run
 
 TIGHTEST = 1e-15  # a slab's target, at round-off
 ODE_SPARE = 1e-3  # on an ODE's first target, since digits cost it far less than a second march does
@@ -48,29 +48,31 @@ def can_march(program: Program) -> bool:
 
 
 def solve_evolution(run: Run, initial: InitialMesh) -> None:
-    target, relative = _meet_tolerance(run, initial)
-    _meet_goals(run, initial, target, relative)
+    _meet_goals(run, initial, _meet_tolerance(run, initial))
 
 
-def _meet_tolerance(run: Run, initial: InitialMesh) -> tuple[float, bool]:
-    """Marches until the fields meet the tolerance. Returns the last march's target, and whether it was relative."""
+def _meet_tolerance(run: Run, initial: InitialMesh) -> ErrorHistory:
+    """Marches until the fields meet the tolerance. Returns the last march's history."""
     spare = ODE_SPARE if len(run.domain.lo) == 1 else 1.0
     target, relative = spare * SLAB_SHARE * run.tolerance, False
-    previous, lost_at, amplification = math.inf, -math.inf, 1.0
+    previous, lost_at, amplification, in_vain = math.inf, -math.inf, 1.0, False
     for _ in range(MARCHES):
         march = March(run, initial, max(target, TIGHTEST), relative)
         estimate, history = march.finish(), march.history
         tighter = _tightened(target, estimate / (spare**0.5 * run.tolerance), spare)
         if estimate <= run.tolerance or (estimate < LOST and _enriched(history, tighter)):
-            return target, relative
+            return history
         amplification = max(amplification, history.amplification)
         if not relative and history.regrew:
             target, relative = tighter, True
             continue
         # If the error grew to order 1 in part of the interval, the whole would need this many times the digits.
         hopeless = history.progress < 1 and math.log(target / LOST) / history.progress < 1.5 * math.log(TIGHTEST)
-        if hopeless or target <= TIGHTEST or (0.5 * previous < estimate and history.lost_at <= lost_at):
+        in_vain, twice = 0.5 * previous < estimate and history.lost_at <= lost_at, in_vain
+        if hopeless or target <= TIGHTEST or (in_vain and twice):
             break
+        if in_vain:  # the slabs may have been so far inside their target that the new one changed nothing
+            tighter = _tightened(target, math.inf)
         target, previous, lost_at = tighter, estimate, history.lost_at + 0.02 * run.domain.size[run.domain.dim]
     raise error_grows(run.best.estimate, run.tolerance, history.time.name, history.lost_at, amplification)
 
@@ -80,24 +82,24 @@ def _tightened(target: float, excess: float, spare: float = 1.0) -> float:
     return max(target * float(np.clip(AIM / excess, BOLDEST * spare, AIM)), TIGHTEST)
 
 
-def _meet_goals(run: Run, initial: InitialMesh, target: float, relative: bool) -> None:
-    """Repeats the march while a report lacks the tolerance's digits, within a bounded effort."""
-
-    def excess(answer: Answer) -> float:
-        return max((goal.excess(run.tolerance) for goal in run.goals(answer).values()), default=0.0)
-
+def _meet_goals(run: Run, initial: InitialMesh, history: ErrorHistory) -> None:
+    """Repeats the march, with no floor, while a report lacks the tolerance's digits. The effort is bounded."""
     budget = len(run.history) * (1 + GOAL_EFFORT) + LEAST_GOAL_STEPS
     for _ in range(GOAL_MARCHES):
-        kept = run.best
-        if excess(kept) <= 1 or (relative and target <= TIGHTEST):
+        kept, goals = run.best, run.goals(run.best).values()
+        excess = max((goal.excess(run.tolerance) for goal in goals), default=0.0)
+        faint = history.floored and not history.rich.relative
+        # A level that seems never to be crossed may lie below the floor.
+        if not (excess > 1 and history.target > TIGHTEST) and not (
+            faint and (excess > 1 or any(math.isnan(goal.value) for goal in goals))
+        ):
             return
-        target, relative = _tightened(target, excess(kept)), True
-        march = March(run, initial, target, relative)
+        march = March(run, initial, _tightened(history.target, max(excess, 1)), relative=True)
         try:
             met = march.finish(budget) <= run.tolerance
         except Failure:  # the fields are already good, and the summary says which reports are not
             met = False
-        run.best = march.history.answer() if met else kept
+        run.best, history = march.history.answer() if met else kept, march.history
         if not met:
             return
 
@@ -106,7 +108,8 @@ def _enriched(history: ErrorHistory, target: float) -> bool:
     """Whether more units on the same slabs meet the tolerance. Each slab then starts all but solved."""
     run = history.run
     for left in reversed(range(ENRICHMENTS if history.residual_ratio < SHARED and not history.regrew else 0)):
-        before, history = history, ErrorHistory(run, history.rich, Track(run, history.rich.relative), target)
+        before = history
+        history = ErrorHistory(run, before.rich, Track(run, before.rich.relative), target, before.stops)
         history.rich.expected = before.rich.expected
         for slab in before.rich.slabs:
             fit, found, gap = history.rich.enrich(slab, target)

@@ -42,7 +42,9 @@ def growth(fit: Fit, perturbation: Perturbation, overstated: float) -> Growth:
     if not time:
         return Growth(excess, widest, 0.0)
     widest[:, :time] = RADIANS * space.degree / _peak_wavenumbers(found, len(sides), span)
-    return Growth(excess, widest, max(frozen - perturbation.rate - 1 / length, 0), _ill_posed(found, span))
+    # The measured rate may be short by one e-fold in the slab.
+    overstated = max(frozen - perturbation.rate - 1 / length, 0)
+    return Growth(excess, widest, overstated, _ill_posed(found, span))
 
 
 def _peak_wavenumbers(found: Dispersion, count: int, span: float) -> Array:

@@ -11,33 +11,37 @@ from torch import Tensor
 from symnn.runtime.hp.adapt.estimate import Gap, margin
 from symnn.runtime.hp.adapt.indicators import Indicators
 from symnn.runtime.hp.drivers.march.endings import HIGHEST, cannot_go_on
-from symnn.runtime.hp.drivers.march.perturbation import GROWN, Perturbation, carry
+from symnn.runtime.hp.drivers.march.perturbation import EPSILON, GROWN, Perturbation, carry
 from symnn.runtime.hp.drivers.march.slabs import Slab, Track
 from symnn.runtime.hp.drivers.newton import Fit
 from symnn.runtime.hp.failure import Failure
 from symnn.runtime.hp.run import Answer, Run
 from symnn.runtime.hp.space.transfer import with_degree
 from symnn.runtime.quadrature import Array
+from symnn.status import Status
 
-CRAWL = 50  # slabs that together gain under a thousandth of the time left, and are not lengthening
+CRAWL = 400, 80  # slabs of an ODE and of a PDE: a few seconds' worth, and more than it takes to pass a switch
+SLIGHT = 1e-3  # of the time gone: so many slabs that gain less are closing in on one instant
+PATIENCE = 8  # a march gives up after this part of its `seconds`, if it would need this many times them
 SHARED = 0.3  # if more units leave this much of a residual, both tracks have left out the same thing
 
 
 class ErrorHistory:
-    def __init__(self, run: Run, coarse: Track, rich: Track, target: float) -> None:
-        self.coarse, self.rich, self.target = coarse, rich, target
+    def __init__(self, run: Run, coarse: Track, rich: Track, target: float, stops: Array) -> None:
+        self.coarse, self.rich, self.target, self.stops = coarse, rich, target, stops
         self.run, self.time = run, run.program.coordinates[run.domain.dim]
         self.gap: Gap | None = None
         self.lost_at = math.inf  # when the error passed the tolerance
         self.perturbation: Perturbation | None = None
         self.amplification = 1.0  # the most that it has grown, relative to the solution
         self.regrew = False  # whether it has grown after an unknown was below its floor
-        self._floored = False
+        self.floored = False  # whether some unknown has been below its floor
         self._loss = 0.0  # the most that both tracks have left out of a slab, relatively
         self._added = 0.0  # the most that was added to the perturbation, relative to the unknowns' peaks
         self._grown: dict[int, Tensor] = {}  # the perturbation, on the slabs where it counts
         self._times = [self.time.lo]
         self._heights: list[float] = []
+        self._clock: list[float] = []  # seconds, at the end of each slab
         self._last = math.inf  # the latest slab's own relative gap
         self._residual_norms = np.zeros(2)  # sums of squares, of the coarse and the rich track
 
@@ -80,36 +84,57 @@ class ErrorHistory:
         self._residual_norms = self._residual_norms * min(size / self._last, 1) ** 2 + np.square(residual_norms)
         gap, self._last = gap.times(max(margin(*residual_norms), margin(*np.sqrt(self._residual_norms)))), size
         gap = replace(gap, difference=gap.difference + self._follow(perturbation, coarse))
+        gap.residual_norm = math.hypot(gap.residual_norm, self._misplaced(rich))
         if residual_norms[1] > SHARED * residual_norms[0]:
             self._loss = max(self._loss, min((residual_norms[1] - found.noise) * (found.lasting or 0), self.target))
         self.gap = self.gap + gap if self.gap else gap
         self.lost_at = math.inf if self.estimate <= self.run.tolerance else min(self.lost_at, end)
         self._times.append(end)
         self._heights.append(height)
-        self.run.log(rich.space, time=end, estimate=self.estimate)
+        self.run.log(rich.space, time=end, estimate=self.estimate, amplification=self.amplification)
         self.run.session.progress(self.progress, f"{self.time.name} = {end:.4g}, {len(mesh)} tiles")
-        if height > HIGHEST or self._crawling():
+        if height > HIGHEST:
             raise self.stuck()
+        self._check_pace()
 
     def _follow(self, perturbation: Perturbation, coarse: Slab) -> Array | float:
         """Keeps a slab's perturbation, and returns what it adds to the integrals of the squared error."""
         self.perturbation, space = perturbation, perturbation.space
         added, size = ((each / self.rich.peaks).nan_to_num(0, 0).max() for each in perturbation[2:4])
         self._added = max(self._added, float(added))
-        self._floored |= perturbation.floored
+        self.floored |= perturbation.floored
         if not (perturbation.grown and self._added):
             return 0.0
         self.amplification = max(self.amplification, float(size) / self._added)
-        self.regrew |= self._floored and self.amplification > GROWN
+        self.regrew |= self.floored and self.amplification > GROWN
         self._grown[len(self._heights)] = with_degree(space, perturbation.weights, coarse.space)
         volume = (2 * space.mesh.half / space.domain.size).prod(1) @ space.mesh.cells.fill
         return volume * perturbation.sizes.cpu().numpy() ** 2
 
-    def _crawling(self) -> bool:
-        if len(self._times) <= CRAWL:
-            return False
-        early, middle, late = self._times[-CRAWL - 1 :: CRAWL // 2]
-        return late - early < 1e-3 * (self.time.hi - late) and late - middle < 2 * (middle - early)
+    def _misplaced(self, fit: Fit) -> float:
+        """What a window in the data adds or loses because floats cannot place its ends, relative to the peaks."""
+        space, time = fit.space, self.rich.time
+        start, end = space.mesh.lo[0, time], space.mesh.hi[0, time]
+        if start not in self.stops or end not in self.stops:
+            return 0.0
+        change = fit.system.mass.norms(fit.weights * space.tensor(space.modes[:, time] > 0)) / self.rich.peaks
+        return 12**0.5 * float(change.nan_to_num(0, 0).max()) * EPSILON * max(-start, end) / (end - start)
+
+    def _check_pace(self) -> None:
+        """Fails if the latest slabs are not lengthening, and have all but stopped or cannot end in the time allowed."""
+        count, session = CRAWL[self.coarse.time > 0], self.run.session
+        self._clock.append(session.elapsed())
+        if len(self._clock) <= count:
+            return
+        early, middle, late = self._times[-count - 1 :: count // 2]
+        if late - middle > 2 * (middle - early):
+            return
+        if late - early < SLIGHT * min(late - self.time.lo, self.time.hi - late):
+            raise self.stuck()
+        needed = (self._clock[-1] - self._clock[-count - 1]) * (self.time.hi - late) / (late - early)
+        if PATIENCE * self._clock[-1] > session.seconds and needed > PATIENCE * session.seconds:
+            cause = f"At its pace up to {self.time.name} = {late:.4g}, the march would take {needed:.0e} seconds."
+            raise Failure(Status.OUT_OF_TIME, cause)
 
     def stuck(self) -> Failure:
         return cannot_go_on(self.time.name, self._times, self._heights, self.amplification)

@@ -57,7 +57,7 @@ class March:
         self.steps = StepController(self.opening)
         self.overstated = 0.0  # of the latest slab's growth
         self.age = 0.0  # of the latest slab's end, since the last jump in the data, in openings
-        self.history, self.saved = ErrorHistory(run, self.coarse, self.rich, target), saved_state(run)
+        self.history, self.saved = ErrorHistory(run, self.coarse, self.rich, target, self.stops), saved_state(run)
         self._recalled: State | None = None
 
     def finish(self, budget: float = math.inf) -> float:
@@ -111,9 +111,9 @@ class March:
 
     def _slab(self) -> tuple[Fit, Indicators, Perturbation, Growth]:
         """Shortens and splits the next slab until every cell meets the target, and resolves what can grow."""
-        earlier, failure, steps, too_fast = self._recall(), None, self.steps, math.inf
+        earlier, failure, steps, too_fast, left = self._recall(), None, self.steps, math.inf, math.inf
         for _ in range(ATTEMPTS):
-            if steps.length < FINEST * max(abs(self.now), 1e-30 * self.opening):
+            if steps.length < (finest := FINEST * max(abs(self.now), 1e-30 * self.opening)):
                 break
             interval = self._interval()
             space = FunctionSpace(self.mesh.during(*interval), self.degree, self.run.session.device)
@@ -136,8 +136,15 @@ class March:
             failure, earlier = None, (space, fit.weights)
             # Just after a jump in the data, the shortest slabs that floats allow must do. The estimate judges them.
             shortest = self.age * self.opening < SHORTEST * abs(self.now)
-            if found.excess.max() > LEEWAY and not shortest:
-                self._retry(fit, found)
+            # So must the shortest across a switch, if the tolerance itself allows.
+            allowed = SLAB_SHARE * self.run.tolerance / self.target if steps.length < steps.factor_max * finest else 0
+            if found.excess.max() > max(LEEWAY, allowed) and not shortest:
+                # Beside a large offset, Gauss-Newton's steps look small before it has converged. Then it goes on.
+                if not fit.system.linear and found.inconsistent() and found.residual_norm() < left / 2:
+                    left = found.residual_norm()
+                else:
+                    left = math.inf
+                    self._retry(fit, found)
                 continue
             perturbation = self.history.perturb(fit)
             modes = growth(fit, perturbation, self.overstated)
@@ -209,7 +216,9 @@ class March:
         if found.excess.max() > LEEWAY:  # it was as short as floats allow
             factor = max(factor, steps.recovery)
         most = steps.factor_retry / modes.excess if 0 < modes.excess <= 1 else math.inf
-        steps.accept(self.now, factor, not found.excess.any(), most)
+        steps.accept(self.now, factor, exact := not found.excess.any(), most)
+        if exact and self.now in self.stops and most == math.inf:
+            steps.resume()
         if fit.space.dim > 1:
             near_failing = steps.safety if fit.space.dim == 2 else LEEWAY  # in more, a split costs too much to risk
             axes = axes_to_split(mesh, found) & ((found.excess > near_failing) & ~found.rough)[:, None]

@@ -53,7 +53,7 @@ def carry(earlier: Perturbation | None, fit: Fit, loss: float) -> Perturbation:
         # A loss is made once, so it only tops the perturbation up. Round-off is made anew in every slab.
         level = torch.maximum(level - earlier.sizes, EPSILON * held)
     start = start + level @ space.owners.T * _noise(space, order)
-    weights = _solve(fit, start)
+    weights = _solve(fit, start) * (space.owners @ norms.sign())  # what is exactly zero has no round-off
     squares = mass.volume @ mass.squares(weights / scales)
     rate = 0.0
     if (whole := float(squares @ (evolving := scales.new_tensor(orders).sign()))) > 0:

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
+from symnn.program import Jet
 from symnn.runtime.hp.adapt.estimate import Gap, compare, richer_degree
 from symnn.runtime.hp.adapt.indicators import Indicators
 from symnn.runtime.hp.assembly.system import Incoming, System
 from symnn.runtime.hp.drivers.newton import Fit, gauss_newton
+from symnn.runtime.hp.drivers.starts import constant
 from symnn.runtime.hp.run import Run
 from symnn.runtime.hp.space.function_space import FunctionSpace, State
 from symnn.runtime.hp.space.mesh import join_meshes
@@ -19,6 +22,7 @@ from symnn.runtime.hp.space.transfer import transfer, transform, with_degree
 
 FAINTEST = 1e-4  # of an unknown's peak so far: below it, slabs stop following a decay relatively
 TINIEST = 1e-130  # the floor of a relative march, since squares of its errors must not underflow
+ROUND_OFF_OF_ZERO = 1e-8  # the most that a solve leaves in an unknown that should be zero, whose scale is then 1
 STEPS = 10  # a slab that needs more is too long
 
 
@@ -40,6 +44,7 @@ class Track:
         self.slabs: list[Slab] = []
         self.peaks = torch.zeros(len(run.program.unknowns), dtype=torch.float64, device=run.session.device)
         self.expected = self.peaks  # sizes that the unknowns are known to be growing to
+        self._absent = self.peaks  # 1 for the unknowns that were found to stay at zero
         self._later = tuple(term for term in run.program.terms if self.time not in dict(term.where.fixed))
 
     def system(self, space: FunctionSpace) -> System:
@@ -60,7 +65,21 @@ class Track:
     def solve(self, system: System, weights: Tensor, accuracy: float) -> Fit:
         faintest = (FAINTEST * self.peaks).clamp(max=TINIEST if self.relative else None, min=0)
         floor = torch.maximum(faintest, self.expected * (self.peaks < self.expected))
-        return gauss_newton(self.run, system, weights, accuracy, STEPS, floor)
+        if self.peaks.all():
+            return gauss_newton(self.run, system, weights, accuracy, STEPS, floor)
+        # An unknown that stays at zero, as an absent species does, would chase its own round-off, which may grow.
+        owners = system.space.owners
+        unborn = (self.peaks == 0) & (weights.abs().sum(0) @ owners == 0)
+        trace = TINIEST * self._absent * unborn  # at zero itself it would be given the others' scale
+        start = weights + constant(system.space, trace)
+        fit = gauss_newton(self.run, system, start, accuracy, STEPS, floor.maximum(trace))
+        norms = system.mass.norms(fit.weights)
+        suspects = unborn & (self._absent == 0) & (norms < ROUND_OFF_OF_ZERO)
+        for most in norms[suspects].sort(descending=True).values if len(norms) > 1 else ():
+            if _stay_zero(system, fit.weights, zeroed := suspects & (norms <= most)):
+                self._absent = self._absent + zeroed
+                return self.solve(system, weights, accuracy)
+        return replace(fit, weights=fit.weights * (owners @ ((trace == 0) | (norms > trace)).double()))
 
     def enrich(self, slab: Slab, target: float) -> tuple[Fit, Indicators, Gap]:
         """Solves another track's slab with more features, from this track's own state."""
@@ -82,3 +101,16 @@ class Track:
         mesh = join_meshes([space.mesh for space, _ in states])
         whole = FunctionSpace(mesh, max(space.degree for space, _ in states), last.device)
         return whole, torch.cat([with_degree(space, weights, whole) for space, weights in states])
+
+
+def _stay_zero(system: System, weights: Tensor, zeroed: Tensor) -> bool:
+    """Whether, with these unknowns at zero, their conditions and as many equations as they are hold exactly."""
+    which = zeroed.nonzero()[:, 0].tolist()
+    equations: dict[int, bool] = {}
+    for term, part in system.evaluate(weights * (system.space.owners @ (~zeroed).double())).parts:
+        if term and any(isinstance(probe, Jet) and probe.unknown in which for probe in term.kernel.probes):
+            if term.kind == "equation":
+                equations[id(term)] = equations.get(id(term), True) and not part.values.any()
+            elif part.values.any():
+                return False
+    return sum(equations.values()) >= len(which)
