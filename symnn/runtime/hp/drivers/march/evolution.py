@@ -64,7 +64,8 @@ def _meet_tolerance(run: Run, initial: InitialMesh) -> ErrorHistory:
             return history
         amplification = max(amplification, history.amplification)
         if not relative and history.regrew:
-            target, relative = tighter, True
+            # The floor was at fault, which says little of the target. A PDE pays dearly for one near round-off.
+            target, relative = max(tighter, target * BOLDEST**0.5 * spare), True
             continue
         # If the error grew to order 1 in part of the interval, the whole would need this many times the digits.
         hopeless = history.progress < 1 and math.log(target / LOST) / history.progress < 1.5 * math.log(TIGHTEST)

@@ -37,6 +37,7 @@ def growth(fit: Fit, perturbation: Perturbation, overstated: float) -> Growth:
     if not fit.weights.any() or not (found := dispersion(fit)):
         return Growth(excess, widest, 0.0)
     roots = found.fastest(RADIANS * space.degree / sides[found.cells, : max(time, 1)])[0]
+    roots = np.append(roots, found.at_walls) if found.at_walls > 0 else roots
     frozen, roots = roots.real.max(), roots - overstated
     excess = max(excess, (abs(roots) + roots.real)[roots.real * span > 1].max(initial=0) * length / space.degree)
     if not time:

@@ -20,6 +20,7 @@ from symnn.runtime.hp.drivers.march.history import ErrorHistory
 from symnn.runtime.hp.drivers.march.perturbation import Perturbation
 from symnn.runtime.hp.drivers.march.recall import agree, refines, saved_slab
 from symnn.runtime.hp.drivers.march.slabs import Slab, Track
+from symnn.runtime.hp.drivers.march.symbol import leaves_out_growth
 from symnn.runtime.hp.drivers.newton import Fit
 from symnn.runtime.hp.drivers.starts import saved_state, starts
 from symnn.runtime.hp.failure import Failure
@@ -84,6 +85,8 @@ class March:
         if not self.coarse.slabs:
             check_unique(rich, after)
         self.coarse.accept(fit, found)
+        if self.coarse.faded and not self.coarse.relative and leaves_out_growth(fit):
+            self.coarse.relative = self.rich.relative = True  # only the solution itself can show a regrowth
         self.now, self.overstated = fit.space.mesh.hi[0, self.time], modes.overstated
         self.history.enter(self.coarse.slabs[-1], rich, after, gap, perturbation)
         self._plan_next(fit, found, modes)

@@ -71,8 +71,13 @@ def _solve(fit: Fit, start: Tensor) -> Tensor:
     for term, rows in fit.system.parts:
         if term and time in dict(term.where.fixed):
             targets[:, rows.rows] = image[:, rows.rows]
-    # One digit is enough, and the first iteration has it unless the factor is an old Jacobian's.
-    return least_squares(fit.jacobian, fit.factor, targets, lambda *_: fit.system.linear, 2)[0][0]
+    scales = fit.space.owners @ fit.scales
+
+    def small(change: Tensor, total: Tensor) -> bool:
+        """Two digits are enough, and the factor of a linear ODE gives them at once."""
+        return (fit.system.linear and not time) or not 100 * (change / scales).norm() > (total / scales).norm()
+
+    return least_squares(fit.jacobian, fit.factor, targets, small)[0][0]
 
 
 def _continued(earlier: State, space: FunctionSpace, order: int) -> Tensor:

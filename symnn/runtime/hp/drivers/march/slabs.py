@@ -45,6 +45,7 @@ class Track:
         self.peaks = torch.zeros(len(run.program.unknowns), dtype=torch.float64, device=run.session.device)
         self.expected = self.peaks  # sizes that the unknowns are known to be growing to
         self._absent = self.peaks  # 1 for the unknowns that were found to stay at zero
+        self.faded = False  # whether an unknown is halfway to its floor, in digits
         self._later = tuple(term for term in run.program.terms if self.time not in dict(term.where.fixed))
 
     def system(self, space: FunctionSpace) -> System:
@@ -90,7 +91,8 @@ class Track:
 
     def accept(self, fit: Fit, found: Indicators) -> None:
         self.slabs.append(Slab.of(fit, found))
-        self.peaks = fit.system.mass.norms(fit.weights).clamp(min=self.peaks)
+        norms = fit.system.mass.norms(fit.weights)
+        self.peaks, self.faded = norms.clamp(min=self.peaks), bool((norms < FAINTEST**0.5 * self.peaks).any())
 
     def state(self, changes: Mapping[int, Tensor] | None = None) -> State:
         """All slabs as one network, which is NaN at times not reached. `changes` are added, by slab."""

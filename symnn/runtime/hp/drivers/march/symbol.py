@@ -8,12 +8,13 @@ See Kreiss and Lorenz, Initial-Boundary Value Problems and the Navier-Stokes Equ
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 import torch
 
-from symnn.program import Jet
+from symnn.program import Jet, Normal
 from symnn.runtime.hp.assembly.local_rows import LocalRows
 from symnn.runtime.hp.drivers.newton import Fit
 from symnn.runtime.quadrature import Array
@@ -30,6 +31,7 @@ class Dispersion:
     cells: Array  # each point's
     wavenumbers: Array  # the last is the highest
     roots: Array
+    at_walls: float = 0.0  # the greatest rate of a mode that a wall feeds
 
     def fastest(self, highest: Array) -> tuple[Array, Array]:
         """At each point and along each axis, the root and wavenumber of the fastest mode up to a wavenumber."""
@@ -48,8 +50,8 @@ class Symbol:
     slopes: Array  # points by jets, for unknowns of size 1
     time: int
 
-    def leading_roots(self, axis: int, wavenumbers: Array) -> Array:
-        """Points by wavenumbers. Where a constraint leaves the top time derivatives open, the root is given as 0."""
+    def roots(self, axis: int, wavenumbers: Array) -> Array:
+        """Points by wavenumbers by roots. Where a constraint leaves the top time derivatives open, they are 0."""
         count = 1 + max(equation for equation, _, _ in self.jets)
         orders = [max(jet.orders[self.time] for _, own, jet in self.jets if own == field) for field in range(count)]
         starts, size = np.cumsum([0, *orders]), sum(orders)
@@ -66,7 +68,10 @@ class Symbol:
         evolving = np.flatnonzero(orders)
         companion[..., starts[evolving + 1] - 1, :] = rates[..., evolving, :]
         roots = np.linalg.eigvals(companion) if size > 1 else companion[..., 0]
-        roots = roots - SINGULAR * abs(roots).max(-1, keepdims=True)
+        return roots - SINGULAR * abs(roots).max(-1, keepdims=True)
+
+    def leading_roots(self, axis: int, wavenumbers: Array) -> Array:
+        roots = self.roots(axis, wavenumbers)
         return np.take_along_axis(roots, roots.real.argmax(-1)[..., None], -1)[..., 0]
 
     def with_peak(self, axis: int, wavenumbers: Array) -> tuple[Array, Array]:
@@ -104,11 +109,41 @@ def dispersion(fit: Fit) -> Dispersion | None:
     symbol = Symbol(symbol.jets, distinct, symbol.time)
     if which is None:
         zeros = np.zeros((len(cells), 1))
-        return Dispersion(cells, zeros[:, None], symbol.leading_roots(0, zeros)[:, None])
+        roots = symbol.leading_roots(0, zeros)[:, None]
+        # A frequency that varies can pump its own oscillation, at up to Mathieu's rate of a quarter of its range.
+        return Dispersion(cells, zeros[:, None], roots + np.ptp(abs(roots.imag)) / 4)
     waves = np.tile([0, *np.pi * 2.0 ** np.arange(OCTAVES + 1)], (len(distinct), 1))
     by_axis = [symbol.with_peak(axis, waves / domain.size[axis]) for axis in range(domain.dim)]
     roots, wavenumbers = (np.stack(each, 1)[which.ravel()] for each in zip(*by_axis, strict=True))
-    return Dispersion(cells, wavenumbers, roots)
+    inward = np.full((len(distinct), 1), 1j * _wall_wavenumber(fit))
+    at_walls = max(symbol.leading_roots(axis, inward).real.max() for axis in range(domain.dim)) if inward.any() else 0
+    return Dispersion(cells, wavenumbers, roots, at_walls)
+
+
+def leaves_out_growth(fit: Fit) -> bool:
+    """Whether growth may set in where the symbol does not look: through an integral, or under a constraint."""
+    time = fit.space.domain.dim
+    later = [term for term, _ in fit.system.parts if term and time not in dict(term.where.fixed)]
+    if not all(isinstance(probe, Jet | Normal) for term in later for probe in term.kernel.probes):
+        return True
+    return not (found := dispersion(fit)) or not found.roots.any()
+
+
+def _wall_wavenumber(fit: Fit) -> float:
+    """The greatest k for which a wall feeds the mode exp(-k depth), as dn(u) = k u does. It is 0 if none does."""
+    time, most = fit.space.domain.dim, 0.0
+    for term, rows in fit.system.parts:
+        if not (term and term.kind == "condition" and isinstance(rows, LocalRows)):
+            continue
+        values = [index for index, jet in enumerate(rows.jets) if not any(jet.orders)]
+        firsts = [(index, jet) for index, jet in enumerate(rows.jets) if sum(jet.orders[:time]) == sum(jet.orders) == 1]
+        if values and firsts and (normals := rows.quadrature.place.normals) is not None:
+            slopes = rows.evaluate(fit.weights).slopes
+            outward = sum(slopes[:, index] * normals[..., jet.orders.index(1)] for index, jet in firsts)
+            own = sum(slopes[:, index] for index in values if rows.jets[index].unknown == firsts[0][1].unknown)
+            most = max(most, float(torch.as_tensor(-own / outward).nan_to_num(0, 0, 0).max()))
+    # Where the mode reaches across the body, all of the body's walls feed it.
+    return math.sqrt(most * (most + 2 * (1 / fit.space.domain.size[:time]).sum()))
 
 
 def _freeze(fit: Fit) -> tuple[Symbol, Array] | None:
