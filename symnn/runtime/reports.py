@@ -93,10 +93,10 @@ def _add_numbers(summary: dict[str, Any], extent: Extent, result: Result) -> Non
 def _remark(goal: Goal, tolerance: float) -> str:
     if goal.why:
         return f"has no value: {goal.why}"
+    if goal.vanishes and goal.uncertainty > 0 and math.isfinite(tolerance):
+        return f"cannot be told from zero: its uncertainty is {goal.uncertainty:.0e}"
     if not goal.uncertainty > tolerance * goal.size:
         return ""
-    if goal.vanishes:
-        return f"cannot be told from zero: its uncertainty is {goal.uncertainty:.0e}"
     return f"has fewer digits than the tolerance asks: its relative uncertainty is {goal.uncertainty / goal.size:.0e}"
 
 

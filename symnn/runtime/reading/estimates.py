@@ -58,7 +58,8 @@ def through(kernel: Kernel, place: Place, inputs: Sequence[Estimate], linearly: 
     raw, slopes = kernel.call(*arguments, *values)
     value = spread(raw, like)
     with torch.no_grad():
-        error, terms, unbounded = torch.zeros_like(like), torch.zeros_like(like), like.new_zeros(len(like), dtype=bool)  # type: ignore[call-overload]
+        error, terms = torch.zeros_like(like), torch.zeros_like(like)
+        unbounded = torch.zeros_like(like, dtype=torch.bool)
         for index, (each, slope) in enumerate(zip(inputs, slopes, strict=True)):
             steepness = spread(slope, like).abs()
             terms += (steepness * each.size).nan_to_num(0, 0)
@@ -67,7 +68,8 @@ def through(kernel: Kernel, place: Place, inputs: Sequence[Estimate], linearly: 
                 error += (steepness * each.error).nan_to_num(0, 0)
                 continue
             moved = ([*values[:index], each.value + sign * each.error, *values[index + 1 :]] for sign in (-1, 1))
-            lower, upper = ((spread(kernel.call(*arguments, *near)[0], like) - value).abs() for near in moved)
-            error += torch.fmax(lower, upper).nan_to_num(torch.inf, torch.inf)
+            lower, upper = (spread(kernel.call(*arguments, *near)[0], like) for near in moved)
+            error += torch.fmax((lower - value).abs(), (upper - value).abs()).nan_to_num(torch.inf, torch.inf)
+            unbounded |= value.abs() > 2 * torch.fmax(lower.abs(), upper.abs())  # a pole lies within the error
         size = torch.maximum(terms, value.abs())
     return Estimate(value, error + ROUND_OFF * size, size, unbounded)

@@ -17,7 +17,7 @@ from symnn.runtime.evaluate import evaluate
 from symnn.runtime.integrals import Place, spread, sums
 from symnn.runtime.reading.estimates import CHANGE_MARGIN, Estimate, Reading, through
 from symnn.runtime.reading.extremes import Summit, highest
-from symnn.runtime.reading.gradients import ASIDE, SMOOTH, slopes_of, tracked, with_slopes
+from symnn.runtime.reading.gradients import ASIDE, SMOOTH, agrees, slopes_of, tracked, with_slopes
 from symnn.runtime.reading.integration import Integrand, integral
 from symnn.runtime.reading.jets import Jets
 from symnn.runtime.reading.measures import AlongLine, Measure, OverSpace
@@ -83,11 +83,25 @@ class Evaluation:
         if isinstance(probe, SpaceIntegral) and not place.dummies:  # the same all over space
             instants, inverse = distinct(place.points, range(self.extent.space, len(self.extent.lo)))
             if self.extent.space < len(self.extent.lo):
-                return self._integral(probe, Place(instants), errors)[inverse]
+                return self._checked_integral(probe, Place(instants), errors)[inverse]
             if (key := (id(probe), errors > Errors.ROUND_OFF)) not in self._constants:
                 self._constants[key] = self._integral(probe, Place(instants.detach()), errors)
             return self._constants[key][inverse]
-        return self._integral(probe, place, errors)
+        return self._checked_integral(probe, place, errors)
+
+    def _checked_integral(self, probe: Probe, place: Place, errors: Errors) -> Estimate:
+        """Differentiating under the integral sign misses a jump that moves, which a difference quotient shows."""
+        if not tracked(place.points) or place.dummies or not _has_switch(probe):
+            return self._integral(probe, place, errors)
+
+        def function(points: Tensor) -> Tensor:
+            return self._integral(probe, replace(place, points=points), Errors.ROUND_OFF).value
+
+        points, extent = place.points.detach(), self.extent
+        found, slopes = self._integral(probe, replace(place, points=points), errors), slopes_of(function, points)
+        axes = range(extent.space if isinstance(probe, SpaceIntegral) else 0, len(extent.lo))
+        right = all(agrees(function, points, slopes, axis, extent, found.error).all() for axis in axes)
+        return replace(found, value=with_slopes(found.value, place.points, slopes if right else None))
 
     def _integral(self, probe: Probe, place: Place, errors: Errors) -> Estimate:
         if len(place.points) > ROWS_AT_ONCE:
@@ -150,7 +164,8 @@ class Evaluation:
             survey = Survey(self._function(probe.kernel, sign), self.extent, lo, hi, self.jets.boxes[2], free)
             rough = self.rough._function(probe.kernel, sign) if self.rough else None
             at, near = (self.reading(probe.kernel, errors) for errors in (Errors.AT, Errors.NEARBY))
-            found = highest(survey, sign, rough, at, near, self.tolerance)
+            plain = not any(isinstance(jet, Jet) and any(jet.orders) for jet in probe.kernel.probes)
+            found = highest(survey, sign, rough, at, near, self.tolerance, plain)
             self._summits[key] = replace(found, value=sign * found.value)
         return self._summits[key]
 
@@ -186,14 +201,21 @@ class Evaluation:
         """By the implicit function theorem, unless the kernel jumps across its zero."""
         extent, function, points = self.extent, self._function(kernel), points.detach().clone()
         points[:, axis] = places.nan_to_num(float(extent.lo[axis]))
-        slopes, step = slopes_of(function, points), (ASIDE * extent.size).diag()[axis]
-        before, after = ((points + sign * step).clamp(extent.lo, extent.hi) for sign in (-1, 1))
-        secant = (function(after) - function(before)) / (after - before)[:, axis]
-        if ((secant - slopes[:, axis]).abs() > SMOOTH * secant.abs())[places.isfinite()].any():
+        slopes = slopes_of(function, points)
+        if not agrees(function, points, slopes, axis, extent, 0.0)[places.isfinite()].all():
             return None
         slopes = torch.where(places.isfinite()[:, None], -slopes / slopes[:, axis, None], torch.nan)
         slopes[:, axis] = 0
         return slopes
+
+
+def _has_switch(probe: Probe) -> bool:
+    kernels = [kernel for kernel, _ in probe.parts] if isinstance(probe, SpaceIntegral) else []
+    return any(
+        any(map(_has_switch, kernel.probes))
+        or (kernel.bounds and any(behaviour in ("sign", "whole") for behaviour, _, _ in kernel.bounds.operations))
+        for kernel in ([probe.integrand] if isinstance(probe, LineIntegral) else kernels)
+    )
 
 
 def distinct(points: Tensor, axes: Sequence[int]) -> tuple[Tensor, Tensor]:

@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 
 from symnn.runtime.integrals import Place
-from symnn.runtime.reading.estimates import CHANGE_MARGIN, COVERAGE, Reading
-from symnn.runtime.reading.growth import approach
+from symnn.runtime.reading.estimates import CHANGE_MARGIN, Reading
+from symnn.runtime.reading.growth import CLEAR, approach
 from symnn.runtime.reading.peaks import Function, Survey
 
 SUSPECTS = 4  # unresolved boxes that are tested for growth, since a weak singularity need not be the highest point
@@ -25,8 +25,13 @@ class Summit:
     point: Tensor
 
 
-def highest(survey: Survey, sign: int, rough: Function | None, at: Reading, near: Reading, tolerance: float) -> Summit:
-    """`survey` and `rough` give `sign` times the function. `at` and `near` read it with its error there and nearby."""
+def highest(
+    survey: Survey, sign: int, rough: Function | None, at: Reading, near: Reading, tolerance: float, plain: bool
+) -> Summit:
+    """`survey` and `rough` give `sign` times the function. `at` and `near` read it with its error there and nearby.
+
+    A `plain` function has no derivatives in it, so where it is unresolved and not seen to grow, the data jump.
+    """
     extent, free = survey.extent, survey.free
 
     def summit(value: float, point: Tensor) -> Summit:
@@ -54,9 +59,12 @@ def highest(survey: Survey, sign: int, rough: Function | None, at: Reading, near
     # The highest value that is sure to be reached tells which boxes are resolved well enough to count.
     tops = heights.amax(1)
     holds_top = ((survey.lo <= top.point) & (top.point <= survey.hi)).all(1)
-    best = int((torch.where(holds_top, top.value, tops) - COVERAGE * errors).argmax())
+    best = int((torch.where(holds_top, top.value, tops) - CLEAR * changes.amax(1)).argmax())
     resolved = errors <= max(ALIKE * float(errors[best]), tolerance * abs(float(tops[best])))
     if not resolved[holds_top].all():
-        top = summit(*survey.peak(resolved))
-    shortfall = max(limits) - top.value
-    return Summit(top.value, max(top.error, shortfall), top.size, top.point)
+        left_out, top = top.value, summit(*survey.peak(resolved))
+        limits.append(-math.inf if plain else left_out)
+    error = max(top.error, max(limits) - top.value)
+    # An extreme that is zero, as a concentration's least is, has no digits but those of the function's range.
+    size = top.size if abs(top.value) > error else float(heights[resolved].abs().nan_to_num(0, 0).max())
+    return Summit(top.value, error, max(size, top.size), top.point)

@@ -8,8 +8,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from symnn.runtime.points import Extent
+
 SMOOTH = 1e-2  # derivatives on the two sides of a point that differ by more of their size meet at a kink or a jump
-ASIDE = 1e-6  # of a range: how far to each side they are taken
+ASIDE = 1e-5  # of a range: how far to each side they are taken
 
 
 def tracked(points: Tensor) -> bool:
@@ -31,6 +33,22 @@ def slopes_of(function: Callable[[Tensor], Tensor], points: Tensor) -> Tensor:
         return torch.autograd.grad(values.sum(), points, materialize_grads=True)[0]
 
 
+def agrees(
+    function: Callable[[Tensor], Tensor],
+    points: Tensor,
+    slopes: Tensor,
+    axis: int,
+    extent: Extent,
+    error: Tensor | float,
+) -> Tensor:
+    """Whether the slopes along an axis are what a difference quotient gives, to within what `error` does to it."""
+    step = (ASIDE * extent.size).diag()[axis]
+    before, after = ((points + sign * step).clamp(extent.lo, extent.hi) for sign in (-1, 1))
+    run = (after - before)[:, axis]
+    rise = function(after) - function(before)
+    return (rise - slopes[:, axis] * run).abs() <= SMOOTH * rise.abs() + error
+
+
 class _Known(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, points: Tensor, values: Tensor, slopes: Tensor | None) -> Tensor:
@@ -42,7 +60,7 @@ class _Known(torch.autograd.Function):
         points, slopes = context.saved_tensors
         if slopes is None:
             raise RuntimeError(
-                "a maximum, a minimum or a crossing has only a first derivative by the coordinates, "
-                "and none where it lies on a kink or a jump"
+                "an extreme, a crossing or an integral of a switch has only a first derivative by the coordinates, "
+                "and none where it depends on the place of a kink or a jump"
             )
         return gradients[0][:, None] * with_slopes(slopes, points, None), None, None

@@ -22,6 +22,7 @@ from symnn.runtime.reading.estimates import COVERAGE, Reading
 HALVINGS = np.arange(2, 41)  # of the domain's size; closer than that, the point's own place is too uncertain
 CLEAR = 20  # times its error, for an increment to count
 NO_DECAY = 0.93  # a ratio that errors of that size cannot tell from a logarithm's, which is 1
+GROWTH = 0.2  # of an increment: two more degrees raise a logarithm by four times this, and a power by more
 STEADY = 1.25  # the factor within which successive ratios of a power law agree
 
 
@@ -40,7 +41,7 @@ class Trend:
 
     def unbounded(self, error: float) -> bool:
         """`error` is that at the point itself: a value that a finer solve leaves unchanged is not growing."""
-        return self.ratio >= NO_DECAY and (self.final or not CLEAR * error < self.increment)
+        return self.ratio >= NO_DECAY and (self.final or not error < GROWTH * self.increment)
 
 
 def trend(increments: Array, errors: Array) -> Trend | None:
@@ -50,8 +51,15 @@ def trend(increments: Array, errors: Array) -> Trend | None:
         steady = np.flatnonzero(abs(np.log(ratios[1:] / ratios[:-1])) < np.log(STEADY))
     if not len(steady):
         return None
-    last = int(steady[-1]) + 2
+    # Growth that lasts until the errors take over ends in the cell at the point. There two solves may agree by
+    # chance, and both level off only because they are polynomials.
+    ends = steady + 2
+    lost = (clear[ends] >= NO_DECAY**2 * clear[steady]) & (CLEAR * np.append(errors, 0)[ends + 1] > clear[ends])
+    last = int(ends[lost][0] if lost.any() else ends[-1])
     ratio, final = float(np.sqrt(clear[last] / clear[last - 2])), last == len(increments) - 1
+    # Ratios that fall by more than their errors allow are on their way to those of a smooth function.
+    drift = ratios[last - 1] / ratios[last - 2] * (1 + (errors / clear)[last - 2 : last + 1].sum())
+    ratio = max(ratio * min(float(drift), 1) ** 4, min(ratio, 0.5))
     if not final and STEADY * (increments + COVERAGE * errors)[last + 1] < min(ratio, 1) * clear[last]:
         return None  # it is seen to level off, as the flank of a finite peak does
     return Trend(last, clear[last], ratio, final)
@@ -78,11 +86,12 @@ def approach(read: Reading, extent: Extent, point: Tensor, axes: Sequence[int], 
         surely = np.fmax.reduce(values - COVERAGE * errors)
         for heights, doubts in zip(values, errors, strict=True):
             rising = trend(np.diff(heights), np.maximum(doubts[:-1], doubts[1:]))
-            # A ray that only passes near a jump rises like a power at first, but from below the other rays. Diffusion
-            # makes a distance r in time like one of sqrt(r) in space, so those count out to there.
-            if not rising or heights[rising.last + 1] + rising.increment < np.fmax.reduce(
-                surely[rising.last // 2 : rising.last + 2]
-            ):
+            if not rising:
+                continue
+            # A ray that only passes near a jump rises like a power at first, but from below what other rays have
+            # reached further out. Diffusion makes a distance r in time like one of sqrt(r) in space.
+            rivals = surely[rising.last // 3 : rising.last // 2 + 1]
+            if heights[rising.last + 1] + rising.increment < np.fmax.reduce(rivals):
                 continue
             if rising.ratio < NO_DECAY or rising.unbounded(error):
                 limits.append(float(heights[rising.last + 1] + rising.remainder))

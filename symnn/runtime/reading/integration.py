@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,7 +12,7 @@ from symnn.runtime.quadrature import Array
 from symnn.runtime.reading.cubature import FINEST, Sums, integrate, totals
 from symnn.runtime.reading.estimates import CHANGE_MARGIN, Estimate, Reading
 from symnn.runtime.reading.gradients import tracked
-from symnn.runtime.reading.growth import HALVINGS, NO_DECAY, Trend, trend
+from symnn.runtime.reading.growth import CLEAR, HALVINGS, NO_DECAY, Trend, trend
 from symnn.runtime.reading.measures import Measure, Panels
 
 SHELL_ORDER = 6  # only the first two digits of a shell's integral matter
@@ -50,9 +51,10 @@ def integral(integrand: Integrand, measure: Measure, panels: Panels, target: flo
         unbounded = by_row(sums.unbounded) > 0
         for row in np.flatnonzero(error > tolerance * size)[: MOST_EXAMINED * (len(like) <= MOST_EXAMINED)]:
             own = leaves.rows == row
-            for growth in _shell_trends(integrand, measure, sums.take(own), abs(changes[own])):
-                unbounded[row] |= growth.unbounded(error[row])
-                error[row] /= 1 - min(growth.ratio, NO_DECAY)  # the change is but the first term of a series
+            trends = list(_shell_trends(integrand, measure, sums.take(own), abs(changes[own])))
+            unbounded[row] |= any(each.unbounded(error[row]) for each in trends)
+            # Where the integral converges slowly, the change is but the first term of a series.
+            error[row] /= 1 - max((each.ratio for each in trends if each.ratio < NO_DECAY), default=0)
     value = like.new_tensor(by_row(sums.value))
     if tracked(measure.place.points):
         owners = torch.as_tensor(leaves.rows, device=like.device)
@@ -72,39 +74,50 @@ def _concentrated(read: Reading, measure: Measure, leaves: Panels, first: Panels
     return errors
 
 
-def _shell_trends(integrand: Integrand, measure: Measure, sums: Sums, changes: Array) -> list[Trend]:
-    """How the integral grows as boxes shrink around its worst point, or around the line or face that this lies on."""
-    free, leaves = measure.free, sums.panels
-    worst = leaves.take(np.argmax(sums.errors.sum(1) + changes, keepdims=True))
-    lo, hi = leaves.lo[:, free].min(0), leaves.hi[:, free].max(0)
-    shares = (worst.hi - worst.lo)[0, free] / (hi - lo)
-    centre, found = _summit(integrand.value, measure, worst), []
-    # A polynomial resolves about 1/order^2 of its cell. What the quadrature chased is only placed to within its panel.
-    closest = shares.min() * (1 / worst.order[0] ** 2 if changes.max() > sums.errors.sum(1).max() else 100)
-    closest = max(closest, FINEST * (measure.blur(worst)[0] / (hi - lo)).max())
-    radii = 0.5 ** HALVINGS[closest < 0.5**HALVINGS]
-    for across in {(True,) * len(free), tuple(shares < np.sqrt(shares.min()))}:
-        inner, outer = (np.where(across, radii[:, None] * factor, np.inf) * (hi - lo) for factor in (0.5, 1))
-        sides = np.indices((3,) * len(free)).reshape(len(free), -1).T
-        sides = sides[(sides != 1).any(1)]
-        edges = np.stack([centre - outer, centre - inner, centre + inner, centre + outer]).clip(lo, hi)
-        low, high = (np.stack([edges[side + up, :, range(len(free))].T for side in sides], 1) for up in (0, 1))
-        shell, part = np.nonzero((high > low).all(2))
-        boxes = replace(worst.take(0 * shell), order=0 * shell + SHELL_ORDER)
-        boxes.lo[:, free], boxes.hi[:, free] = low[shell, part], high[shell, part]
-        boxes = measure.classified(boxes)
-        rich, rough = (
-            np.bincount(shell, totals(read, measure, boxes).cpu().numpy(), len(radii))
-            for read in (integrand.value, integrand.rough or integrand.value)
-        )
-        found.append(trend(abs(rich), abs(rich - rough)))
-    return [each for each in found if each]
+def _shell_trends(integrand: Integrand, measure: Measure, sums: Sums, changes: Array) -> Iterator[Trend]:
+    """The growth towards the least certain panel, and towards the one where the integrand is largest."""
+    leaves, errors = sums.panels, sums.errors.sum(1)
+    lo, hi = leaves.lo[:, measure.free].min(0), leaves.hi[:, measure.free].max(0)
+    shares = (leaves.hi - leaves.lo)[:, measure.free] / (hi - lo)
+    densities = abs(sums.value) / shares.prod(1) ** (measure.dimension / len(lo) or 1)
+    for index in {int(np.argmax(errors + changes)), int(np.argmax(densities))}:
+        panel, share = leaves.take(np.array([index])), shares[index]
+        # A polynomial resolves 1/order^2 of its cell. What the quadrature chased is placed only to within its panel.
+        closest = share.min() * (1 / panel.order[0] ** 2 if changes.max() > errors.max() else CLEAR)
+        closest = max(closest, FINEST * (measure.blur(panel)[0] / (hi - lo)).max())
+        radii, centre = 0.5 ** HALVINGS[closest < 0.5**HALVINGS], _summit(integrand.value, measure, panel)
+        ends = [(panel.lo[0, measure.free] == lo) & (share < 0.5), (panel.hi[0, measure.free] == hi) & (share < 0.5)]
+        centre = np.select(ends, [lo, hi], centre)  # a small panel at an end of the range is graded towards that end
+        # The integrand may be singular at a point, or all along the axes in which the panel is long.
+        for across in {(True,) * len(lo), tuple(share <= np.sqrt(share.min()))}:
+            outer = np.where(across, radii[:, None], np.inf) * (hi - lo)
+            edges = np.stack([centre - outer, centre - outer / 2, centre + outer / 2, centre + outer]).clip(lo, hi)
+            rich, rough = _shells(integrand, measure, panel, edges)
+            if found := trend(rich, abs(rich - rough)):
+                yield found
+
+
+def _shells(integrand: Integrand, measure: Measure, like: Panels, edges: Array) -> list[Array]:
+    """The integral of the integrand's size between nested boxes, whose four `edges` along each axis are given."""
+    free, count = measure.free, edges.shape[1]
+    sides = np.indices((3,) * len(free)).reshape(len(free), -1).T
+    sides = sides[(sides != 1).any(1)]
+    low, high = (np.stack([edges[side + up, :, range(len(free))].T for side in sides], 1) for up in (0, 1))
+    shell, part = np.nonzero((high > low).all(2))
+    boxes = replace(like.take(0 * shell), order=0 * shell + SHELL_ORDER)
+    boxes.lo[:, free], boxes.hi[:, free] = low[shell, part], high[shell, part]
+    boxes = measure.classified(boxes)
+    readings = integrand.value, integrand.rough or integrand.value
+    return [np.bincount(shell, _sizes(read, measure, boxes), count) for read in readings]
 
 
 def _summit(read: Reading, measure: Measure, panel: Panels) -> Array:
     """The corner of a panel beside which the integrand is largest. Meshes are graded towards corners."""
     lo, hi = panel.lo[0, measure.free], panel.hi[0, measure.free]
     halves, _ = panel.split(measure.free, np.ones((1, len(lo)), dtype=bool), 2)
-    weights = totals(lambda place: Estimate.of(read(place).value.abs()), measure, measure.classified(halves))
-    best = halves.take(np.array([int(weights.abs().nan_to_num(0).argmax())]))
-    return np.where(best.lo[0, measure.free] == lo, lo, hi)
+    best = np.nan_to_num(_sizes(read, measure, measure.classified(halves))).argmax()
+    return np.where(halves.lo[best, measure.free] == lo, lo, hi)
+
+
+def _sizes(read: Reading, measure: Measure, panels: Panels) -> Array:
+    return totals(lambda place: Estimate.of(read(place).value.abs()), measure, panels).abs().cpu().numpy()
