@@ -5,19 +5,18 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from symnn.program import Caputo, Jet, Kernel, LineIntegral, Program, SpaceIntegral, Where
-from symnn.runtime.enclosures import Enclose, resolving_boxes
-from symnn.runtime.quadrature import Array, Domain, gauss, pin, radial_measure, rule_on
+from symnn.runtime.quadrature import Array, Domain, gauss, radial_measure, rule_on
+from symnn.runtime.result import DEFAULT_TOLERANCE
 
 Boxes = tuple[Array, Array, int]
 
-MOST_RESOLVED_AXES = 3  # of space: above that a product rule on one box is all that can be afforded
+MOST_ADAPTIVE_AXES = 3  # of space
 
 
 @dataclass(frozen=True)
@@ -74,11 +73,36 @@ def spread(value: object, like: Tensor) -> Tensor:
 
 
 def sums(domain: Domain, probe: SpaceIntegral | LineIntegral | Caputo, place: Place, boxes: Boxes) -> list[Sum]:
-    if isinstance(probe, SpaceIntegral):
-        return _over_space(domain, probe, place, boxes)
+    """Gauss rules on the boxes, or adaptive ones where the integrand has features that are narrow beside them."""
+    if isinstance(probe, Caputo):
+        return [_fractional(domain, probe, place, boxes)]
     if isinstance(probe, LineIntegral):
-        return [_along_line(probe, place, boxes)]
-    return [_fractional(domain, probe, place, boxes)]
+        return _adapted(domain, probe.integrand, probe, place, boxes) or [_along_line(probe, place, boxes)]
+    return [
+        part
+        for kernel, where in probe.parts
+        for part in _adapted(domain, kernel, where, place, boxes) or _over_space(domain, kernel, where, place, boxes)
+    ]
+
+
+def _adapted(domain: Domain, kernel: Kernel, over: LineIntegral | Where, place: Place, boxes: Boxes) -> list[Sum]:
+    from symnn.runtime.reading import measures, rules  # which are built on this module
+
+    if kernel.bounds is None or (isinstance(over, Where) and not is_adaptive(domain, over)):
+        return []
+    if isinstance(over, Where):
+        measure: measures.Measure = measures.OverSpace(domain, kernel, over, place, boxes, None)
+    else:
+        measure = measures.AlongLine(over, place, boxes, None)
+    if not measure.has_narrow_features:
+        return []
+    tolerance = domain.program.settings.tolerance or DEFAULT_TOLERANCE
+    return rules.adapted_sums(kernel, measure, tolerance, rules.weight_of(kernel))
+
+
+def is_adaptive(domain: Domain, where: Where) -> bool:
+    """Whether the set has extent, in few enough dimensions for more than one product rule."""
+    return domain.dim <= MOST_ADAPTIVE_AXES and not set(range(domain.dim)) <= dict(where.fixed).keys()
 
 
 def pinned_at(domain: Domain, where: Where, point: list[float]) -> Where:
@@ -86,43 +110,13 @@ def pinned_at(domain: Domain, where: Where, point: list[float]) -> Where:
     return replace(where, fixed=tuple((dict(tuple(enumerate(point))[domain.dim :]) | dict(where.fixed)).items()))
 
 
-def space_panels(
-    domain: Domain, kernel: Kernel, where: Where, place: Place, boxes: Boxes, enclose: Enclose | None = None
-) -> tuple[Array, Array, Array, Array]:
-    """Rows and corners of the boxes that each point's integral meets, halved wherever the integrand is narrow.
-
-    The last array numbers them by the box that they were a part of.
-    """
-    met = [pin(domain, pinned_at(domain, where, point).fixed, *boxes[:2]) for point in place.points.tolist()]
-    rows = np.arange(len(met)).repeat([len(index) for index, _, _ in met])
-    index, *flat = map(np.concatenate, zip(*met, strict=True))
-    if kernel.bounds is None or domain.dim > MOST_RESOLVED_AXES:
-        return rows, boxes[0][index], boxes[1][index], np.arange(len(rows))
-
-    def meets(found: Any) -> Array:
-        margin = (found.hi - found.lo)[:, : domain.dim] / 8 + 1e2 * domain.nudge  # an outline may lie on a face
-        kinds = domain.shape.classify(found.lo[:, : domain.dim] - margin, found.hi[:, : domain.dim] + margin)
-        return kinds == 0 if where.boundary else kinds >= 0
-
-    dummies = place.table()[rows, len(domain.lo) :]
-    corners = (np.hstack([corner, dummies]) for corner in flat)
-    *parts, origin = resolving_boxes(kernel, next(corners), next(corners), enclose, meets if domain.regions else None)
-    free = [axis for axis in range(domain.dim) if axis not in dict(where.fixed)]
-    lo, hi = boxes[0][index[origin]], boxes[1][index[origin]]
-    lo[:, free], hi[:, free] = (corner[:, free] for corner in parts)
-    return rows[origin], lo, hi, origin
-
-
-def _over_space(domain: Domain, probe: SpaceIntegral, place: Place, boxes: Boxes) -> list[Sum]:
-    found, device = [], place.points.device
-    for kernel, where in probe.parts:
-        owners, lo, hi, _ = space_panels(domain, kernel, where, place, boxes)
-        for row, point in enumerate(place.points.tolist()):
-            own = owners == row
-            rule = rule_on(domain, pinned_at(domain, where, point), lo[own], hi[own], boxes[2], device)
-            rows = torch.full_like(rule.boxes, row)
-            inner = Place(rule.points, place.take(rows).dummies, rule.normals)
-            found.append(Sum(kernel, inner, rows, rule.weights * radial_measure(domain.program, rule.points)))
+def _over_space(domain: Domain, kernel: Kernel, where: Where, place: Place, boxes: Boxes) -> list[Sum]:
+    found = []
+    for row, point in enumerate(place.points.tolist()):
+        rule = rule_on(domain, pinned_at(domain, where, point), *boxes, place.points.device)
+        rows = torch.full_like(rule.boxes, row)
+        inner = Place(rule.points, place.take(rows).dummies, rule.normals)
+        found.append(Sum(kernel, inner, rows, rule.weights * radial_measure(domain.program, rule.points)))
     return found
 
 
@@ -152,21 +146,19 @@ class Line:
         self.lower, self.upper = torch.where(ascending, first, last), torch.where(ascending, last, first)
         self.span = last - first
 
-    def panels(self, boxes: Boxes, enclose: Enclose | None = None) -> tuple[Array, Array, Array, Array]:
-        """As `space_panels`, with the first and last angle of each stretch within one of the boxes."""
+    def stretches(self, boxes: Boxes) -> tuple[Array, ...]:
+        """The row, and the dummy variable's first and last value, of each stretch within one of the boxes."""
         (lo, hi, _), lower, upper = boxes, self.lower.detach()[:, None], self.upper.detach()[:, None]
         jets = [jet for jet in self.probe.integrand.probes if isinstance(jet, Jet)]
         axes = sorted({axis for jet in jets for axis, value in jet.at if value == self.probe.dummy})
         lines = lower.new_tensor(np.unique([lo[:, axes], hi[:, axes]])).expand(len(lower), -1)
         # Green's functions have a kink where the dummy variable passes the coordinate.
         edges = torch.cat([lower, lines, self.place.points.detach()[:, axes], upper], 1).clamp(lower, upper)
-        rows, *ends = (each.cpu().numpy() for each in _stretches(edges.sort(1).values))
-        first, last = (np.column_stack([self.place.table()[rows], end]) for end in ends)
-        *ends, origin = resolving_boxes(self.probe.integrand, first, last, enclose)
-        rows = rows[origin]
-        start, span = lower.cpu().numpy()[rows, 0], (upper - lower).cpu().numpy()[rows, 0]
-        first, last = (2 * np.arcsin(np.sqrt(np.clip((end[:, -1] - start) / span, 0, 1))) for end in ends)
-        return rows, first, last, origin
+        return tuple(each.cpu().numpy() for each in _stretches(edges.sort(1).values))
+
+    def angles(self, rows: Array, values: Array) -> Array:
+        lower, upper = (each.detach().cpu().numpy()[rows] for each in (self.lower, self.upper))
+        return 2 * np.arcsin(np.sqrt(np.clip((values - lower) / (upper - lower), 0, 1)))
 
     def at(self, rows: Tensor, angles: Tensor) -> tuple[Place, Tensor]:
         """The integrand's place, and ds/d(angle) with the sign of the limits."""
@@ -177,7 +169,9 @@ class Line:
 
 def _along_line(probe: LineIntegral, place: Place, boxes: Boxes) -> Sum:
     line = Line(probe, place)
-    rows, lo, hi, _ = (torch.as_tensor(each, device=place.points.device) for each in line.panels(boxes))
+    owners, *ends = line.stretches(boxes)
+    rows = torch.as_tensor(owners, device=place.points.device)
+    lo, hi = (place.points.new_tensor(line.angles(owners, end)) for end in ends)
     rows, angles, weights = _gauss_rules(rows, lo, hi, 3 * boxes[2] // 2)
     inner, density = line.at(rows, angles)
     return Sum(probe.integrand, inner, rows, weights * density)

@@ -33,7 +33,7 @@ def _bump(draft: Draft, distance: sp.Expr) -> sp.Expr:
 def _quad(function: Callable[[float], float], cuts: Sequence[float]) -> float:
     edges = np.unique(np.clip([0, 1, *cuts], 0, 1))
     with np.errstate(over="ignore"):
-        return sum(integrate.quad(function, a, b, epsabs=0, epsrel=1e-13, limit=200)[0] for a, b in pairwise(edges))
+        return sum(integrate.quad(function, a, b, epsabs=1e-14, epsrel=1e-12, limit=200)[0] for a, b in pairwise(edges))
 
 
 def _around(centre: float, width: float) -> list[float]:

@@ -45,9 +45,14 @@ class Sums:
         return Sums(self.panels + other.panels, *map(np.concatenate, columns))
 
 
-def integrate(read: Reading, measure: Measure, panels: Panels, target: float) -> Sums:
+def target_for(measure: Measure, tolerance: float) -> float:
+    """The quadrature's share of the tolerance. Along a line digits are cheap."""
+    return tolerance * (1e-4 if measure.dimension <= 1 else 1e-2)
+
+
+def integrate(read: Reading, measure: Measure, target: float, budget: float = BUDGET) -> Sums:
     """Splits panels until each row's error is `target` times its size, or the budget is spent."""
-    sums, budget = _sums(read, measure, panels), BUDGET
+    sums = _sums(read, measure, measure.panels)
     free, parts = measure.free, 4 if len(measure.free) == 1 else 2
     while True:
         panels, rows, error = sums.panels, sums.panels.rows, sums.errors.sum(1)

@@ -14,7 +14,8 @@ from torch import Tensor
 from symnn.program import Extreme, Jet, Kernel, LineIntegral, Normal, Probe, SpaceIntegral
 from symnn.runtime.enclosures import Enclose, on_network, resolving_boxes
 from symnn.runtime.evaluate import evaluate
-from symnn.runtime.integrals import Place, spread, sums
+from symnn.runtime.integrals import Place, is_adaptive, spread, sums
+from symnn.runtime.reading.cubature import target_for
 from symnn.runtime.reading.estimates import CHANGE_MARGIN, Estimate, Reading, through
 from symnn.runtime.reading.extremes import Summit, highest
 from symnn.runtime.reading.gradients import ASIDE, SMOOTH, agrees, slopes_of, tracked, with_slopes
@@ -25,7 +26,6 @@ from symnn.runtime.reading.peaks import Function, Survey
 from symnn.runtime.result import DEFAULT_TOLERANCE
 
 ROWS_AT_ONCE = 512  # of an integral, each of which brings a whole rule with it
-QUADRATURE_SHARES = {1: 1e-4, 2: 1e-2, 3: 1e-2}  # of the tolerance, by dimension: along a line digits are cheap
 
 
 class Errors(IntEnum):
@@ -111,10 +111,10 @@ class Evaluation:
         if isinstance(probe, LineIntegral):
             measure: Measure = AlongLine(probe, place, self.jets.boxes, self.enclose(*dummies, probe.dummy))
             found = self._adaptive(probe.integrand, measure, errors)
-        elif isinstance(probe, SpaceIntegral) and self.extent.space in QUADRATURE_SHARES:
+        elif isinstance(probe, SpaceIntegral):
             found = Estimate.of(torch.zeros_like(place.points[:, 0]))
             for kernel, where in probe.parts:
-                if set(range(self.extent.space)) <= dict(where.fixed).keys():
+                if not is_adaptive(self.extent.domain, where):
                     found += self._fixed(SpaceIntegral(((kernel, where),)), place, errors)
                 else:
                     measure = OverSpace(
@@ -129,8 +129,8 @@ class Evaluation:
         integrand = Integrand(self.reading(kernel))
         if errors and self.rough:
             integrand = Integrand(integrand.value, self.rough.reading(kernel), self.reading(kernel, Errors.NEARBY))
-        target = QUADRATURE_SHARES[max(measure.dimension, 1)] * self.tolerance
-        return integral(integrand, measure, measure.panels, target, self.tolerance if errors else math.inf)
+        target = target_for(measure, self.tolerance)
+        return integral(integrand, measure, target, self.tolerance if errors else math.inf)
 
     def _fixed(self, probe: Probe, place: Place, errors: Errors) -> Estimate:
         """By the network's own rule. The comparison's has another order, so the change shows the rule's error too."""

@@ -26,13 +26,13 @@ class Integrand:
     full: Reading | None = None  # with the network's error nearby
 
 
-def integral(integrand: Integrand, measure: Measure, panels: Panels, target: float, tolerance: float) -> Estimate:
+def integral(integrand: Integrand, measure: Measure, target: float, tolerance: float) -> Estimate:
     """`target` is for the quadrature. An integral that is more uncertain than `tolerance` is tested for divergence."""
-    like = measure.place.points[:, 0].detach()
+    like, panels = measure.place.points[:, 0].detach(), measure.panels
     if not len(panels):
         return Estimate.of(torch.zeros_like(like))
     with torch.no_grad():
-        sums = integrate(integrand.value, measure, panels, target)
+        sums = integrate(integrand.value, measure, target)
         leaves = sums.panels
 
         def by_row(column: Array, rows: Array = leaves.rows) -> Array:

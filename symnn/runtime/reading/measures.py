@@ -5,15 +5,16 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from symnn.program import Kernel, LineIntegral, Where
-from symnn.runtime.enclosures import Enclose
-from symnn.runtime.integrals import Boxes, Line, Place, pinned_at, space_panels
-from symnn.runtime.quadrature import Array, Domain, gauss, radial_measure, rule_on, selects, wall_normal
+from symnn.runtime.enclosures import Enclose, resolving_boxes
+from symnn.runtime.integrals import Boxes, Line, Place, pinned_at
+from symnn.runtime.quadrature import Array, Domain, gauss, pin, radial_measure, rule_on, selects, wall_normal
 from symnn.runtime.reading.estimates import EPSILON
 from symnn.runtime.reading.gradients import tracked
 
@@ -76,6 +77,10 @@ class Measure(ABC):
     def blur(self, panels: Panels) -> Array:
         """The round-off in each free coordinate."""
 
+    @property
+    def has_narrow_features(self) -> bool:
+        return len(np.unique(self.panels.origin)) < len(self.panels)
+
     def classified(self, panels: Panels) -> Panels:
         return panels
 
@@ -101,9 +106,13 @@ class Measure(ABC):
 class AlongLine(Measure):
     """Panels in the angle of a `Line`."""
 
-    def __init__(self, probe: LineIntegral, place: Place, boxes: Boxes, enclose: Enclose) -> None:
+    def __init__(self, probe: LineIntegral, place: Place, boxes: Boxes, enclose: Enclose | None) -> None:
         self.place, self.free, self.dimension, self.line = place, [0], 1, Line(probe, place)
-        rows, lo, hi, origin = self.line.panels(boxes, enclose)
+        rows, *ends = self.line.stretches(boxes)
+        first, last = (np.column_stack([place.table()[rows], end]) for end in ends)
+        *ends, origin = resolving_boxes(probe.integrand, first, last, enclose)
+        rows = rows[origin]
+        lo, hi = (self.line.angles(rows, end[:, -1]) for end in ends)
         if tracked(place.points):  # an integral over an empty range still has a derivative
             empty = np.flatnonzero((self.line.span == 0).cpu().numpy())
             more = empty, 0.0 * empty, 0 * empty + np.pi, len(rows) + np.arange(len(empty))
@@ -124,13 +133,13 @@ class OverSpace(Measure):
     """Panels in all coordinates, of which only the free axes of space are split."""
 
     def __init__(
-        self, domain: Domain, kernel: Kernel, where: Where, place: Place, boxes: Boxes, enclose: Enclose
+        self, domain: Domain, kernel: Kernel, where: Where, place: Place, boxes: Boxes, enclose: Enclose | None
     ) -> None:
         self.domain, self.where, self.place = domain, where, place
         self.free = [axis for axis in range(domain.dim) if axis not in dict(where.fixed)]
         self.dimension = len(self.free) - where.boundary
         self.panels = self.classified(
-            Panels.first(*space_panels(domain, kernel, where, place, boxes, enclose), boxes[2])
+            Panels.first(*_space_panels(domain, kernel, where, place, boxes, enclose), boxes[2])
         )
         # Two more nodes leave the highest coefficients zero where the integrand is one of the network's polynomials.
         self.panels.order[~self.panels.cut] += 2
@@ -168,3 +177,30 @@ class OverSpace(Measure):
                 place = self._moved(torch.full_like(rule.boxes, row), [*range(dim)], rule.points[:, :dim], rule.normals)
                 weights = rule.weights * radial_measure(self.domain.program, rule.points)
                 yield torch.as_tensor(cut, device=device)[rule.boxes], place, weights
+
+
+def _space_panels(
+    domain: Domain, kernel: Kernel, where: Where, place: Place, boxes: Boxes, enclose: Enclose | None
+) -> tuple[Array, Array, Array, Array]:
+    """Rows and corners of the boxes that each point's integral meets, halved wherever the integrand is narrow.
+
+    The last array numbers them by the box that they were a part of.
+    """
+    met = [pin(domain, pinned_at(domain, where, point).fixed, *boxes[:2]) for point in place.points.tolist()]
+    rows = np.arange(len(met)).repeat([len(index) for index, _, _ in met])
+    index, *flat = map(np.concatenate, zip(*met, strict=True))
+    if kernel.bounds is None:
+        return rows, boxes[0][index], boxes[1][index], np.arange(len(rows))
+
+    def meets(found: Any) -> Array:
+        margin = (found.hi - found.lo)[:, : domain.dim] / 8 + 1e2 * domain.nudge  # an outline may lie on a face
+        kinds = domain.shape.classify(found.lo[:, : domain.dim] - margin, found.hi[:, : domain.dim] + margin)
+        return kinds == 0 if where.boundary else kinds >= 0
+
+    dummies = place.table()[rows, len(domain.lo) :]
+    corners = (np.hstack([corner, dummies]) for corner in flat)
+    *parts, origin = resolving_boxes(kernel, next(corners), next(corners), enclose, meets if domain.regions else None)
+    free = [axis for axis in range(domain.dim) if axis not in dict(where.fixed)]
+    lo, hi = boxes[0][index[origin]], boxes[1][index[origin]]
+    lo[:, free], hi[:, free] = (corner[:, free] for corner in parts)
+    return rows[origin], lo, hi, origin

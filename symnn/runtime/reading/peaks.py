@@ -64,7 +64,9 @@ class Survey:
                 none = torch.zeros_like(lattice.narrow(axis, 0, 1))
                 before, after = torch.cat([none, rises], axis), -torch.cat([rises, none], axis)
                 peaked &= (before >= 0) & (after >= 0)
-                promise += torch.maximum(before, after)
+                # At the edge of a box the function can turn over only if its rise is slackening.
+                rise, earlier = torch.maximum(before, after), torch.maximum(before.roll(1, axis), after.roll(-1, axis))
+                promise += rise * ((before * after > 0) | (2 * rise < earlier))
             rivals.fill_(-torch.inf)[:, : lattice[0].numel()] = torch.where(peaked, promise, -torch.inf).flatten(1)
             promise, more = rivals.ravel().topk(min(RIVALS // 4 ** (len(self.free) - 1), rivals.numel()))
             starts = torch.cat([starts, more[promise > heights.max()]]).unique()
