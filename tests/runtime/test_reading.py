@@ -33,9 +33,8 @@ def check(text, reports, tolerance=1e-6):
             assert value is None, formula
             assert any(f"The report r{index} (line" in note and truth in note for note in summary["notes"]), formula
         else:
-            assert abs(value - truth) - 1e-13 * abs(truth) <= 3 * uncertainty <= 100 * tolerance * max(abs(truth), 1), (
-                formula
-            )
+            assert abs(value - truth) <= 3 * uncertainty + 1e-13 * abs(truth), formula
+            assert uncertainty <= 30 * tolerance * max(abs(truth), 1), formula
     return solution
 
 
