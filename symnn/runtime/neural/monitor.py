@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -19,7 +20,16 @@ from symnn.status import Status
 EVERY_STEP_UNTIL = 200  # after which history rows thin out, to 200 for each factor of e
 ESTIMATE_SHARE, ESTIMATE_SECONDS = 0.15, 8.0  # of the time allowed, what is kept back for a last step and the estimate
 
-REHEARSAL = 0.4  # of the time allowed, after which a run is likely to use the rest
+SLACK = 1.5  # by which the time of one estimate may differ from another's
+REHEARSAL = 0.2  # of the time allowed, after which a run may well use the rest
+
+
+class _Trial(NamedTuple):
+    network: NamedNetwork
+    weights: Tensor
+    loss: float
+    estimate: Estimate
+    seconds: float
 
 
 class Monitor:
@@ -40,7 +50,7 @@ class Monitor:
         self._next_row, self._next_estimate, self._least = 0, 10, math.inf
         self._estimate: tuple[Tensor, Estimate] | None = None
         self._report, self._polled = report, session.elapsed()
-        self._timed = False
+        self._trial: _Trial | None = None
         self.pace = 0.0  # seconds from one poll to the next, of late
 
     @torch.inference_mode(False)
@@ -80,7 +90,7 @@ class Monitor:
         )
         session.checkpoint(self._checkpoint)
         self.pace = max(session.elapsed() - self._polled, self.pace / 2)
-        if not self._timed and REHEARSAL * session.seconds < session.elapsed() < self.deadline:
+        if not self._trial and REHEARSAL * session.seconds < session.elapsed() < self.deadline:
             self._time_the_estimate()
         now = self._polled = session.elapsed()
         interrupted, late = session.interrupted, now + self.pace > self.deadline
@@ -92,9 +102,16 @@ class Monitor:
     @torch.inference_mode(False)
     def _time_the_estimate(self) -> None:
         """Training that may use all its time must leave enough for the estimate, whose cost only a trial tells."""
-        began, self._timed = self.session.elapsed(), True
-        estimate(self.best(), None)
-        self.deadline = min(self.deadline, self.session.seconds - 2 * (self.session.elapsed() - began))
+        began, found = self.session.elapsed(), estimate(self.best(), None)
+        self._trial = _Trial(self.network, self.weights, self.loss, found, self.session.elapsed() - began)
+        self.deadline = min(self.deadline, self.session.seconds - SLACK * self._trial.seconds)
+
+    def fall_back(self) -> None:
+        """Goes back to the weights of the trial estimate, if there is no time for another."""
+        trial = self._trial
+        if trial and self.team.size == 1 and self.session.elapsed() + trial.seconds / SLACK > self.session.seconds:
+            self.keep(trial.network, trial.weights, trial.loss)
+            self._estimate = trial.weights, trial.estimate
 
     def has_time_for(self, steps: float) -> bool:
         """Whether so many more steps would leave half of what was kept back. If one process has not, none has."""

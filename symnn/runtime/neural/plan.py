@@ -130,6 +130,10 @@ class Plan:
                 size = (sizes.quantile(0.75) or sizes.max()) if len(sizes) else sizes.sum()
             self.sizes[index] = abs(float(size)) if math.isfinite(size) else 0.0
 
+    def is_flat(self) -> bool:
+        """Whether the last balance found no equation or energy of any size, as that of u'^4 has none at zero."""
+        return not any(size for size, term in zip(self.sizes, self.terms, strict=True) if term.kind == self.kind)
+
     def _test_rows(self, network: NamedNetwork, term: Term, sample: Sample) -> Rows:
         assert term.against
         return self.rows(network, jet_kernel(term.against), sample)

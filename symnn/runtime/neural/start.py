@@ -6,6 +6,7 @@ import math
 from dataclasses import replace
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from symnn.program import Jet, Kernel, Where
@@ -33,6 +34,7 @@ class Starts:
     def __init__(self, plan: Plan, network: NamedNetwork) -> None:
         self.plan, self.program = plan, plan.program
         self.following = False
+        self.degenerate = False  # whether zero is no start, as the terms have no slope or curvature there
         count = max(
             POINTS, 2 * network.outer, HIGH_DIMENSION_POINTS if len(network.centre) > MOST_TILED_COORDINATES else 0
         )
@@ -57,7 +59,7 @@ class Starts:
         if self.plan.program.data and not self.following:
             squared += [replace(part, roots=DATA_PULL * part.roots) for part in self.plan.measurements(network)]
         if not squared:
-            return weights
+            return _stirred(network, weights) if self.degenerate else weights
         loss = ResidualLoss(network, Team(), squared)
         return Projected(loss, weights).project(weights)
 
@@ -74,6 +76,9 @@ class Starts:
         for attempt in range(SCALING_ROUNDS + 1):
             weights = self.fitted(network, drawn)
             self.plan.balance(network, weights)
+            if not self.degenerate and self.plan.is_flat():
+                self.degenerate = True
+                self.plan.balance(network, weights := self.fitted(network, drawn))
             if self.plan.kind != "equation" or attempt == SCALING_ROUNDS:  # an energy on random points has no minimum
                 return
             loss = self.plan.loss(network, batch)
@@ -102,6 +107,12 @@ class Starts:
                     rows.append(units[count + number] - own)
                     logarithms.append(math.log(size))
         return weights.new_tensor(np.exp(np.linalg.lstsq(np.array(rows), logarithms, rcond=None)[0][:count]))
+
+
+def _stirred(network: NamedNetwork, weights: Tensor) -> Tensor:
+    """With random outer weights, for an output of about its scale."""
+    drawn = np.random.default_rng(0).normal(0, 1 / math.sqrt(network.outer), network.outer)
+    return torch.cat([weights.new_tensor(drawn), weights[network.outer :]])
 
 
 def _size(samples: Tensor) -> float:

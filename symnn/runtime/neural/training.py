@@ -60,6 +60,8 @@ def train(program: Program, session: Session, team: Team | None = None) -> Resul
             finite = _train(monitor, saved, random)
     except RankLost:
         return _result(monitor, Status.RANK_LOST, estimate(monitor.best(), None))
+    if monitor.halt == Status.OUT_OF_TIME:
+        monitor.fall_back()
     diverged = None if finite and math.isfinite(monitor.loss) else Status.DIVERGED
     return _result(monitor, monitor.halt or diverged, monitor.estimate())
 
