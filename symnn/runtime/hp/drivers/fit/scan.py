@@ -15,7 +15,7 @@ from torch import Tensor
 from symnn.program import Jet, Kernel, Probe, Program, Where
 from symnn.runtime.hp.space.function_space import FunctionSpace
 from symnn.runtime.hp.space.network import TiledNetwork
-from symnn.runtime.quadrature import rule_on
+from symnn.runtime.quadrature import Array, rule_on
 
 DECADES = 20  # either side of the start
 PER_DECADE = 120  # a step of 2% finds a frequency of up to some twenty periods; windows find the rest
@@ -52,6 +52,11 @@ def measured_fields(program: Program) -> set[int]:
     return {probe.unknown for column in program.data for probe in column.kernel.probes if isinstance(probe, Jet)}
 
 
+def distinct_sites(program: Program) -> Array:
+    """How many values the data take along each axis."""
+    return np.array([len(np.unique(axis)) for axis in np.concatenate([each.points for each in program.data]).T])
+
+
 def _equations(program: Program, known: set[int]) -> list[Kernel]:
     """Those that read only these unknowns, each at its own point."""
     kernels = [term.kernel for term in program.terms if term.kind == "equation"]
@@ -60,8 +65,7 @@ def _equations(program: Program, known: set[int]) -> list[Kernel]:
 
 def scanned(space: FunctionSpace, weights: Tensor) -> Tensor | None:
     """The weights with better numbers, or None if no equation reads only numbers and fields that the data show."""
-    sites = np.concatenate([column.points for column in space.program.data])
-    if min(len(np.unique(axis)) for axis in sites.T) <= 2 * space.order:  # too few to tell a derivative
+    if distinct_sites(space.program).min() < 4 * space.order:  # too few to tell a derivative
         return None
     numbers = number_indices(space.program)
     kernels = _equations(space.program, {*numbers, *measured_fields(space.program)})

@@ -18,7 +18,7 @@ from symnn.runtime.hp.adapt.loop import Equations, adapt_roughly
 from symnn.runtime.hp.assembly.data_rows import add_damping, add_data
 from symnn.runtime.hp.assembly.moments import greatest_boost
 from symnn.runtime.hp.assembly.system import System
-from symnn.runtime.hp.drivers.fit.scan import number_indices
+from symnn.runtime.hp.drivers.fit.scan import distinct_sites, number_indices
 from symnn.runtime.hp.drivers.newton import Fit, gauss_newton
 from symnn.runtime.hp.drivers.starts import lift
 from symnn.runtime.hp.failure import Failure
@@ -93,8 +93,8 @@ def resolving_data(run: Run, space: FunctionSpace) -> FunctionSpace:
     """Halves the tiles in which the flattest function through the data still leaves structure."""
     program = space.program
     columns = [column for column in program.data if column.kernel.linear and column.values.std()]
-    varying = np.any([np.ptp(column.points, axis=0) > 0 for column in program.data], 0)
-    while columns:
+    varying = distinct_sites(program) > space.degree
+    while columns and varying.any():
         run.check()
         mesh, network = space.mesh, TiledNetwork(space, lift(space, program.terms))
         marked = np.zeros(len(mesh), dtype=bool)
