@@ -28,14 +28,14 @@ def evaluate(
     """The kernel's value at each row of `points`."""
 
     def at(kernel: Kernel, place: Place) -> Tensor:
-        found: dict[Probe, Tensor | float] = {}
+        found: dict[Jet, Tensor] = {}
         jets = [probe for probe in kernel.probes if isinstance(probe, Jet)]
         for moved in dict.fromkeys(jet.at for jet in jets):
             group = [jet for jet in jets if jet.at == moved]
             rows = network.jets(place.moved(program, group[0]), [(jet.unknown, jet.orders) for jet in group])
             found.update(zip(group, rows, strict=True))
         like = place.points[:, 0]
-        inputs = [spread(found[probe] if probe in found else read(probe, place), like) for probe in kernel.probes]
+        inputs = [spread(found[p] if isinstance(p, Jet) else read(p, place), like) for p in kernel.probes]
         return spread(kernel.call(*place.arguments(), *inputs)[0], like)
 
     def read(probe: Probe, place: Place) -> Tensor | float:

@@ -18,6 +18,7 @@ from symnn.status import Status
 
 PROBES = 64  # random disturbances of the data; with fewer data than this, each is disturbed in turn
 DEVIATIONS = 12  # independent ways in which noise moves the solution; each costs a reading of every report
+ENDLESS = 1e150  # beyond any number in any units, and its square is finite
 DROWNED = 1e-3  # a number's term, beside the largest in its equations
 UNSEEN = 1e-7  # a number that moves the data by less than this, relatively, is not determined by them
 
@@ -115,17 +116,13 @@ def _spreads(fit: Fit, numbers: list[int]) -> list[float]:
 
 
 def check_run_off(fit: Fit, numbers: list[int]) -> None:
-    """Fails if a number has no effect left, as a lifetime of 1e81 has none.
-
-    Nor has a rate of zero, but there the Jacobian foretells what a change that is large enough to see would do.
-    """
+    """Fails if a number could grow without end and change nothing, as a lifetime of 1e81 can."""
     _check_equations_hold(fit, numbers)
+    own = slice(fit.system.unweighted.height)  # the rows before the joins
+    here = fit.system.residuals(fit.weights)[own]
     for index in numbers:
-        step = torch.zeros_like(fit.weights)
-        step[:, fit.space.columns[index]] = fit.weights[:, fit.space.columns[index]]
-        foretold = fit.jacobian.apply(step[None])[0]
-        if (effect := float(foretold.abs().max())) < UNSEEN and step.any():
-            factor = UNSEEN / (effect or math.nan)
-            found = fit.system.residuals(fit.weights + factor * step) - fit.system.residuals(fit.weights)
-            if not (found - factor * foretold).abs().max() < UNSEEN / 2:
-                raise _run_off(Status.NOT_DETERMINED, fit, [index], "it no longer affects the data")
+        column, far = fit.space.columns[index], fit.weights.clone()
+        far[:, column] = far.new_tensor(ENDLESS).copysign(far[0, column])
+        doubled = fit.weights.index_add(1, fit.space.tensor([column.start]), fit.weights[:, column])
+        if all((fit.system.residuals(moved)[own] - here).abs().max() < UNSEEN for moved in (doubled, far)):
+            raise _run_off(Status.NOT_DETERMINED, fit, [index], "it no longer affects the data")
