@@ -51,7 +51,8 @@ def test_numbers_inside_a_sine_are_found(fit):
 
 
 @pytest.mark.parametrize(
-    ("family", "seed"), [("fitted_cycle", 5), ("fitted_cycle", 7), ("fitted_forcing", 7), ("fitted_diffusivity", 1)]
+    ("family", "seed"),
+    [("fitted_frequency", 107), ("fitted_cycle", 7), ("fitted_forcing", 7), ("fitted_diffusivity", 1)],
 )
 def test_random_fits_with_hidden_fields_or_far_units(family, seed):
     outcome = attempt(seed, family)

@@ -18,6 +18,7 @@ from symnn.status import Status
 
 PROBES = 64  # random disturbances of the data; with fewer data than this, each is disturbed in turn
 DEVIATIONS = 12  # independent ways in which noise moves the solution; each costs a reading of every report
+UNSOLVED = 0.1  # a relative residual that the data's pull does not explain
 ENDLESS = 1e150  # beyond any number in any units, and its square is finite
 DROWNED = 1e-3  # a number's term, beside the largest in its equations
 UNSEEN = 1e-7  # a number that moves the data by less than this, relatively, is not determined by them
@@ -125,4 +126,7 @@ def check_run_off(fit: Fit, numbers: list[int]) -> None:
         far[:, column] = far.new_tensor(ENDLESS).copysign(far[0, column])
         doubled = fit.weights.index_add(1, fit.space.tensor([column.start]), fit.weights[:, column])
         if all((fit.system.residuals(moved)[own] - here).abs().max() < UNSEEN for moved in (doubled, far)):
-            raise _run_off(Status.NOT_DETERMINED, fit, [index], "it no longer affects the data")
+            solved = fit.residual_norms.norm() < UNSOLVED  # or else the misses say nothing of the model
+            raise _run_off(
+                Status.NOT_DETERMINED if solved else Status.NOT_CONVERGED, fit, [index], "it no longer affects the data"
+            )
