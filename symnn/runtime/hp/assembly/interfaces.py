@@ -24,7 +24,8 @@ Piece = tuple[Array, Array, Array, Array]  # points, weights, normals, and the c
 class InterfaceRows:
     """A kernel behind an interface, less the same kernel before it."""
 
-    def __init__(self, kernel: Kernel, quadratures: list[Quadrature], first_row: int) -> None:
+    def __init__(self, kernel: Kernel, quadratures: list[Quadrature], first_row: int, flux: bool) -> None:
+        self.flux = flux
         self.behind, self.before = (LocalRows(kernel, quadrature, first_row) for quadrature in quadratures)
         self.cells = torch.stack([quadrature.cells for quadrature in quadratures])
         self.rows, self.roots = self.behind.rows, self.behind.roots
@@ -57,7 +58,7 @@ def interface_rows(space: FunctionSpace, terms: tuple[Term, ...], first_row: int
     *floats, sides = (np.concatenate(column) for column in zip(*pieces, strict=True))
     points, weights, normals = map(space.tensor, floats)
     nudge = torch.nn.functional.pad(normals * space.tensor(space.domain.nudge), (0, space.dim - space.domain.dim))
-    found = []
+    found, fluxes = [], [term.kernel for term in terms if term.kind == "flux"]
     for rows, roots in groups(space, np.unique(sides, axis=0, return_inverse=True)[1].ravel(), weights):
         quadratures = []
         for cells, sign in zip(space.tensor(sides)[rows[:, 0]].T, (-1, 1), strict=True):
@@ -67,15 +68,14 @@ def interface_rows(space: FunctionSpace, terms: tuple[Term, ...], first_row: int
             )
             quadratures[-1].table = space.table(cells, points[rows])
         quadratures[1].moments = quadratures[0].moments
-        for kernel in _continuous(space, terms):
-            found.append(InterfaceRows(kernel, quadratures, first_row))
+        for kernel in fluxes + _continuous(space):
+            found.append(InterfaceRows(kernel, quadratures, first_row, flux=kernel in fluxes))
             first_row += rows.numel()
     return found
 
 
-def _continuous(space: FunctionSpace, terms: tuple[Term, ...]) -> list[Kernel]:
-    program, dim = space.program, space.domain.dim
-    kernels = [term.kernel for term in terms if term.kind == "flux"]
+def _continuous(space: FunctionSpace) -> list[Kernel]:
+    program, dim, kernels = space.program, space.domain.dim, []
     fluxes = any(term.kind == "flux" for term in program.terms)
     for index, unknown in enumerate(program.unknowns):
         count = unknown.continuous if fluxes else max(unknown.orders[:dim])

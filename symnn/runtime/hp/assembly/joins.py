@@ -38,6 +38,7 @@ class Joins:
         self.unknown, self.cells, self.finer = unknown, faces.cells, faces.finer
         modes, self.matrices = faces.rows(space.bases[unknown], count)
         self.order, self.columns = modes[self.axis], space.columns[unknown]
+        self.varying = modes[: space.domain.dim].sum(0) > self.order * (self.axis < space.domain.dim)  # along the face
         self.boost = boosts(modes.sum(0) - self.order, space.dim, space.degree, space.order)
         shape = len(self.finer), len(self.order)
         self.rows = torch.arange(first_row, first_row + shape[0] * shape[1], device=space.device).view(shape)

@@ -16,6 +16,7 @@ from torch import Tensor
 
 from symnn.program import Jet, Term
 from symnn.runtime.hp.assembly.coupling_rows import CouplingValues
+from symnn.runtime.hp.assembly.influence import Gains, gains
 from symnn.runtime.hp.assembly.interfaces import InterfaceValues
 from symnn.runtime.hp.assembly.joins import Joins
 from symnn.runtime.hp.assembly.local_rows import LocalRows, LocalValues
@@ -38,42 +39,54 @@ def weigh(
     space: FunctionSpace, at: Evaluation, joins: Sequence[Joins], scales: Tensor, fixed: Mapping[str, float]
 ) -> Weighting:
     """`scales` are cells by unknowns. `fixed` gives, by kind of term, the factors that are not derived."""
-    count, unknowns = len(space.mesh), space.program.unknowns
+    count, unknowns, gain = len(space.mesh), space.program.unknowns, gains(space, at, joins, scales)
     shape = len(unknowns), space.dim, max(1, *(max(unknown.orders) for unknown in unknowns))
     # How much of some equation's size comes from derivatives above each order, by cell, unknown and axis.
     shares = scales.new_zeros(count, *shape).flatten(1)
     stiffness: dict[int, Tensor] = {}
+    sizes: dict[int, Tensor] = {}
+    for index, (term, part) in enumerate(at.parts):
+        if term and term.kind == "equation":
+            cells, size = part.rows.cells, part.sizes(scales)
+            if isinstance(part, LocalValues):
+                own = size * _inverse(size := size.sum(1))[:, None] @ _above(tuple(part.rows.jets), shape, space.device)
+                shares.scatter_reduce_(0, cells[:, None].expand_as(own), own, "amax")
+            stiffness.setdefault(id(term), size.new_zeros(count)).scatter_reduce_(0, cells, size, "amax")
+            sizes[index] = size / gain.top[cells] if gain else size
+    shares = torch.where(shares > 0, shares, 1.0).view(count, *shape)
+    emphasis = _emphasis(space, list(stiffness.values()), gain)
+
     factors = []
-    for term, part in at.parts:
+    for index, (term, part) in enumerate(at.parts):
         if term and term.kind in fixed:
             factors.append(part.rows.roots * fixed[term.kind])
             continue
+        factor = emphasis[part.rows.cells]
         if isinstance(part, InterfaceValues):
-            size = part.behind.sizes(scales).sum(1) + part.before.sizes(scales).sum(1)
-        elif isinstance(part, CouplingValues):
-            size = part.sizes(scales)
+            size = _size(part.behind, scales, gain) + _size(part.before, scales, gain)
+            # The softer side gives way in value, and the stiffer one in flux.
+            factor = factor.amax(0) if part.rows.flux else factor.amin(0)
         else:
-            size = (by_jet := part.sizes(scales)).sum(1)
-            if term and term.kind == "equation":
-                own = (by_jet * _inverse(size)[:, None]) @ _above(tuple(part.rows.jets), shape, space.device)
-                shares.scatter_reduce_(0, part.rows.cells[:, None].expand_as(own), own, "amax")
-        factors.append((part.rows.roots.t() * _inverse(size)).t())
-        if term and term.kind == "equation":
-            stiffness.setdefault(id(term), size.new_zeros(count)).scatter_reduce_(0, part.rows.cells, size, "amax")
-    shares = torch.where(shares > 0, shares, 1.0).view(count, *shape)
-
-    emphasis = _emphasis(space, list(stiffness.values()))
-    for index, (term, part) in enumerate(at.parts):
-        if not (term and term.kind in fixed):
-            factor = torch.atleast_2d(emphasis[part.rows.cells]).amax(0)
-            if isinstance(part, LocalValues) and term and term.kind == "condition":
-                factor = factor * _wall(space, term, part.rows, shares)
-            factors[index] = (factors[index].t() * factor).t()
+            size = sizes[index] if index in sizes else _size(part, scales, gain)
+        if isinstance(part, LocalValues) and term and term.kind == "condition":
+            factor = factor * _wall(space, term, part.rows, shares)
+        factors.append((part.rows.roots.t() * (factor * _inverse(size))).t())
     on_joins = []
     for rows in joins:
         share = shares[rows.cells, rows.unknown, rows.axis].amax(0)[:, rows.order].sqrt().clamp(min=LIGHTEST_JOIN)
+        if gain:
+            # Only its level is loose in a stiff body. Its shape must be as firm as its fluxes.
+            shaping = gain.contrast[rows.finer, None] ** rows.varying
+            share = share * torch.maximum(gain.by_order[rows.finer, rows.axis][:, rows.order], shaping)
         on_joins.append(share * rows.boost * (emphasis[rows.finer] / scales[rows.cells, rows.unknown].amax(0))[:, None])
     return Weighting(factors, on_joins, emphasis)
+
+
+def _size(part: LocalValues | CouplingValues, scales: Tensor, gain: Gains | None) -> Tensor:
+    """That of a condition's operator, with each derivative taken over the length on which it acts."""
+    if isinstance(part, CouplingValues):
+        return part.sizes(scales)
+    return (part.sizes(scales) / gain.on_jets(part.rows.cells, part.rows.jets) if gain else part.sizes(scales)).sum(1)
 
 
 def _inverse(size: Tensor) -> Tensor:
@@ -90,12 +103,12 @@ def _above(jets: tuple[Jet, ...], shape: tuple[int, int, int], device: torch.dev
     return table.flatten(1)
 
 
-def _emphasis(space: FunctionSpace, stiffness: list[Tensor]) -> Tensor:
+def _emphasis(space: FunctionSpace, stiffness: list[Tensor], gain: Gains | None) -> Tensor:
     if not stiffness or len(space.mesh) == 1:
         return space.lo.new_ones(len(space.mesh))
     sizes = torch.stack(stiffness)
     relative = (sizes / sizes.median(1, keepdim=True).values).nan_to_num(1, 1, 1).clamp(min=1e-30)
-    emphasis = (relative.amax(0) * (space.half / space.half.amax(0)).prod(1)).sqrt()
+    emphasis = (relative.amax(0) * (space.half / space.half.amax(0)).prod(1) / (gain.top if gain else 1)).sqrt()
     return emphasis / emphasis.median()
 
 
