@@ -99,7 +99,7 @@ def laminate(draft: Draft) -> None:
 
 
 def island(draft: Draft) -> None:
-    """A heated disk of another conductivity in a uniform field. Only its heat balance fixes a good conductor's level."""
+    """A heated disk of another conductivity in a uniform field. A good conductor's level hangs on its balance."""
     draft.coordinates(X, Y, on_shape=True)
     draft.tolerance = max(draft.tolerance, 1e-6)
     a, b, radius = float(draft.number(0.4, 0.6)), float(draft.number(0.4, 0.6)), float(draft.number(0.15, 0.3))

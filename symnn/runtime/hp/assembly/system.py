@@ -8,7 +8,6 @@ from functools import cached_property
 from torch import Tensor
 
 from symnn.program import Jet, SpaceIntegral, Term, Where
-from symnn.runtime.hp.adapt.sampling import switches_on_unknowns
 from symnn.runtime.hp.assembly.coupling_rows import CouplingRows, CouplingValues, Reading
 from symnn.runtime.hp.assembly.ellipticity import elliptic_axes
 from symnn.runtime.hp.assembly.interfaces import InterfaceRows, InterfaceValues, interface_rows
@@ -94,7 +93,7 @@ class System:
     def _add_term(self, term: Term) -> None:
         if is_local(term.kernel):
             line = self.space.dim == 1 and term.kind == "equation" and not term.kernel.linear
-            ends = [cell_ends(self.space)] if line and switches_on_unknowns(self.space.domain, term) else []
+            ends = [cell_ends(self.space)] if line and term.kernel.switches else []
             self.switches |= bool(ends)
             for quadrature in self.quadratures(term.where) + ends:
                 self.add(term, LocalRows(term.kernel, quadrature, self.height))

@@ -14,10 +14,13 @@ from symnn.runtime.hp.assembly.system import Couplings, Evaluation, System
 from symnn.runtime.hp.assembly.weighting import Weighting, weigh
 from symnn.runtime.hp.failure import Failure, require_memory
 from symnn.runtime.hp.linalg.dissection import plan
-from symnn.runtime.hp.linalg.factor import DenseFactor, Factor, SparseFactor
+from symnn.runtime.hp.linalg.factor import DenseFactor, Factor, SparseFactor, least_squares
 from symnn.runtime.hp.linalg.jacobian import Jacobian
+from symnn.runtime.hp.linalg.orthogonal import OrthogonalFactor
 
-QR_WORK = 4e9
+QR_WORK = 4e9  # operations that a dense QR may take
+PATIENT_ITERATIONS = 8  # of conjugate gradients: a factor that needs more for one digit is dearer than QR
+RECOVERED = 0.1
 
 
 class WeightedSystem:
@@ -82,18 +85,45 @@ class WeightedSystem:
         return Failure.not_finite(0)
 
     def factor(self, jacobian: Jacobian) -> Factor:
-        count, width = jacobian.shape
-        weights, couplings = count * width, self.couplings
-        delicate = bool(self.fixed_factors.get("smoothing")) and self.height * weights**2 <= QR_WORK
-        if jacobian.small or delicate or self.unweighted.integral_equation:
-            require_memory(2 * weights * (weights + self.height), self.space.device)
-            return DenseFactor(jacobian, delicate)
+        """Cholesky's, unless its round-off hides a direction that QR can see."""
+        weights = jacobian.shape[0] * jacobian.shape[1]
+        if self.fixed_factors.get("smoothing") and self.height * weights**2 <= QR_WORK:
+            return self._factor(jacobian, orthogonal=True, dense=True)
+        factor = self._factor(jacobian, orthogonal=False)
+        # In a slab every direction is held by the incoming state, and with data some are meant to be loose.
+        if self.unweighted.incoming or self.fixed_factors or not self.hides(jacobian, factor):
+            return factor
+        finer = self.orthogonal_factor(jacobian)
+        return factor if self.hides(jacobian, finer) else finer
+
+    def orthogonal_factor(self, jacobian: Jacobian) -> Factor:
+        return self._factor(jacobian, orthogonal=True)
+
+    def _factor(self, jacobian: Jacobian, orthogonal: bool, dense: bool = False) -> Factor:
+        (count, width), couplings = jacobian.shape, self.couplings
+        if dense or jacobian.small or self.unweighted.integral_equation:
+            require_memory(2 * count * width * (count * width + self.height), self.space.device)
+            return DenseFactor(jacobian, orthogonal)
         if couplings.plan is None:
             frames = self.space.mesh.cells
             rows, cells = jacobian.coupling_entries()
             couplings.plan = plan(rows, cells, frames.lo + frames.hi)
-        require_memory(couplings.plan.entries(width) + count * width**2, self.space.device)
-        return SparseFactor(jacobian, couplings.plan)
+        require_memory((1 + 2 * orthogonal) * couplings.plan.entries(width) + count * width**2, self.space.device)
+        return (OrthogonalFactor if orthogonal else SparseFactor)(jacobian, couplings.plan)
+
+    def hides(self, jacobian: Jacobian, factor: Factor) -> bool:
+        """Whether a solve with the factor fails to find a known answer: constants, which weak directions resemble."""
+        scales, constants = self.weighting.scales.amin(0), self.space.zeros().repeat(len(self.space.columns), 1, 1)
+        for own, columns, scale in zip(constants, self.space.columns, scales, strict=True):
+            own[:, columns.start] = scale
+        images = jacobian.apply(constants)
+        known = constants[images.any(1)].sum(0)  # no factor can find a level that is quite free
+
+        def found(_: Tensor, total: Tensor) -> bool:
+            return bool((self.mass.norms(total[0] - known) < RECOVERED * scales).all())
+
+        total, iterations = least_squares(jacobian, factor, images.sum(0)[None], found, PATIENT_ITERATIONS)
+        return iterations == PATIENT_ITERATIONS and not found(total, total)
 
     def oscillation(self, residuals: Tensor) -> Tensor:
         """The part of each cell's residual that is too fine to have spread from elsewhere: sources it cannot follow."""
@@ -102,13 +132,18 @@ class WeightedSystem:
             stated = term and term.kind in ("equation", "condition")
             if stated and isinstance(rows, LocalRows) and rows.quadrature.moments:
                 total.index_add_(0, rows.cells, rows.quadrature.moments.remainder(residuals[rows.rows]).square().sum(1))
-        return total.sqrt() / self.emphasis
+        return total.sqrt() / self._units
 
     def residual_norms(self, residuals: Tensor) -> Tensor:
         """Each cell's residual, relative to the unknowns' scales. Cells share that of a row between them."""
         rows, cells, shares = self._attribution
         total = torch.zeros_like(self.emphasis).index_add_(0, cells, residuals[rows].square() * shares)
-        return total.sqrt() / self.emphasis
+        return total.sqrt() / self._units
+
+    @property
+    def _units(self) -> Tensor:
+        """With switches, the indicators themselves allow for how far a cell's residual carries."""
+        return self.emphasis * self.weighting.gain if self.switches else self.emphasis
 
     @cached_property
     def _attribution(self) -> tuple[Tensor, Tensor, Tensor]:

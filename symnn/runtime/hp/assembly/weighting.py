@@ -2,7 +2,8 @@
 
 Each row is first divided by its operator's size, which puts it in units of the unknowns whatever the user's units.
 Each cell's rows are then multiplied by the root of its volume times its stiffness, as in an energy norm; without
-that, a very small cell would act as a hinge between its neighbours.
+that, a very small cell would act as a hinge between its neighbours. Where cells are very thin or very stiff that is
+not enough, and `influence.py` shifts the weight from their values to their fluxes.
 """
 
 from __future__ import annotations
@@ -33,28 +34,31 @@ class Weighting:
     parts: list[Tensor]  # the factors on the rows of each of the system's parts
     joins: list[Tensor]
     emphasis: Tensor  # each cell's factor on rows in the unknowns' units
+    scales: Tensor  # those units, by cell and unknown
+    gain: Tensor | float  # on each cell's fluxes
 
 
 def weigh(
     space: FunctionSpace, at: Evaluation, joins: Sequence[Joins], scales: Tensor, fixed: Mapping[str, float]
 ) -> Weighting:
     """`scales` are cells by unknowns. `fixed` gives, by kind of term, the factors that are not derived."""
-    count, unknowns, gain = len(space.mesh), space.program.unknowns, gains(space, at, joins, scales)
+    count, unknowns = len(space.mesh), space.program.unknowns
     shape = len(unknowns), space.dim, max(1, *(max(unknown.orders) for unknown in unknowns))
     # How much of some equation's size comes from derivatives above each order, by cell, unknown and axis.
     shares = scales.new_zeros(count, *shape).flatten(1)
-    stiffness: dict[int, Tensor] = {}
-    sizes: dict[int, Tensor] = {}
+    sizes: dict[int, Tensor] = {}  # of the equations' operators, by part
     for index, (term, part) in enumerate(at.parts):
-        if term and term.kind == "equation":
-            cells, size = part.rows.cells, part.sizes(scales)
+        if term and term.kind == "equation" and not isinstance(part, InterfaceValues):
+            sizes[index] = part.sizes(scales)
             if isinstance(part, LocalValues):
-                own = size * _inverse(size := size.sum(1))[:, None] @ _above(tuple(part.rows.jets), shape, space.device)
-                shares.scatter_reduce_(0, cells[:, None].expand_as(own), own, "amax")
-            stiffness.setdefault(id(term), size.new_zeros(count)).scatter_reduce_(0, cells, size, "amax")
-            sizes[index] = size / gain.top[cells] if gain else size
+                by_jet, sizes[index] = sizes[index], sizes[index].sum(1)
+                own = (by_jet * _inverse(sizes[index])[:, None]) @ _above(tuple(part.rows.jets), shape, space.device)
+                shares.scatter_reduce_(0, part.rows.cells[:, None].expand_as(own), own, "amax")
     shares = torch.where(shares > 0, shares, 1.0).view(count, *shape)
-    emphasis = _emphasis(space, list(stiffness.values()), gain)
+    emphasis = _emphasis(space, at, sizes)
+    if gain := gains(space, at, joins, scales, emphasis):
+        sizes = {index: size / gain.on_equation(at.parts[index][1].rows) for index, size in sizes.items()}
+        emphasis = _emphasis(space, at, sizes)
 
     factors = []
     for index, (term, part) in enumerate(at.parts):
@@ -74,19 +78,16 @@ def weigh(
     on_joins = []
     for rows in joins:
         share = shares[rows.cells, rows.unknown, rows.axis].amax(0)[:, rows.order].sqrt().clamp(min=LIGHTEST_JOIN)
-        if gain:
-            # Only its level is loose in a stiff body. Its shape must be as firm as its fluxes.
-            shaping = gain.contrast[rows.finer, None] ** rows.varying
-            share = share * torch.maximum(gain.by_order[rows.finer, rows.axis][:, rows.order], shaping)
+        share = share * gain.on_joins(rows) if gain else share
         on_joins.append(share * rows.boost * (emphasis[rows.finer] / scales[rows.cells, rows.unknown].amax(0))[:, None])
-    return Weighting(factors, on_joins, emphasis)
+    return Weighting(factors, on_joins, emphasis, scales, gain.by_order.amax((1, 2, 3)) if gain else 1.0)
 
 
 def _size(part: LocalValues | CouplingValues, scales: Tensor, gain: Gains | None) -> Tensor:
     """That of a condition's operator, with each derivative taken over the length on which it acts."""
     if isinstance(part, CouplingValues):
         return part.sizes(scales)
-    return (part.sizes(scales) / gain.on_jets(part.rows.cells, part.rows.jets) if gain else part.sizes(scales)).sum(1)
+    return (part.sizes(scales) / gain.on_jets(part.rows) if gain else part.sizes(scales)).sum(1)
 
 
 def _inverse(size: Tensor) -> Tensor:
@@ -103,12 +104,18 @@ def _above(jets: tuple[Jet, ...], shape: tuple[int, int, int], device: torch.dev
     return table.flatten(1)
 
 
-def _emphasis(space: FunctionSpace, stiffness: list[Tensor], gain: Gains | None) -> Tensor:
-    if not stiffness or len(space.mesh) == 1:
+def _emphasis(space: FunctionSpace, at: Evaluation, by_part: dict[int, Tensor]) -> Tensor:
+    if not by_part or len(space.mesh) == 1:
         return space.lo.new_ones(len(space.mesh))
-    sizes = torch.stack(stiffness)
+    stiffness: dict[int, Tensor] = {}
+    for index, size in by_part.items():
+        term, part = at.parts[index]
+        stiffness.setdefault(id(term), size.new_zeros(len(space.mesh))).scatter_reduce_(
+            0, part.rows.cells, size, "amax"
+        )
+    sizes = torch.stack(list(stiffness.values()))
     relative = (sizes / sizes.median(1, keepdim=True).values).nan_to_num(1, 1, 1).clamp(min=1e-30)
-    emphasis = (relative.amax(0) * (space.half / space.half.amax(0)).prod(1) / (gain.top if gain else 1)).sqrt()
+    emphasis = (relative.amax(0) * (space.half / space.half.amax(0)).prod(1)).sqrt()
     return emphasis / emphasis.median()
 
 
