@@ -11,6 +11,7 @@ import torch
 from symnn.program import Jet, Kernel, Normal, Program, SpaceIntegral, Term, Unknown
 
 SMOOTHNESS = 4  # the order of derivative that is least in "the smoothest" field
+ALMOST_FLAT = 1e-30  # a gradient that adds nothing to an equation, and by which it can still be divided
 
 
 def prepared(program: Program) -> Program:
@@ -90,6 +91,56 @@ def with_number(term: Term, unknown: int, value: Callable[[], float]) -> Term:
         return result, slopes[:slot] + slopes[slot + 1 :]
 
     return replace(term, kernel=Kernel(call, kernel.probes[:slot] + kernel.probes[slot + 1 :]))
+
+
+def diffusing_unknown(program: Program, term: Term) -> int | None:
+    """The one unknown of which a steady equation holds a second derivative along every axis of space, and no higher."""
+    jets = [probe for probe in term.kernel.probes if isinstance(probe, Jet) and not probe.at]
+    axes = program.axes("space")
+    if term.kind != "equation" or not axes or program.axes("time") or any(sum(jet.orders) > 2 for jet in jets):
+        return None
+    found = {jet.unknown for jet in jets if all(pure_jet(program, jet.unknown, axis, 2) in jets for axis in axes)}
+    return found.pop() if len(found) == 1 else None
+
+
+def pure_jet(program: Program, unknown: int, axis: int, order: int) -> Jet:
+    return Jet(unknown, tuple(order * (other == axis) for other in range(len(program.coordinates))))
+
+
+def with_inertia(program: Program, term: Term, rate: float) -> Term:
+    """A diffusion equation with the Jacobian of an implicit time step. `rate` is in diffusions across the domain."""
+    if (unknown := diffusing_unknown(program, term)) is None:
+        return term
+    kernel, value = term.kernel, pure_jet(program, unknown, 0, 0)
+    added = () if value in kernel.probes else (value,)
+    slot = (kernel.probes + added).index(value)
+    lengths = {
+        kernel.probes.index(pure_jet(program, unknown, axis, 2)): coordinate.hi - coordinate.lo
+        for axis, coordinate in enumerate(program.coordinates)
+        if coordinate.role == "space"
+    }
+
+    def call(*arguments: Any) -> tuple[Any, tuple[Any, ...]]:
+        result, own = kernel.call(*arguments[: len(arguments) - len(added)])
+        slopes = [*own, *(0.0 for _ in added)]
+        slopes[slot] = slopes[slot] - rate * sum(own[index] / length**2 for index, length in lengths.items())
+        return result, tuple(slopes)
+
+    return replace(term, kernel=Kernel(call, kernel.probes + added, kernel.linear))
+
+
+def as_poisson(program: Program, term: Term, unknown: int) -> Term:
+    """The equation with its sources, but with the Laplacian on the unit box for its operator."""
+    kernel, axes = term.kernel, program.axes("space")
+    slopes = tuple((program.coordinates[axis].hi - program.coordinates[axis].lo) ** 2 for axis in axes)
+
+    def call(*arguments: Any) -> tuple[Any, tuple[Any, ...]]:
+        places, seconds = arguments[: -len(axes)], arguments[-len(axes) :]
+        slopes_only = [isinstance(probe, Jet) and sum(probe.orders) == 1 for probe in kernel.probes]
+        source = kernel.call(*places, *(places[0].new_tensor(ALMOST_FLAT * each) for each in slopes_only))[0]
+        return source + sum(slope * second for slope, second in zip(slopes, seconds, strict=True)), slopes
+
+    return replace(term, kernel=Kernel(call, tuple(pure_jet(program, unknown, axis, 2) for axis in axes)))
 
 
 def with_load(term: Term, load: float) -> Term:

@@ -2,66 +2,146 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
+import numpy as np
+from torch import Tensor
+
 from symnn.runtime.hp.adapt.estimate import weakest_mode
 from symnn.runtime.hp.adapt.indicators import Indicators
 from symnn.runtime.hp.assembly.moments import greatest_boost
+from symnn.runtime.hp.assembly.weighted import PATIENT_ITERATIONS
 from symnn.runtime.hp.drivers.newton import Fit
 from symnn.runtime.hp.failure import Failure
-from symnn.runtime.hp.linalg.factor import least_squares
+from symnn.runtime.hp.linalg.factor import Factor, least_squares
+from symnn.runtime.result import DEFAULT_TOLERANCE
 from symnn.status import Status
 
-FAINT = 1e-7  # a resistance below this may be hidden by the factor's shift
-SINGULAR = 1e-11
+SINGULAR = 1e-11  # a resistance that round-off alone could give
+FAINT = 1e-7  # one whose square is at round-off, so that a step's size may not show what is left
+WEAK = 1e-3  # one that truncation alone could give
 UNMET = 1e-3  # of the sources: a residual that is no round-off
+EXPLAINED = 100  # the most residual that a unit of truncation in one cell spreads over the rest
+
+
+class _Weakest(NamedTuple):
+    """The change of the solution that the equations resist least."""
+
+    resistance: float
+    mode: Tensor
+    factor: Factor | None = None  # one that finds the mode, if it is so faint that the fit may have stopped short
+
+
+def _weakest(fit: Fit) -> _Weakest:
+    """A factor's round-off passes for resistance, so a faint mode counts as free unless a solve can recover it."""
+    resistance, mode = weakest_mode(fit)
+    if not SINGULAR <= resistance < WEAK:
+        return _Weakest(resistance, mode)
+    image = fit.jacobian.apply(mode[None])
+
+    def near(_: Tensor, found: Tensor) -> bool:
+        return _size(fit, mode - found[0]) < _size(fit, mode) / 2
+
+    def recovers(factor: Factor, iterations: int) -> bool:
+        return near(image, least_squares(fit.jacobian, factor, image, near, iterations)[0])
+
+    if resistance >= FAINT and recovers(fit.factor, 1):
+        return _Weakest(resistance, mode)
+    if recovers(fit.factor, PATIENT_ITERATIONS):
+        return _Weakest(resistance, mode, fit.factor)
+    finer = fit.system.orthogonal_factor(fit.jacobian)
+    return _Weakest(resistance if recovers(finer, PATIENT_ITERATIONS) else 0.0, mode, finer)
+
+
+def _size(fit: Fit, change: Tensor) -> float:
+    return float((fit.system.mass.norms(change) / fit.scales).max())
 
 
 def check_unique(fit: Fit, found: Indicators) -> float:
     """Fails if the equations do not resist some change of the solution. Otherwise returns their least resistance."""
-    resistance, mode = weakest_mode(fit)
-    if resistance >= SINGULAR:
-        return resistance
+    return _resisted(fit, found).resistance
+
+
+def _resisted(fit: Fit, found: Indicators) -> _Weakest:
+    if (weakest := _weakest(fit)).resistance >= SINGULAR:
+        return weakest
     # At a resonance the mode grows until any residual looks small beside it, so the sources are the yardstick.
     left, sources = (float(fit.system.residuals(weights).norm()) for weights in (fit.weights, fit.space.zeros()))
-    if found.inconsistent() or (fit.system.linear and left > UNMET * sources > 0):
-        raise no_solution(fit)
-    name = fit.space.program.unknowns[int((fit.system.mass.norms(mode) / fit.row_scales).argmax())].name
+    if found.inconsistent() or left > UNMET * sources > 0:
+        raise _contradiction() if fit.system.linear else _not_found()
+    name = fit.space.program.unknowns[int((fit.system.mass.norms(weakest.mode) / fit.row_scales).argmax())].name
     raise Failure(
         Status.NOT_UNIQUE,
-        f"The equations and conditions do not determine {name}: it can change without breaking them. Add a "
-        f"condition that fixes it, such as its value at a point or `integral({name}) = 0`, or move a parameter "
-        "off its resonance.",
+        f"The equations and conditions do not determine {name}: it can change without breaking them by more than "
+        f"round-off. Add a condition that fixes it, such as its value at a point or `integral({name}) = 0`, or move "
+        "a parameter off its resonance.",
     )
 
 
 def shared_error(coarse: Fit, rich: Fit, found: Indicators, tolerance: float) -> float | None:
     """An error that both fits could have, or None if only more features can tell. Fails if there is no one answer."""
-    resistance, boost = check_unique(rich, found), greatest_boost(rich.space.degree, rich.space.order)
-    # Where a coefficient jumps at a value of the unknown, Gauss-Newton can circle, and leave a misfit of its own.
+    (resistance, _, factor), boost = _resisted(rich, found), greatest_boost(rich.space.degree, rich.space.order)
+    # Where a coefficient jumps at a value of the unknown, Gauss-Newton can circle, and leave a residual of its own.
     if found.inconsistent() and found.residual_norm() > max(tolerance * resistance * boost, boost * rich.unsettled):
-        raise no_solution(rich)
+        if not rich.system.linear or _contradictory(rich, found):
+            raise no_solution(rich)
+        return min(found.residual_norm() / (resistance * boost), 1.0)
+    if resistance >= WEAK:
+        return 0.0
     # A resistance that changes as features are added is the truncation's, and may hide a zero.
-    before = weakest_mode(coarse)[0] if resistance < 1e-3 else resistance
-    if min(resistance, before) < min(1e-4, 0.12 * max(resistance, before)):
+    before = weakest_mode(coarse)[0]
+    if min(resistance, before) < min(WEAK / 10, 0.12 * max(resistance, before)):
         return None
-    return _left_to_move(rich) if resistance < FAINT else 0.0
-
-
-def _left_to_move(fit: Fit) -> float:
-    """How far a patient solve still moves the fit, in directions too faint for the usual one to notice."""
-    step = least_squares(fit.jacobian, fit.factor, -fit.system.residuals(fit.weights)[None], lambda *_: False, 8)[0]
-    return float((fit.system.mass.norms(step[0]) / fit.scales).max())
+    if factor is None:
+        return 0.0
+    residuals = rich.system.residuals(rich.weights)[None]
+    return _size(rich, least_squares(rich.jacobian, factor, -residuals, lambda *_: False, PATIENT_ITERATIONS)[0][0])
 
 
 def no_solution(fit: Fit) -> Failure:
-    if fit.system.linear:
-        cause = (
-            "Check that the sources balance the fluxes, that no parameter is at a resonance, and the conditions' signs."
-        )
-        return Failure(Status.NO_SOLUTION, f"The equations and conditions cannot all hold. {cause}")
+    """Why a residual is left that refinement does not remove. The problem is blamed only on evidence."""
+    if not fit.system.linear:
+        return _not_found()
+    if _contradictory(fit, Indicators(fit, fit.space.program.settings.tolerance or DEFAULT_TOLERANCE)):
+        return _contradiction()
+    return Failure(
+        Status.STALLED,
+        "Refinement did not remove the residual. A strong singularity can cause that, and so can sources that do "
+        "not balance the fluxes.",
+    )
+
+
+def _contradictory(fit: Fit, found: Indicators) -> bool:
+    """Whether a linear problem's residual is a null vector of the adjoint, to which the data are not orthogonal.
+
+    That of the discrete problem always is. It is the continuous one's too if the operator is singular, or if the
+    residual is resolved and the least-squares problem itself was solved.
+    """
+    if not found.inconsistent():
+        return False
+    weakest = _weakest(fit)
+    return weakest.resistance < SINGULAR or (_resolved(found) and weakest.factor in (None, fit.factor))
+
+
+def _resolved(found: Indicators) -> bool:
+    """Whether the residual is far above what the least resolved cell, however small, could spread."""
+    left = np.linalg.norm(found.reach.clip(max=1) * found.residual_norms)
+    return bool(left > EXPLAINED * (found.tails.max() + found.oscillation.max() + found.noise))
+
+
+def _contradiction() -> Failure:
     return Failure(
         Status.NO_SOLUTION,
-        "No solution was found: the equations keep a residual that refinement does not remove. There may be none "
-        "for these parameters. If there is one, give a `guess`, or start `--from` an easier case.",
+        "The equations and conditions cannot all hold. Check that the sources balance the fluxes, that no parameter "
+        "is at a resonance, and the conditions' signs.",
+    )
+
+
+def _not_found() -> Failure:
+    return Failure(
+        Status.NOT_CONVERGED,
+        "No solution was found: Gauss-Newton leaves a residual that refinement does not remove. That does not show "
+        "that there is none. Give a `guess`, or start `--from` an easier case.",
     )
 
 
@@ -71,5 +151,5 @@ def stalled(estimate: float, tolerance: float) -> Failure:
     return Failure(
         Status.STALLED,
         f"Refinement stopped helping at an error of about {estimate:.0e}, above the tolerance of {tolerance:g}. "
-        "The problem may be ill-posed or very sensitive, or its solution discontinuous.",
+        "A singularity, a discontinuity or a very sensitive solution can cause that.",
     )

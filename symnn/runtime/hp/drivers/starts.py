@@ -21,11 +21,16 @@ from symnn.runtime.hp.assembly.system import System
 from symnn.runtime.hp.assembly.weighted import WeightedSystem
 from symnn.runtime.hp.failure import Failure
 from symnn.runtime.hp.linalg.factor import least_squares
+from symnn.runtime.hp.rewrites import as_poisson, diffusing_unknown, with_load
 from symnn.runtime.hp.run import Run
 from symnn.runtime.hp.space.function_space import FunctionSpace, State
+from symnn.runtime.hp.space.mesh import Mesh, halve
 from symnn.runtime.hp.space.network import TiledNetwork
 from symnn.runtime.hp.space.transfer import transfer
 from symnn.runtime.integrals import jet_kernel
+
+POWERS = sorted(np.arange(-12, 12.1, 0.5), key=abs)  # of ten, to try for an unknown whose size nothing gives away
+FAITHFUL = 1e-3  # how closely a saved solution is copied onto other tiles, which is enough to keep its branch
 
 
 def project(space: FunctionSpace, function: Callable[[Tensor], Tensor]) -> Tensor:
@@ -99,12 +104,14 @@ def starts(run: Run, space: FunctionSpace, resume: bool = True) -> Iterator[Stat
     if lifted.any():
         yield space, with_guesses(space, numbers)
     yield space, _best_constant(space, lifted[:, [columns.start for columns in space.columns]].abs().amax(0))
+    if (bowed := _bowed(space, lifted)) is not None:
+        yield space, with_guesses(space, bowed)
 
 
 def _best_constant(space: FunctionSpace, sizes: Tensor) -> Tensor:
     """Constants: each unknown's size in the conditions, or else the magnitude that balances the equations best."""
     system, best, least = System(space, space.program.terms), space.zeros(), math.inf
-    for power in sorted(np.arange(-12, 12.1, 0.5), key=abs)[: 1 if sizes.all() else None]:
+    for power in POWERS[: 1 if sizes.all() else None]:
         values = torch.where(sizes > 0, sizes, 10.0**power)
         weights = with_guesses(space, constant(space, values))
         with suppress(Failure):
@@ -112,6 +119,31 @@ def _best_constant(space: FunctionSpace, sizes: Tensor) -> Tensor:
             if (residual_norm := float(WeightedSystem.at(system, at, values).linearise(at)[0].norm())) < 0.7 * least:
                 best, least = weights, residual_norm
     return best
+
+
+def _bowed(space: FunctionSpace, lifted: Tensor) -> Tensor | None:
+    """A start for an operator that vanishes on a flat function: the shape that plain diffusion gives its sources."""
+    program = space.program
+    equations = {diffusing_unknown(program, term): term for term in program.terms if term.kind == "equation"}
+    terms = [as_poisson(program, term, unknown) for unknown, term in equations.items() if unknown is not None]
+    if not terms:
+        return None
+    terms += [with_load(term, 0) for term in program.terms if term.kind == "condition" and term.kernel.linear]
+    system = System(space, tuple(terms))
+    if not (at := system.evaluate(space.zeros())).is_finite():
+        return None
+    weighted = WeightedSystem.at(system, at, space.lo.new_ones(len(space.columns)))
+    residuals, jacobian = weighted.linearise(at)
+    shape = least_squares(jacobian, weighted.factor(jacobian), -residuals[None], lambda *_: True)[0][0]
+    if not shape.any():
+        return None
+    shape, system = shape / shape.abs().max(), System(space, program.terms)
+
+    def residual_norm(weights: Tensor) -> float:
+        parts = system.evaluate(weights).equations
+        return sum(float((part.values * part.rows.roots**2).abs().sum().nan_to_num(math.inf)) for part in parts)
+
+    return min((lifted + sign * 10.0**power * shape for power in POWERS for sign in (1, -1)), key=residual_norm)
 
 
 def saved_state(run: Run) -> State | None:
@@ -127,9 +159,16 @@ def saved_state(run: Run) -> State | None:
 
 
 def _resumed(run: Run, first: FunctionSpace, saved: TiledNetwork) -> State:
-    if state := saved_state(run):
+    """On the first mesh or a refinement of it, since its tiles hold what is known of the new problem."""
+    state = saved_state(run)
+    if state and _refines(state[0].mesh, first.mesh):
         space = FunctionSpace(state[0].mesh, first.degree, first.device)
-        return space, transfer(*state, space).nan_to_num(0)
+        # A linear problem needs no guess, and one would stay in any direction that the equations leave free.
+        return space, space.zeros() if run.linear else transfer(*state, space).nan_to_num(0)
+    if run.linear:
+        return first, first.zeros()
+    if state:
+        return _copied(state, first)
     old, lo, size = saved.space, first.tensor(first.domain.lo), first.tensor(first.domain.size)
 
     def stretched(points: Tensor) -> Tensor:
@@ -138,3 +177,23 @@ def _resumed(run: Run, first: FunctionSpace, saved: TiledNetwork) -> State:
         return torch.nn.functional.pad(found.to(first.device), (0, 0, 0, len(first.columns) - len(found)))
 
     return first, project(first, stretched)
+
+
+def _refines(fine: Mesh, coarse: Mesh) -> bool:
+    return bool(((fine.lo[:, None] >= coarse.lo) & (fine.hi[:, None] <= coarse.hi)).all(2).any(1).all())
+
+
+def _copied(saved: State, space: FunctionSpace) -> State:
+    """The saved solution on these tiles, halved where they are too wide for it. Its old tiles are not kept."""
+    old = saved[0].mesh
+    sizes = (saved[0].tensor(old.volume) @ saved[1].nan_to_num(0).square() @ saved[0].owners).sqrt()
+    while True:
+        mesh, weights = space.mesh, transfer(*saved, space).nan_to_num(0)
+        highest = space.tensor(space.modes.sum(1) > space.degree - 2)
+        rough = (((weights * highest).square() @ space.owners).sqrt() > FAITHFUL * sizes).any(1).cpu().numpy()
+        overlap = ((mesh.lo[:, None] < old.hi) & (old.lo < mesh.hi[:, None])).all(2)
+        finest = np.where(overlap[..., None], old.hi - old.lo, np.inf).min(1)
+        axes = mesh.by_tile(rough[:, None]) & (mesh.hi - mesh.lo > 1.5 * finest)  # halving brings it nearer
+        if not axes.any():
+            return space, weights
+        space = FunctionSpace(Mesh(mesh.domain, *halve(mesh.lo, mesh.hi, axes)), space.degree, space.device)

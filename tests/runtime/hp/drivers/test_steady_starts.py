@@ -1,0 +1,81 @@
+"""Which root a steady solve finds, from cold and warm starts, and what it says when it finds none."""
+
+import math
+
+import pytest
+from compiling import LINE, SQUARE
+
+import symnn
+
+pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")  # failures also warn
+
+DISK = "domain x, y in disk((0, 0), 1); unknown u(x, y); "
+RADIATOR = "domain x in [0, 0.1]; unknown u(x); u'' = 0; -10*u'(0) = {}1000; -10*u'(0.1) = {}5.67e-8*(u(0.1)^4 - 300^4)"
+HOT = (1000 / 5.67e-8 + 300**4) ** 0.25
+
+
+def solve(text, start=None, **train):
+    return symnn.solve(text.replace("; ", "\n") + "\n", train=train, start=start)
+
+
+@pytest.mark.parametrize("sign", ["", "-"])
+def test_the_stable_root_is_taken(sign):
+    solution = solve(RADIATOR.format(sign, sign))
+    assert solution.summary["status"] == "converged" and not solution.summary["notes"]
+    assert solution(x=0.1) == pytest.approx(-HOT if sign else HOT, rel=1e-7)
+
+
+def test_a_guess_or_a_warm_start_selects_the_other_root():
+    guessed = solve(RADIATOR.format("", "") + "; guess u = -400")
+    assert guessed(x=0.1) == pytest.approx(-HOT, rel=1e-7)
+    assert solve(RADIATOR.format("", ""), guessed)(x=0.1) == pytest.approx(-HOT, rel=1e-7)
+
+
+@pytest.mark.parametrize(("rate", "notes"), [(5, 0), (20, 1)])
+def test_a_rest_state_is_called_unstable_past_its_bifurcation(rate, notes):
+    summary = solve(LINE + f"-u'' = {rate}*(u - 1)*(2 - u); u = 1 on boundary").summary
+    assert summary["status"] == "converged"
+    assert sum("unstable" in note for note in summary["notes"]) == notes
+
+
+@pytest.mark.parametrize(("power", "source"), [(3, 1), (1.5, -1)])
+def test_an_operator_that_vanishes_at_rest(power, source):
+    solution = solve(DISK + f"-div(norm(grad(u))^({power} - 2)*grad(u)) = {source}; u = 0 on boundary", tolerance=1e-3)
+    centre = math.copysign((power - 1) / power * abs(source / 2) ** (1 / (power - 1)), source)
+    assert solution.summary["status"] == "converged"
+    assert solution(x=0.0, y=0.0) == pytest.approx(centre, rel=3e-3)
+
+
+@pytest.mark.parametrize("flux", ["u'", "exp(u)*u'"])
+def test_a_warm_start_finds_a_source_that_has_moved(flux):
+    text = LINE + f"-diff({flux}, x) = exp(-((x - {{}})/1e-4)^2)/(1e-4*sqrt(pi)); u = 0 on boundary"
+    solution = solve(text.format(0.61), solve(text.format(0.23)))
+    potential = 0.61 * 0.2
+    assert solution.summary["status"] == "converged"
+    assert solution(x=0.8) == pytest.approx(potential if flux == "u'" else math.log1p(potential), rel=1e-6)
+
+
+def test_a_warm_start_keeps_its_branch_on_other_tiles():
+    text = LINE + "u'' + exp(u) + exp(-((x - {})/1e-4)^2) = 0; u = 0 on boundary"
+    upper = solve(text.format(0.3) + "; guess u = 4*sin(pi*x)")
+    assert solve(text.format(0.6), upper)(x=0.5) == pytest.approx(4.0914672, rel=1e-4)
+
+
+def test_a_warm_start_does_not_hide_a_resonance():
+    text = LINE + "let k = {}*pi; u'' + k^2*u = k^2*x; u = x on boundary"
+    assert solve(text.format(100), solve(text.format(0.5))).summary["status"] == "not_unique"
+
+
+@pytest.mark.parametrize(
+    ("text", "status"),
+    [
+        (DISK + "laplace(u) = x; dn(u) = 0 on boundary", "not_unique"),
+        (DISK + "laplace(u) = 1; dn(u) = 0 on boundary", "no_solution"),
+        (SQUARE + "laplace(u) = 1; dn(u) = 0 on boundary; u(0, 0) = 0", "no_solution"),
+        (LINE + "u'' = 1 - (5e6 if 0.3 < x < 0.3000002 else 0); u'(0) = 0; u'(1) = 0", "not_unique"),
+        (LINE + "u'' + 4*exp(u) = 0; u = 0 on boundary", "no_solution"),
+        (LINE + "u'' = 0; u'(0) = 1; -u'(1) = u(1)^4", "not_converged"),
+    ],
+)
+def test_the_problem_is_blamed_only_on_evidence(text, status):
+    assert solve(text).summary["status"] == status
