@@ -11,7 +11,7 @@ BAR = "diff(k*u', x) = 0; u(0) = 0; "
 
 
 def solve(text):
-    solution = symnn.solve(text.replace("; ", "\n"))
+    solution = symnn.solve(text.replace("; ", "\n"), train={"seconds": 60})
     assert solution.status == "converged"
     return solution
 
@@ -87,3 +87,11 @@ def test_the_step_inside_is_past_round_off_far_from_the_origin():
     text = "domain x in [1e6, 1e6 + 1]; unknown u(x); let k = 7 if inside(box(1e6 + 1, 1e6 + 2)) else 2; "
     solution = solve(text + "diff(k*u', x) = 0; u(1e6) = 0; k*u' = 6 on x = 1e6 + 1")
     assert solution(x=1e6 + 1) == pytest.approx(3)
+
+
+@pytest.mark.parametrize(
+    "k", ["4 if max(x, y) < 1 else 1", "1 if min(1 - x, 1 - y) <= 0 else 4", "4 if x*y <= 1 else 1"]
+)
+def test_a_test_on_several_coordinates_leaves_no_sliver_at_the_corners(k):
+    text = f"let k = {k}; laplace(u) = 0; u = 0 on y = 0; k*dn(u) = 8*normal[y] on boundary and not y = 0"
+    assert solve(SQUARE + text)(x=0.5, y=1.0) == pytest.approx(2)

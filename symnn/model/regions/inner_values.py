@@ -8,6 +8,7 @@ pick out a face: the caller says which of those are read as written.
 
 from __future__ import annotations
 
+import math
 import random
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -22,7 +23,7 @@ from symnn.model.core.calculus import is_switch, resolve
 from symnn.model.core.probes import Inside
 from symnn.model.core.symbols import Symbols, exact
 from symnn.model.core.trees import call, postorder, substitute
-from symnn.model.regions.thresholds import NARROWEST, degree, gap
+from symnn.model.regions.thresholds import NARROWEST, ULPS, gap
 from symnn.program import Coordinate, ShapeData
 
 ROUND_OFF = 512 * sys.float_info.epsilon  # of a coordinate: what the points of an outline may be off by
@@ -67,19 +68,21 @@ class InnerValues:
         def read(node: Basic) -> Basic:
             used = symbols.variables(resolve(symbols, node))
             axes = [axis for axis in fixed if symbols.coordinates[axis] in used]
-            ways = {axis: inward[axis] for axis in axes if axis in inward}
-            if ways and not (isinstance(node, sp.Rel) and len(used) > 1 and self._is_slanted(node, places)):
-                if not used <= places.keys():
-                    return node if self._picks_face(node, ways, as_written) else moved(node, ways)
-                outwards = {axis: -way for axis, way in ways.items()}  # to where float64 may round the place
-                inner, *others = (self._value(moved(node, each)) for each in (ways, {}, outwards))
-                if others != [inner] * 2 and not self._picks_face(node, ways, as_written):
-                    return S(inner) if isinstance(inner, bool) else exact(inner)
-            elif len(used) == len(axes) == 1:
-                below, there, above = (self._value(moved(node, {axes[0]: way})) for way in (-1, 0, 1))
-                if below != above and there in (below, above):
-                    self.sides[axes[0], symbols.number(fixed[axes[0]])] = 1 if there == above else -1
-            return node
+            ways = {axis: inward[axis] for axis in axes if axis in inward} or {axes[0]: 1}
+            trials = [moved(node, each) for each in (ways, {}, {axis: -way for axis, way in ways.items()})]
+            points = [{}] if used <= places.keys() else self._samples[:SAMPLES] if inward.keys() & ways else []
+            rows = ((point, [self._value(trial, point) for trial in trials]) for point in points)
+            tied = [(point, row) for point, row in rows if len(set(row)) > 1]  # float64 may round to the outer one
+            if tied and not inward.keys() & ways and len(used) == 1:
+                above, there, below = tied[0][1]
+                self.sides[axes[0], symbols.number(fixed[axes[0]])] = (there == above) - (there == below)
+            if not tied or not inward.keys() & ways or self._picks_face(node, ways, as_written):
+                return node
+            point, (inner, *_) = tied[0]
+            if not point:
+                return S(inner) if isinstance(inner, bool) else exact(inner)
+            uniform = isinstance(trials[1], sp.Rel) and all(row[0] == inner for _, row in tied)
+            return self._with_ties_as(inner, trials[1], point) if uniform else trials[0]
 
         result = _with_switches(expr, switches, read)
         self.settled += result != expr
@@ -120,11 +123,17 @@ class InnerValues:
         return substitute(resolve(self.symbols, switch), places)
 
     def _value(self, switch: Basic, point: Mapping[Symbol, float] | None = None) -> Any:
-        return self.symbols.value(resolve(self.symbols, switch), point)
+        return self.symbols.value(resolve(self.symbols, switch), point or None)
 
-    def _is_slanted(self, test: Basic, places: Mapping[Symbol, Expr]) -> bool:
-        """Whether it is a plane that only crosses the place."""
-        return degree(self.symbols, gap(test)) == 1 and not self.symbols.variables(test) <= places.keys()
+    def _with_ties_as(self, truth: bool, test: Basic, point: Mapping[Symbol, float]) -> Basic:
+        """For a test that runs along only part of a face, where a step would leave a sliver at that part's ends."""
+        size = sum(abs(float(self._value(side, point))) for side in test.args)
+        slack, below = (
+            exact(float(f"{ULPS * math.ulp(size):.0e}")) if size else S.Zero,
+            isinstance(test, (sp.Lt, sp.Le)),
+        )
+        excess = gap(test) if below else -gap(test)
+        return call(sp.Le, excess, slack) if truth else call(sp.Lt, excess, -slack)
 
     def _picks_face(self, switch: Basic, ways: Mapping[int, float], as_written: AsWritten) -> bool:
         if not as_written(switch, [(self.coordinates[axis].role, way) for axis, way in ways.items()] == [("time", 1)]):
