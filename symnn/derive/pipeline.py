@@ -12,9 +12,10 @@ from symnn.derive.checks.validity import check_values
 from symnn.derive.methods.choice import choose_method, with_equations
 from symnn.derive.singularities.breaks import with_breaks
 from symnn.derive.singularities.fluxes import with_fluxes
-from symnn.derive.singularities.walls import with_inner_values
+from symnn.derive.singularities.walls import resolved_in_cells, with_inner_values
 from symnn.diagnostics import Collector
 from symnn.model.core.calculus import is_linear, resolve
+from symnn.model.core.probes import Region
 from symnn.model.core.problem import Problem
 from symnn.model.core.trees import partial, solved_for
 from symnn.program import Jet
@@ -38,7 +39,9 @@ def _resolved(problem: Problem, found: Collector) -> Problem:
     terms = []
     for term in problem.terms:
         with found.catching(term.span):
-            terms.append(replace(term, expr=resolve(problem.symbols, term.expr)))
+            bulk = term.where == Region()
+            expr = resolved_in_cells(problem, term.expr) if bulk else resolve(problem.symbols, term.expr)
+            terms.append(replace(term, expr=expr))
     found.finish()
     return replace(problem, terms=tuple(terms))
 

@@ -41,6 +41,7 @@ def test_a_step_that_faces_up_and_one_that_faces_down_take_different_materials(k
         "unknown u(x, y); div(k*grad(u)) = 0; u = 0 on y = 0; k*dn(u) = normal[y] on boundary and not y = 0; "
         "report both = integral(k on y = 1); report up = k(0.5, 1); report down = k at x = 2.5, y = 1"
     )
+    assert solution.summary["tiles"] <= 6  # none is a sliver
     assert solution(x=2.5, y=2.0) == pytest.approx(1 / 2 + 1 / 8)
     assert list(solution.reports.values()) == pytest.approx([10, 2, 8])
     assert solution.eval("integral(k on y = 1)") == pytest.approx(10)

@@ -18,6 +18,7 @@ from symnn.derive.algebra.substitution import stepped
 from symnn.derive.checks.corners import check_junctions
 from symnn.derive.singularities.breaks import with_planes
 from symnn.derive.singularities.locator import Locator, is_kink, rough_parts
+from symnn.derive.singularities.walls import resolved_in_cells
 from symnn.diagnostics import Collector, error
 from symnn.model.core.calculus import free_axes, resolve, switches, total
 from symnn.model.core.probes import Deferred
@@ -47,7 +48,7 @@ def with_fluxes(problem: Problem, written: Sequence[Term], found: Collector) -> 
             exprs, twisted = _fluxes(symbols, continuous, term.expr, depth, curved)
             if twisted:
                 check_junctions(Samples(problem), [axis for axis, at in locator.planes.items() if at], locator.outlines)
-            fluxes += [Term("flux", resolve(symbols, expr), term.span) for expr in exprs]
+            fluxes += [Term("flux", resolved_in_cells(problem, expr), term.span) for expr in exprs]
     unknowns = (replace(each, continuous=count) for each, count in zip(problem.unknowns, continuous, strict=True))
     return replace(
         problem,

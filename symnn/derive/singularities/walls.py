@@ -8,7 +8,7 @@ import sympy as sp
 from sympy import Basic, Expr
 
 from symnn.model.core.calculus import resolve, slope, switches
-from symnn.model.core.probes import Extreme, LineIntegral, Region, SpaceIntegral
+from symnn.model.core.probes import Extreme, Inside, LineIntegral, Region, SpaceIntegral
 from symnn.model.core.problem import Problem, Term
 from symnn.model.core.trees import substitute
 from symnn.model.regions.inner_values import InnerValues, stepping_part
@@ -21,6 +21,18 @@ def with_inner_values(problem: Problem, outlines: bool = True) -> Problem:
     reports = tuple(replace(report, expr=walls.read(report.expr, Region())) for report in problem.reports)
     data = tuple(replace(column, expr=walls.read(column.expr, Region())) for column in problem.data)
     return replace(problem, terms=terms, reports=reports, data=data)
+
+
+def resolved_in_cells(problem: Problem, expr: Expr) -> Expr:
+    """For a term that is never taken on an outline, where the slack in `inside` would pass for a thin layer."""
+    symbols, expr = problem.symbols, resolve(problem.symbols, expr, shapes=False)
+    shapes = {symbol: probe.shape for symbol, probe in symbols.probes_in(expr).items() if isinstance(probe, Inside)}
+    if shapes and not problem.settings.network:  # a named network's points may lie on the boundary
+        from symnn.model.regions.outline import inside_test
+
+        space = symbols.space_coordinates
+        expr = substitute(expr, {symbol: inside_test(shape, space, closed=False) for symbol, shape in shapes.items()})
+    return resolve(symbols, expr)
 
 
 class _Walls:
@@ -57,7 +69,8 @@ class _Walls:
         return _switches(self.inner, [slope(self.symbols, expr, symbol) for symbol in jets])
 
     def _in_equations(self) -> set[Basic]:
-        return _switches(self.inner, [each for term in self.problem.terms for each in self._in_domain(term)])
+        terms = (*self.problem.terms, *(self.problem.variational.written if self.problem.variational else ()))
+        return _switches(self.inner, [each for term in terms for each in self._in_domain(term)])
 
     def _in_domain(self, term: Term) -> list[Basic]:
         if term.kind == "condition" or term.where != Region():

@@ -19,11 +19,11 @@ ON_WALL = 1e-10  # of a box's size: the solver takes a wall's points just inside
 CONNECTIVES = {"and": sp.And, "or": sp.Or, "xor": sp.Xor}
 
 
-def inside_test(data: ShapeData, symbols: Sequence[Symbol]) -> Basic:
-    """True inside a shape and on its outline, so that a material that reaches the boundary has its value there."""
+def inside_test(data: ShapeData, symbols: Sequence[Symbol], closed: bool = True) -> Basic:
+    """True inside a shape and, if it is `closed`, on its outline, for which the test is given a slack."""
     shape = build(data)
-    first, second = _either_side(shape, symbols, shape.tolerance)
-    return first if _is_monotone(shape.formula) else sp.Or(first, second)
+    first, second = _either_side(shape, symbols, shape.tolerance * closed)
+    return first if not closed or _is_monotone(shape.formula) else sp.Or(first, second)
 
 
 def outline_test(data: ShapeData, symbols: Sequence[Symbol], domain_data: ShapeData | None = None) -> Basic:
