@@ -45,7 +45,7 @@ class Misses:
 def judge_misses(program: Program, network: Network, error: float) -> Misses:
     """`error` is the solution's own relative error, below which misses mean nothing."""
     numbers = sum(not unknown.axes for unknown in program.unknowns)
-    squares, doubtful, faults, notes = 0.0, False, [], []
+    squares, doubtful, followed, faults, notes = 0.0, False, False, [], []
     for column in program.data:
         misses, size = column_misses(program, network, column), _rms(column.values)
         level, spread = _rms(misses), float(column.values.std())
@@ -53,6 +53,7 @@ def judge_misses(program: Program, network: Network, error: float) -> Misses:
         if not math.isfinite(level):
             return Misses(math.inf, len(misses), f"The fit of {column.name} is not finite.", True, ())
         if level <= max(NEGLIGIBLE * spread, error * size, _rounding(column)):
+            followed |= spread > 0 or len(program.data) == 1
             continue
         share, chance = structure(column.points, misses)
         said = f"The fit misses {column.name} by {level:.3g}"
@@ -67,9 +68,10 @@ def judge_misses(program: Program, network: Network, error: float) -> Misses:
                 notes.append(f"{said} Standard errors assume independent noise, so they may be too small.")
         elif level > spread / 2 > 0 and len(misses) < FEW_ROWS and not column.noise:
             notes.append(f"{said}, and the data's own spread is {spread:.3g}. If that is not noise, give a `guess`.")
-        doubtful |= chance < WORTH_A_SEARCH or not (covered if column.noise else level < LARGE * spread)
+        doubtful |= chance * len(program.data) < WORTH_A_SEARCH or bool(column.noise and not covered)
+        followed |= covered or level < LARGE * spread  # one column will do, since another may hardly vary
     rows = sum(len(column.values) for column in program.data)
-    return Misses(squares, rows, " ".join(faults), doubtful or bool(faults), tuple(notes))
+    return Misses(squares, rows, " ".join(faults), doubtful or bool(faults) or not followed, tuple(notes))
 
 
 def column_misses(program: Program, network: Network, column: Measurements) -> Array:

@@ -7,6 +7,8 @@ take a linear least-squares step for each. This is gradient matching: Varah, SIA
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import torch
@@ -74,6 +76,8 @@ def scanned(space: FunctionSpace, weights: Tensor) -> Tensor | None:
         return None
     residuals, columns = _Residuals(space, weights, kernels, numbers), [space.columns[n].start for n in numbers]
     best = weights[0, columns]
+    if residuals.are_linear(best):  # then Gauss-Newton finds them in one step
+        return weights
     magnitudes = space.tensor(np.logspace(-DECADES, DECADES, 2 * DECADES * PER_DECADE + 1))
     for _ in range(min(len(numbers), 2)):
         found = []
@@ -98,13 +102,24 @@ class _Residuals:
         values = network.jets(self.points, [(jet.unknown, jet.orders) for jet in jets])
         self.fields: dict[Probe, Tensor] = dict(zip(jets, values, strict=True))
 
-    def at(self, trials: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """For each row of numbers: a score free of units, each equation's rows over their norm, and their slopes."""
+    def _calls(self, trials: Tensor) -> Iterator[tuple[Kernel, Any, tuple[Any, ...]]]:
         inputs = dict(self.fields)
         inputs.update((jet, trials[:, slot, None]) for jet, slot in self.slots.items())
-        score, rows, slopes = trials.new_zeros(len(trials)), [], []
         for kernel in self.kernels:
-            value, derivatives = kernel.call(*self.points.T, *(inputs[probe] for probe in kernel.probes))
+            yield kernel, *kernel.call(*self.points.T, *(inputs[probe] for probe in kernel.probes))
+
+    def are_linear(self, numbers: Tensor) -> bool:
+        """Whether no slope by a number reads a number, which would give it a row for each trial."""
+        for kernel, _, derivatives in self._calls(numbers[None]):
+            slopes = [slope for probe, slope in zip(kernel.probes, derivatives, strict=True) if probe in self.slots]
+            if any(isinstance(slope, Tensor) and slope.ndim == 2 for slope in slopes):
+                return False
+        return True
+
+    def at(self, trials: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """For each row of numbers: a score free of units, each equation's rows over their norm, and their slopes."""
+        score, rows, slopes = trials.new_zeros(len(trials)), [], []
+        for kernel, value, derivatives in self._calls(trials):
             value = value.expand(len(trials), POINTS)
             norm, by_probe = value.norm(dim=1, keepdim=True), dict(zip(kernel.probes, derivatives, strict=True))
             score += norm[:, 0].log()
