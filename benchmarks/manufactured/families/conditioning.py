@@ -175,16 +175,29 @@ def point_loads(draft: Draft) -> None:
 
 
 def graded_wall(draft: Draft) -> None:
-    """A conductivity that rises smoothly, by many decades, from both faces to the middle."""
-    line_or_strip(draft, 0)
-    rate, peak = float(draft.number(8, 36)), float(draft.number(0.45, 0.55))
+    """A conductivity that rises smoothly, by many decades, from both faces to a peak or a plateau."""
+    draft.coordinates(X)
+    floor, peak, width = (
+        float(draft.decades(-11, -5)),
+        float(draft.number(0.35, 0.65)),
+        float(draft.decades(-2.3, -1.4)),
+    )
+    bump, text = draft.pick(
+        (lambda s: np.exp(-(s**2)), "exp(-S^2)"),
+        (lambda s: np.cosh(2 * s) ** -2, "sech(2*S)^2"),
+        (lambda s: np.exp(-(s**4) / 16), "exp(-S^4/16)"),
+    )
 
     def resistance(x: np.ndarray) -> np.ndarray:
-        return np.sinh(rate * (x - peak)) / math.cosh(rate / 2)
+        edges, (nodes, weights) = np.append(0, x), np.polynomial.legendre.leggauss(20)
+        halves = np.diff(edges)[:, None] / 2
+        places = np.clip((edges[:-1, None] + halves * (nodes + 1) - peak) / width, -50, 50)
+        return np.cumsum(halves * floor / (floor + bump(places)) @ weights)
 
-    declare(draft, lambda x: 2 + resistance(x))
-    draft.lines.append(f"diff({draft.size():g}*u_x/cosh({rate}*(X - {peak})), x) = 0")
-    draft.lines += [f"u/U = {2 + float(resistance(np.array(end)))!r} {at_end(end)}" for end in (0, 1)]
+    total = resistance(np.linspace(0, 1, 401)[1:])[-1]
+    declare(draft, lambda x: resistance(x) / total)
+    draft.lines += [f"let S = (X - {peak})/{width}", f"diff({draft.size():g}*({floor} + {text})*u_x, x) = 0"]
+    draft.lines += [f"u/U = {end} {at_end(end)}" for end in (0, 1)]
 
 
 SHARES = {laminate: 3, island: 2, point_loads: 4, graded_wall: 2}

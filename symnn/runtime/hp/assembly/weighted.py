@@ -142,8 +142,14 @@ class WeightedSystem:
 
     @property
     def _units(self) -> Tensor:
-        """With switches, the indicators themselves allow for how far a cell's residual carries."""
-        return self.emphasis * self.weighting.gain if self.switches else self.emphasis
+        """Those of each cell's residual.
+
+        With switches the indicators themselves carry it across the whole line. So it leaves out its gain, and counts
+        less near a support.
+        """
+        if not (self.switches and (gains := self.weighting.gains)):
+            return self.emphasis
+        return self.emphasis * gains.by_order.amax((1, 2, 3)) / gains.remoteness
 
     @cached_property
     def _attribution(self) -> tuple[Tensor, Tensor, Tensor]:

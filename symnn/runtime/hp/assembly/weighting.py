@@ -35,7 +35,7 @@ class Weighting:
     joins: list[Tensor]
     emphasis: Tensor  # each cell's factor on rows in the unknowns' units
     scales: Tensor  # those units, by cell and unknown
-    gain: Tensor | float  # on each cell's fluxes
+    gains: Gains | None
 
 
 def weigh(
@@ -80,7 +80,7 @@ def weigh(
         share = shares[rows.cells, rows.unknown, rows.axis].amax(0)[:, rows.order].sqrt().clamp(min=LIGHTEST_JOIN)
         share = share * gain.on_joins(rows) if gain else share
         on_joins.append(share * rows.boost * (emphasis[rows.finer] / scales[rows.cells, rows.unknown].amax(0))[:, None])
-    return Weighting(factors, on_joins, emphasis, scales, gain.by_order.amax((1, 2, 3)) if gain else 1.0)
+    return Weighting(factors, on_joins, emphasis, scales, gain)
 
 
 def _size(part: LocalValues | CouplingValues, scales: Tensor, gain: Gains | None) -> Tensor:

@@ -46,6 +46,12 @@ def test_an_operator_that_vanishes_at_rest(power, source):
     assert solution(x=0.0, y=0.0) == pytest.approx(centre, rel=3e-3)
 
 
+def test_a_power_law_whose_flux_vanishes_at_a_wall():
+    solution = solve(LINE + "-diff(abs(u')^0.5*u', x) = 1; u(0) = 0.6; u(1) = 0", tolerance=1e-6)
+    assert solution.summary["status"] == "converged"
+    assert solution(x=0.5) == pytest.approx(0.6 * (1 - 0.5 ** (5 / 3)), rel=1e-6)
+
+
 @pytest.mark.parametrize("flux", ["u'", "exp(u)*u'"])
 def test_a_warm_start_finds_a_source_that_has_moved(flux):
     text = LINE + f"-diff({flux}, x) = exp(-((x - {{}})/1e-4)^2)/(1e-4*sqrt(pi)); u = 0 on boundary"
