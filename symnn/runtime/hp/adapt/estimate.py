@@ -1,4 +1,8 @@
-"""The error of a solution, from its distance to a second one with fewer features."""
+"""The error of a solution, from its distance to a second one in a smaller space.
+
+If the richer solution's error is q times the coarser one's, it is at most q/(1 - q) times their distance: the
+saturation assumption of Bank and Smith, SIAM J. Numer. Anal. 30 (1993), 921-935. The residuals give q.
+"""
 
 from __future__ import annotations
 
@@ -11,7 +15,7 @@ from torch import Tensor
 
 from symnn.program import Program, Where
 from symnn.runtime.evaluate import values
-from symnn.runtime.hp.adapt.indicators import LEAST_MARGIN, Indicators
+from symnn.runtime.hp.adapt.indicators import NOISE, ORDER, TINY, Indicators
 from symnn.runtime.hp.assembly.moments import greatest_boost, mean_boost
 from symnn.runtime.hp.drivers.newton import Fit
 from symnn.runtime.hp.space.function_space import State, kinship
@@ -19,7 +23,9 @@ from symnn.runtime.hp.space.network import TiledNetwork
 from symnn.runtime.hp.space.transfer import transfer
 from symnn.runtime.quadrature import Array, rule
 
-ROUND_OFF = 2e-15
+SAFETY = 4.0  # errors fall more slowly than residuals at a singularity
+LEAST_MARGIN = 1 / SAFETY
+SLOWEST = 0.6  # a residual that falls less than this is held by round-off or by Gauss-Newton, not by the space
 ZERO = "is zero to within the tolerance, so its error is relative to the terms beside it."
 UNBOUNDED = "is unbounded at a point, so its error is judged outside a fiftieth of the domain around it."
 
@@ -55,8 +61,8 @@ class Gap:
     def estimate(self, program: Program, tolerance: float) -> float:
         together = kinship(program)
         sizes = together @ np.where(self.vanishing(tolerance), self.balance, self.solution)
-        relative = np.sqrt(together @ self.difference / np.maximum(sizes, 1e-300))
-        return float(np.nan_to_num(max(relative.max(), self.residual_norm, ROUND_OFF), nan=np.inf))
+        relative = np.sqrt(together @ self.difference / np.maximum(sizes, TINY))
+        return float(np.nan_to_num(max(relative.max(), self.residual_norm, NOISE), nan=np.inf))
 
     def notes(self, program: Program, tolerance: float) -> list[str]:
         vanished = compress(program.unknowns, self.vanishing(tolerance))
@@ -80,17 +86,17 @@ def compare(coarse: State, rich: Fit, after: Indicators) -> Gap:
         gaps,
         sizes,
         balance,
-        max(after.residual_norm() * volume.sum() ** 0.5 * (0.25 if space.dim > 2 else 1), rich.unsettled),
+        max(after.residual_norm() * volume.sum() ** 0.5 * (LEAST_MARGIN if space.dim > 2 else 1), rich.unsettled),
         spared,
     )
 
 
 def margin(coarse_residual: float, rich_residual: float) -> float:
-    """The richer solution's error over the gap. It would be q/(1 - q) if errors fell by the misfit's factor q."""
-    if rich_residual < 100 * ROUND_OFF:
+    """The richer solution's error over the gap. It would be q/(1 - q) if errors fell by the residual's factor q."""
+    if rich_residual < ORDER**2 * NOISE:
         return 1.0
-    fell = min(rich_residual / max(coarse_residual, 1e-300), 0.6)
-    return max(LEAST_MARGIN, 4 * fell / (1 - fell))
+    fell = min(rich_residual / max(coarse_residual, TINY), SLOWEST)
+    return max(LEAST_MARGIN, SAFETY * fell / (1 - fell))
 
 
 def _through_trials(coarse: State, rich: Fit) -> tuple[Array, Array]:
@@ -116,6 +122,6 @@ def weakest_mode(fit: Fit) -> tuple[float, Tensor]:
         mode = fit.factor.solve(mass.apply(mode) / scales**2)
         mode = mode / (mass.norms(mode[0]) / fit.row_scales).norm()
     least = resistance(mode)
-    if least < 1e-6:  # the factor's round-off is left in the mode, and would pass for resistance
+    if least**2 < NOISE * ORDER**3:  # the factor's round-off is left in the mode, and would pass for resistance
         least = min(least, resistance(mode - fit.factor.solve(fit.jacobian.adjoint(fit.jacobian.apply(mode)))))
     return least, mode[0]

@@ -1,4 +1,8 @@
-"""What each cell's weights say of its error, and of the axes along which it is unresolved."""
+"""What each cell's Legendre series says of its error, and of the axes along which it is unresolved.
+
+With T the norm of the two highest degrees and q its ratio to that of the two below, the degrees beyond add about
+T q/(1 - q). See Mavriplis, Comput. Methods Appl. Mech. Engrg. 116 (1994), 77-86.
+"""
 
 from __future__ import annotations
 
@@ -11,63 +15,60 @@ from symnn.runtime.hp.assembly.moments import greatest_boost
 from symnn.runtime.hp.drivers.newton import PEAK, Fit
 from symnn.runtime.quadrature import Array, Domain
 
-NOISE = 2e-15
-ROUGH = 0.25  # a decay, over two degrees, that is no longer geometric
-LEAST_MARGIN = 0.25  # of the gap between two solves, as the estimate for the richer one
-SPARED_RADIUS = 1 / 50  # of the domain, around a point at which an unknown is unbounded
-PROMINENT = 0.1
+NOISE = 2e-15  # round-off in a series, relative to its size
+TINY = 1e-300  # keeps a zero out of denominators
+RATIOS = 0.01, 0.8  # a decay over two degrees that is quicker is chance, and one that is slower has no finite sum
+ROUGH = 0.25  # a decay that is no longer geometric
 OWN_DIGITS = 1e-3  # a cell whose tail is more than this share of its own size is unresolved
+ORDER = 10.0  # a factor within which two sizes are of one order
+SPREAD = 30.0  # times what tails explain: a residual beyond that has not merely spread from rough cells
+EXPLAINED = 1e3  # the most residual that a unit of tail or of round-off leaves
+SPARED_RADIUS = 1 / 50  # of the domain, around a point at which an unknown is unbounded
 
 
 class Indicators:
-    """All sizes are relative to the unknowns' scales."""
+    """All sizes are relative to the unknowns' scales.
+
+    In a slab, `lasting` is the share of an error that will not die out. With `pollution`, errors are taken to carry
+    as far as a re-entrant corner's do.
+    """
 
     def __init__(self, fit: Fit, target: float, lasting: float | None = None, pollution: bool = False) -> None:
         space = fit.space
         owners, degrees = space.owners.cpu().numpy(), space.modes.sum(1)
-        stack = fit.weights.view(-1, *fit.weights.shape[-2:])
-        norms = fit.system.mass.norms(stack).amax(0)
-        # An unknown is judged by its own size, unless it vanishes beside the others.
-        own = torch.where((norms > 0) & (fit.scales <= 1e-2 * fit.balances), norms, fit.scales).cpu().numpy()
-        scales = np.where(own > (10 * target * fit.balances).cpu().numpy(), own, fit.balances.cpu())
-        squares = ((fit.system.mass.orthonormal(stack).cpu().numpy() / (owners @ scales)) ** 2).mean(0)
-        top, next_down = degrees > space.degree - 2, (degrees > space.degree - 4) & (degrees <= space.degree - 2)
-        self.amplitudes, self.tails, before = (
+        top = degrees > space.degree - 2
+        squares, next_down = _squared_weights(fit, target), ~top & (degrees > space.degree - 4)
+        amplitudes, self.tails, before = (
             np.sqrt(squares @ (owners * part[:, None])) for part in (degrees >= 0, top, next_down)
         )
-        ratios = np.clip(self.tails / np.maximum(before, 1e-300), 0.01, 0.8)
+        ratios = np.clip(self.tails / np.maximum(before, TINY), *RATIOS)
         # Along one axis least squares can fade out a long wave train, so faint cells need digits of their own.
-        faintest = 0.01 if space.dim == 1 else 1.0
-        yardsticks = np.maximum(self.amplitudes / PEAK, np.clip(self.amplitudes * OWN_DIGITS / target, faintest, 1))
-        beyond = np.maximum(self.tails - NOISE * self.amplitudes, 0) * ratios / (1 - ratios) / yardsticks
-        self.spared = _spared(fit, self.amplitudes, self.tails)
-        beyond *= ~self.spared * (1.0 if lasting is not None else np.clip(4 * ratios, LEAST_MARGIN, 1))
+        faintest = ORDER**-2 if space.dim == 1 else 1.0
+        yardsticks = np.maximum(amplitudes / PEAK, np.clip(amplitudes * OWN_DIGITS / target, faintest, 1))
+        self.spared = _spared(fit, amplitudes, self.tails)
+        beyond = np.maximum(self.tails - NOISE * amplitudes, 0) * ratios / (1 - ratios) / yardsticks * ~self.spared
+        if lasting is None:  # it is the richer solve that will be returned
+            beyond *= np.clip(ratios / ROUGH, ROUGH, 1)
         worst = np.arange(len(beyond)), beyond.argmax(1)
-        self.ratios = ratios[worst]
-        self.rough = self.ratios > ROUGH
-        self.noise = NOISE * greatest_boost(space.degree, space.order) ** 0.5
+        self.ratios, self.rough = ratios[worst], ratios[worst] > ROUGH
+        self.nearly_resolved = self.tails[worst] < ORDER * OWN_DIGITS * amplitudes[worst]
+
+        # A residual lies in the highest degrees, which the operator magnifies more than the rows' weights allow for.
+        magnified = greatest_boost(space.degree, space.order)
+        self.noise = NOISE * magnified**0.5
         self.lasting, self.reach = lasting, reach(space.domain, 2 * space.mesh.half, lasting)
-        if space.dim == 1 and lasting is None:  # a guess that a singularity's error stays local, for the check to test
-            self.reach = np.where(self.rough, np.sqrt(2 * space.mesh.half[:, 0] / space.domain.size), 1)
-        if fit.system.switches and lasting is None:  # a misplaced switch leaves a wrong slope, which the line follows
-            self.reach = (space.domain.size / (2 * space.mesh.half[:, 0])) ** (space.order - 1)
-        self.residual_norms = fit.residual_norms.cpu().numpy()
-        # A residual lies in the highest features, which the operator magnifies more than the rows' weights allow for.
-        self.oscillation, magnified = fit.oscillation.cpu().numpy(), greatest_boost(space.degree, space.order)
+        self.residual_norms, self.oscillation = fit.residual_norms.cpu().numpy(), fit.oscillation.cpu().numpy()
         by_residual = self.reach * np.maximum(self.residual_norms / magnified - NOISE, 0)
-        by_tail = self.reach * np.maximum(beyond[worst], 0.1 * self.oscillation / magnified - NOISE)
-        # Least squares spreads a misfit over cells that are not to blame, so it counts only where tails fall short.
-        by_tails = np.linalg.norm(by_residual) <= 30 * np.linalg.norm(by_tail)
-        self.errors = by_tail if by_tails else by_residual
-        if pollution:  # the error carries further than was hoped, as from a re-entrant corner, and follows the misfit
-            alike = np.linalg.norm(self.errors) / (np.linalg.norm(by_residual) + 1e-300)
+        by_tail = self.reach * np.maximum(beyond[worst], self.oscillation / (ORDER * magnified) - NOISE)
+        self.errors = by_tail if np.linalg.norm(by_residual) <= SPREAD * np.linalg.norm(by_tail) else by_residual
+        if pollution:
+            alike = np.linalg.norm(self.errors) / (np.linalg.norm(by_residual) + TINY)
             self.errors = np.maximum(self.errors, min(float(alike), magnified) * by_residual) / np.sqrt(self.reach)
-        self.nearly_resolved = self.tails[worst] < 10 * OWN_DIGITS * self.amplitudes[worst]
         self.excess = self.errors / target
 
         self.modes = space.modes[top]
         energy = np.maximum(squares[:, top] / (yardsticks @ owners[top].T) ** 2 - NOISE**2 / top.sum(), 0)
-        self.energy = energy / np.maximum(energy.sum(1, keepdims=True), 1e-300)
+        self.energy = energy / np.maximum(energy.sum(1, keepdims=True), TINY)
         self.shares = self.energy @ (self.modes / self.modes.sum(1, keepdims=True))
         self.unsampled: Unsampled | None = None
         if lasting is not None:
@@ -89,15 +90,15 @@ class Indicators:
     @property
     def prominent(self) -> Array:
         """The cells whose error is of the order of the worst one's, unless even that is negligible."""
-        return self.excess > max(PROMINENT * self.excess.max(), OWN_DIGITS)
+        return self.excess > max(self.excess.max() / ORDER, OWN_DIGITS)
 
     def residual_norm(self) -> float:
         return float(np.linalg.norm(self.reach * self.residual_norms))
 
     def inconsistent(self) -> bool:
         """Whether the residual far exceeds what is unresolved, as it does when the equations cannot all hold."""
-        explained = np.linalg.norm(self.reach * (1e3 * self.tails.max(1) + 10 * self.oscillation))
-        return bool(self.residual_norm() > explained + 1e3 * self.noise)
+        explained = np.linalg.norm(self.reach * (EXPLAINED * self.tails.max(1) + ORDER * self.oscillation))
+        return bool(self.residual_norm() > explained + EXPLAINED * self.noise)
 
     def stretched(self, axis: int, factors: Array) -> Array:
         """Each cell's excess, were it longer along an axis by each of the factors."""
@@ -108,19 +109,26 @@ class Indicators:
         )
 
 
+def _squared_weights(fit: Fit, target: float) -> Array:
+    """In an orthonormal basis, over each unknown's own size, or its balance if it vanishes beside the others."""
+    stack = fit.weights.view(-1, *fit.weights.shape[-2:])
+    norms = fit.system.mass.norms(stack).amax(0)
+    own = torch.where((norms > 0) & (fit.scales <= fit.balances / ORDER**2 * (1 + NOISE)), norms, fit.scales)
+    scales = torch.where(own > ORDER * target * fit.balances, own, fit.balances)
+    return (fit.system.mass.orthonormal(stack) / (fit.space.owners @ scales)).square().mean(0).cpu().numpy()
+
+
 def _spared(fit: Fit, amplitudes: Array, tails: Array) -> Array:
     """Cells by unknowns: those close to a tiny cell where the unknown is far above its usual size and still rough."""
     cells, domain = fit.space.mesh.cells, fit.space.domain
     spared = np.zeros(tails.shape, dtype=bool)
     if domain.dim < 2:
         return spared
-    lo, hi, radius = (
-        cells.lo[:, : domain.dim],
-        cells.hi[:, : domain.dim],
-        SPARED_RADIUS * domain.size[: domain.dim].max(),
-    )
+    lo, hi = cells.lo[:, : domain.dim], cells.hi[:, : domain.dim]
+    radius = SPARED_RADIUS * domain.size[: domain.dim].max()
+    growing = (amplitudes > ORDER) & (tails > ORDER * OWN_DIGITS * amplitudes)
     tiny = np.sort(hi - lo, 1)[:, 1] < radius / 2
-    for cell, unknown in zip(*np.nonzero(tiny[:, None] & (amplitudes > 10) & (tails > 1e-2 * amplitudes)), strict=True):
+    for cell, unknown in zip(*np.nonzero(tiny[:, None] & growing), strict=True):
         centre, across = (lo[cell] + hi[cell]) / 2, (hi - lo)[cell] < radius / 2
         spared[:, unknown] |= np.linalg.norm(np.maximum(hi - centre, centre - lo)[:, across], axis=1) <= radius
     return spared

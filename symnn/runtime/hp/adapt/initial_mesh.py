@@ -1,4 +1,4 @@
-"""The first tiling and degree, from what is known before anything is solved."""
+"""The first mesh and degree, from what is known before anything is solved."""
 
 from __future__ import annotations
 
@@ -15,9 +15,13 @@ from symnn.runtime.quadrature import Array, Domain, gauss, grid_boxes
 from symnn.runtime.result import DEFAULT_TOLERANCE
 
 MOST_WAVE_TILES = {1: 2048, 2: 16, 3: 4}  # along an axis, laid down for waves that the solution may not have
+DEGREES_PER_RADIAN = 1.6  # with which a tile holds a wave well enough to show a resonance
+MOST_ALONG = 16  # tiles along a slender shape
+SLACK = 1e-9  # of a tile's side: round-off in its corners
 
 
 def first_degree(program: Program, tolerance: float) -> int:
+    """About what a smooth solution needs on two tiles along each axis. On a line a degree costs next to nothing."""
     dim, digits = len(program.coordinates), min(-math.log10(tolerance), 12)
     order = max(max(unknown.orders) for unknown in program.unknowns)
     usual = {1: 20, 2: 7 + 0.75 * digits, 3: 4 + 0.6 * digits}.get(dim, 3 + 0.4 * digits)
@@ -63,11 +67,11 @@ class InitialMesh:
         domain = self.domain
         longest = domain.size[axis] / (1 if domain.program.data else 2)  # fewer weights leave less for data to fix
         if axis < domain.dim and domain.regions:
-            longest = np.clip(domain.size[: domain.dim].min() / 2, domain.size[axis] / 16, longest)
+            longest = np.clip(domain.size[: domain.dim].min() / 2, domain.size[axis] / MOST_ALONG, longest)
         if axis < domain.dim and domain.dim in MOST_WAVE_TILES and not (self.timed or domain.program.data):
             # A resonance shows only on tiles that hold its mode, even if the solution has no part in it.
-            reach = first_degree(domain.program, domain.program.settings.tolerance or DEFAULT_TOLERANCE) / 1.6
-            tiles = _wavenumber(domain, axis) * domain.size[axis] / reach
+            degree = first_degree(domain.program, domain.program.settings.tolerance or DEFAULT_TOLERANCE)
+            tiles = _wavenumber(domain, axis) * domain.size[axis] * DEGREES_PER_RADIAN / degree
             longest = min(longest, domain.size[axis] / tiles) if 0 < tiles <= MOST_WAVE_TILES[domain.dim] else longest
         parts = [
             np.linspace(a, b, max(math.ceil((b - a) / longest - 0.25), 1), endpoint=False) for a, b in pairwise(lines)
@@ -85,7 +89,7 @@ class InitialMesh:
     def focus(self, lo: Array, hi: Array, axes: Array) -> Array | None:
         """The corner or edge of the problem that a tile touches across the axes to be split, NaN along the rest."""
         dim, point = self.domain.dim, np.full(len(lo), np.nan)
-        slack = 1e-9 * (hi - lo)[:dim]
+        slack = SLACK * (hi - lo)[:dim]
         held = self.corners[((lo[:dim] - slack <= self.corners) & (self.corners <= hi[:dim] + slack)).all(1)]
         if len(held) and np.ptp(held, axis=0).max() <= slack.max() and dim > 1:
             point[:dim] = held[0]

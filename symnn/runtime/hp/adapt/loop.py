@@ -12,7 +12,7 @@ from torch import Tensor
 from symnn.program import Term
 from symnn.runtime.hp.adapt.adjoint import report_excess
 from symnn.runtime.hp.adapt.estimate import compare, margin
-from symnn.runtime.hp.adapt.indicators import Indicators
+from symnn.runtime.hp.adapt.indicators import NOISE, ORDER, TINY, Indicators
 from symnn.runtime.hp.adapt.initial_mesh import InitialMesh
 from symnn.runtime.hp.adapt.marking import ENOUGH, finer, marked, richer
 from symnn.runtime.hp.adapt.verdicts import check_unique, no_solution, shared_error, stalled
@@ -29,6 +29,7 @@ STEPS = 16  # in one space; where they do not suffice, a finer one usually helps
 LOST = 2  # refinements on which Gauss-Newton may fail to settle
 SETTLED = 0.01  # of the target for a fit, and of the solution for Gauss-Newton to count as having found one
 SPREAD_CELLS = 32  # a smooth residual over most of this many cells will not be refined away
+EXACT = 1e-10  # of the tails: a residual so small beside them means that the equations do not resist them
 NEAR_MISS = 8.0  # times the tolerance: within it, a higher degree alone is likely to do
 GOAL_GROWTH = 2.0  # times the size of the system that met the tolerance, which reports may refine to
 GOAL_SIZE = 5e6  # entries in the cells' blocks that they may reach in any case: about a second's solve
@@ -49,7 +50,7 @@ class Equations:
         return self.fit(space, weights, accuracy)
 
     def unchecked(self, fit: Fit, level: float) -> Answer:
-        return Answer([fit.state], min(10 * level, 1.0))
+        return Answer([fit.state], min(ORDER * level, 1.0))
 
     def doubt(self, fit: Fit, found: Indicators) -> None:
         """Looks into a rough fit that leaves no residual, as that of an integral equation of the first kind does."""
@@ -93,8 +94,8 @@ class _Search:
         self.least, self.waited = (level, 0) if level < PROGRESS * self.least else (self.least, self.waited + 1)
         self.lost = self.lost + 1 if fit.unsettled > SETTLED else 0
         run.log(space, level=level, residual_norm=found.residual_norm(), unsettled=fit.unsettled)
-        done = math.log(min(self.least, 1) or 1e-300) / math.log(min(self.target, 0.1))
-        run.session.progress(min(done, 0.99), f"{len(space.mesh)} tiles, error about {level:.0e}")
+        done = math.log(min(self.least, 1) or TINY) / math.log(self.target / ORDER)
+        run.session.progress(min(done, 1.0), f"{len(space.mesh)} tiles, error about {level:.0e}")
         return fit, found, level
 
     def hopeless(self, found: Indicators, level: float) -> bool:
@@ -106,7 +107,7 @@ class _Search:
         """Lowers the target after a check has found this many times the tolerance."""
         self.pollution, self.least = True, self.least if self.pollution else math.inf
         level = float(np.linalg.norm(Indicators(fit, self.target, pollution=True).errors))
-        self.target = level * float(np.clip(0.5 / overshoot, 1e-4, 0.5))
+        self.target = level * float(np.clip(1 / overshoot, SETTLED**2, 1) / 2)
         return Indicators(fit, self.target, pollution=True)
 
     def refined(self, fit: Fit, found: Indicators, initial: InitialMesh) -> State:
@@ -123,7 +124,7 @@ def adapt(equations: Equations, initial: InitialMesh, space: FunctionSpace, weig
         run.offer(equations.unchecked(fit, level))
         if search.hopeless(found, level) or search.lost > LOST:
             raise no_solution(fit)
-        if search.waited and level > max(1e10 * found.residual_norm(), 1e-4):
+        if search.waited and level > max(found.residual_norm() / EXACT, SETTLED**2):
             equations.doubt(fit, found)
         if level <= search.target or search.waited > PATIENCE:
             answer = _check(equations, fit, found, initial, search.target, tolerance)
@@ -132,7 +133,7 @@ def adapt(equations: Equations, initial: InitialMesh, space: FunctionSpace, weig
                 with suppress(Failure):  # the fields are good, and the summary says which reports are not
                     _meet_goals(equations, initial, fit, search.target, tolerance)
                 return
-            if search.waited > PATIENCE or (level < 1e-16 and not answer.in_doubt):
+            if search.waited > PATIENCE or (level < NOISE / ORDER and not answer.in_doubt):
                 raise stalled(run.best.estimate, tolerance)
             if answer.in_doubt:
                 (space, weights), search.waited = answer.states[0], search.waited + 1

@@ -1,4 +1,4 @@
-"""Where to split a tiling, and when to raise the degree instead."""
+"""Where to split a mesh, and when to raise the degree instead."""
 
 from __future__ import annotations
 
@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from symnn.runtime.enclosures import NARROW, Boxes, bisected_towards
-from symnn.runtime.hp.adapt.indicators import PROMINENT, Indicators
-from symnn.runtime.hp.adapt.initial_mesh import InitialMesh
+from symnn.runtime.hp.adapt.indicators import ORDER, Indicators
+from symnn.runtime.hp.adapt.initial_mesh import SLACK, InitialMesh
 from symnn.runtime.hp.space.function_space import FunctionSpace
 from symnn.runtime.hp.space.mesh import Mesh, split
 from symnn.runtime.quadrature import Array
@@ -17,7 +17,10 @@ from symnn.runtime.quadrature import Array
 FINEST = 2e-13  # of the size of a tile's coordinates: its points must stay apart
 NEAREST = 1e-30  # of the domain: closer to zero, the powers of a side that weigh the rows would overflow
 GRADING = 0.25  # where a tile is cut, from a weak singularity; beside a strong one the rest would need cutting too
-HIGHEST_DEGREE = {1: 20, 2: 22, 3: 16, 4: 10}
+MOST_LEVELS = 4  # of grading at once; more would rest on an error that the first ones change
+ALIKE = 0.4  # of the largest share or side: one above this counts as much
+HIGHEST_DEGREE = {1: 20, 2: 22, 3: 16, 4: 10}  # by dimension: past these, a split is cheaper than a degree
+CUT_DEGREES = 6  # fewer where cells are cut, since those share no matrices
 
 
 def _finest(mesh: Mesh, lo: Array, hi: Array) -> Array:
@@ -31,11 +34,11 @@ def axes_to_split(mesh: Mesh, found: Indicators) -> Array:
     dim, shares = mesh.domain.dim, found.shares.copy()
     sides = (mesh.hi - mesh.lo)[mesh.cells.tile]
     if mesh.cells.cut.any():  # a cut cell's features mix the axes of space
-        longest = sides[:, :dim] > 0.6 * sides[:, :dim].max(1, keepdims=True)
+        longest = sides[:, :dim] > (1 - ALIKE) * sides[:, :dim].max(1, keepdims=True)
         even = longest * shares[:, :dim].mean(1, keepdims=True)
         shares[:, :dim] = np.where(mesh.cells.cut[:, None], even, shares[:, :dim])
     wide = sides > _finest(mesh, mesh.lo, mesh.hi)[mesh.cells.tile]
-    return (shares >= 0.4 * shares.max(1, keepdims=True)) & wide
+    return (shares >= ALIKE * shares.max(1, keepdims=True)) & wide
 
 
 def refine(mesh: Mesh, found: Indicators, axes: Array, initial: InitialMesh, further: int | None = None) -> Mesh | None:
@@ -48,26 +51,26 @@ def refine(mesh: Mesh, found: Indicators, axes: Array, initial: InitialMesh, fur
     by_tile = mesh.by_tile(axes)
     foci = []
     # A singularity shows as a rough cell that stands out, or as one that is nearly resolved and still rough.
-    standing_out = found.prominent & (PROMINENT * found.excess > np.quantile(found.excess, 0.4))
+    standing_out = found.prominent & (found.excess > ORDER * np.quantile(found.excess, ALIKE))
     weak = found.nearly_resolved & (found.lasting is None)  # a march merges halves again, so it cuts in the middle
     for cell in marked[(found.rough & (standing_out | (weak & ~mesh.cells.cut)))[marked]]:
         lo, hi, along = (each[mesh.cells.tile[cell]] for each in (mesh.lo, mesh.hi, by_tile))
         if (point := initial.focus(lo, hi, along)) is not None:
-            levels = further or min(int(math.log2(max(found.excess[cell], 1)) / 2), 4) * standing_out[cell]
+            levels = further or min(int(math.log2(max(found.excess[cell], 1)) / 2), MOST_LEVELS) * standing_out[cell]
             foci.append(_Focus(point, lo, hi, along, (hi - lo) / 2 ** (1 + levels), GRADING if weak[cell] else 0.5))
         elif len(lo) == 1 and weak[cell] and not further:  # a kink somewhere inside, where tiles cost next to nothing
-            foci.append(_Focus(lo * np.nan, lo, hi, along, (hi - lo) / 8, 0.5))
+            foci.append(_Focus(lo * np.nan, lo, hi, along, (hi - lo) / 2**3, 0.5))
     lo, hi, axes = mesh.lo, mesh.hi, by_tile
     while axes.any():
         cuts = (lo + hi) / 2
         for focus in foci:
-            near, slack = focus.touched_by(lo, hi)[:, None], 1e-9 * (hi - lo)
+            near, slack = focus.touched_by(lo, hi)[:, None], SLACK * (hi - lo)
             cuts = np.where(near & (abs(lo - focus.point) <= slack), lo + focus.grading * (hi - lo), cuts)
             cuts = np.where(near & (abs(hi - focus.point) <= slack), hi - focus.grading * (hi - lo), cuts)
         lo, hi = split(lo, hi, np.where(axes, cuts, np.nan))
         axes = np.zeros(lo.shape, dtype=bool)
         for focus in foci:
-            axes |= focus.touched_by(lo, hi)[:, None] & focus.axes & (hi - lo > 1.01 * focus.widths)
+            axes |= focus.touched_by(lo, hi)[:, None] & focus.axes & (hi - lo > (1 + SLACK**0.5) * focus.widths)
         axes &= hi - lo > _finest(mesh, lo, hi)
     return Mesh(mesh.domain, lo, hi)
 
@@ -93,7 +96,7 @@ class _Focus(NamedTuple):
     grading: float
 
     def touched_by(self, lo: Array, hi: Array) -> Array:
-        slack = 1e-9 * (hi - lo)
+        slack = SLACK * (hi - lo)
         return ((lo >= self.lo) & (hi <= self.hi) & ~(lo - slack > self.point) & ~(hi + slack < self.point)).all(1)
 
 
@@ -104,10 +107,10 @@ def better_degree(space: FunctionSpace, found: Indicators, marked: Array, enough
     excess, degree = found.excess[marked], space.degree
     # Smooth tails fall ever faster, but a cut cell is apt to have a singularity just outside the domain.
     hastening = 2 * ~space.mesh.cells.cut[marked]
-    highest = HIGHEST_DEGREE[min(space.dim, 4)] - 6 * space.mesh.cells.cut.any()  # cut cells share no matrices
+    highest = HIGHEST_DEGREE[min(space.dim, 4)] - CUT_DEGREES * space.mesh.cells.cut.any()
     for higher in range(degree + 2, highest + 1, 2):
         excess = excess * found.ratios[marked] * ((degree - 2) / higher) ** hastening
         if excess.max() < enough:
-            leap = 6 if len(marked) <= 16 else 2  # in three dimensions a degree too many costs threefold
+            leap = 2 * (3 if len(marked) <= 2 ** (space.dim + 1) else 1)  # in space a degree too many costs threefold
             return min(higher, degree + leap) if space.dim > 2 else higher
     return None
