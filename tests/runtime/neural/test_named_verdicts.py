@@ -76,3 +76,10 @@ def test_time_is_kept_back_for_a_slow_estimate(monkeypatch):
         clock[0] = 0
         result = training.train(load_program(compiled.source, compiled.data), Session(seconds, progress=step))
         assert seconds / 2 < clock[0] <= seconds and math.isfinite(result.error_estimate)
+
+
+@pytest.mark.parametrize("network", ["tanh(16)", "hat(41)"])
+def test_an_energy_with_no_curvature_at_zero_is_minimised(network):
+    exact = "exact u = 0.75*(0.5^(4/3) - abs(x - 0.5)^(4/3))"
+    solution = solve(LINE + f"minimize integral(u'^4/4 - u); u = 0 on boundary; {exact}; network {network}")
+    assert solution.solved and solution.summary["errors"]["l2"] < min(0.01, 2 * solution.error_estimate)

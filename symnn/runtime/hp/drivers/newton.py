@@ -89,7 +89,7 @@ def gauss_newton(
         drift = (scales / row_scales).log()
         residual_norms = weighted.residual_norms(residuals) / drift.mean().exp()
         lopsided = float(drift.max() - drift.min()) > 2
-        rate = size / previous if math.isfinite(previous) else 100 * size
+        rate = size / previous if 0 < previous < math.inf else 100 * size
         unsettled, previous = 0.0 if system.linear else size * (min(rate, 1) if length == 1 else 1), size
         truncation = float(residual_norms.square().mean().sqrt()) / greatest_boost(
             system.space.degree, system.space.order
