@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from manufactured.study import attempt
 from scipy.optimize import curve_fit
+from scipy.special import erf
 
 import symnn
 
@@ -97,3 +98,9 @@ def test_a_named_network_is_judged_by_its_misses_too(fit):
     text = "time t in [0, 10]; unknown u(t), k; u' = k; u(0) = 0; network legendre(6)"
     assert fit(text, T, T**2)["status"] == "poor_fit"
     assert fit(text, T, T + 0.1 * NOISE)["status"] == "finished"
+
+
+def test_the_place_of_a_pulse_is_found(fit):
+    text = "time t in [0, 10]; unknown u(t), a; u' = exp(-((t - a)/0.2)^2); u(0) = 0"
+    summary = fit(text, T, 0.1 * np.pi**0.5 * (1 + erf((T - 7.3) / 0.2)) + 0.003 * NOISE)
+    assert summary["status"] == "converged" and summary["unknowns"]["a"] == pytest.approx(7.3, abs=0.005)

@@ -136,7 +136,10 @@ def balances(space: FunctionSpace, at: Evaluation, norms: Tensor) -> Tensor:
     for equation in at.equations:
         if len((rows := equation.rows).spans) > 1:
             waves = ((space.waves / extent) ** extent.new_tensor([jet.orders for jet in rows.jets])).prod(1)
-            typical = equation.slopes.abs().mean(2).median(0).values * waves
+            by_cell = equation.slopes.abs().mean(2)
+            # A number matters if it does anywhere, as the place of a pulse does in one cell only.
+            number = space.tensor([not space.program.unknowns[jet.unknown].axes for jet in rows.jets])
+            typical = torch.where(number, by_cell.mean(0), by_cell.median(0).values) * waves
             unknowns = space.tensor([jet.unknown for jet in rows.jets])
             equations.append(torch.zeros_like(norms).index_add_(0, unknowns, typical))
     if not equations:
