@@ -39,10 +39,11 @@ class Jets:
     def estimates(self, points: Tensor, wanted: Sequence[Wanted], nearby: bool) -> list[Estimate]:
         """The change from the comparison oscillates and has zeros of its own, so `nearby` takes its amplitude."""
         values = self.network.jets(points, wanted)
-        with torch.no_grad():
-            if not nearby:
+        if not nearby:
+            with torch.no_grad():
                 errors = self._errors(points[None], values[:, None], wanted)
-                return [Estimate.of(*pair) for pair in zip(values, errors, strict=True)]
+            return [Estimate.of(*pair) for pair in zip(values, errors, strict=True)]
+        with torch.no_grad():
             around, spacing = self._around(points)
             plain = [(unknown, (0,) * len(orders)) for unknown, orders in wanted]
             table = self.network.jets(around.flatten(0, 1), [*wanted, *plain])
