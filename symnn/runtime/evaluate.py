@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import cache
 
 import torch
 from torch import Tensor
 
-from symnn.program import Extreme, Jet, Kernel, Normal, Probe, Program, SpaceIntegral, Where
-from symnn.runtime.integrals import Place, Sum, spread, sums
+from symnn.program import Extreme, Jet, Kernel, Normal, Probe, Program, SpaceIntegral
+from symnn.runtime.integrals import Place, spread, sums
 from symnn.runtime.quadrature import Domain
 from symnn.runtime.result import Network
 
@@ -45,10 +44,8 @@ def evaluate(
             return extreme(probe)
         if isinstance(probe, Normal):
             return torch.nan if place.normals is None else place.normals[:, probe.axis]
-        if isinstance(probe, SpaceIntegral) and place.points.requires_grad:  # each point needs a gradient of its own
-            parts = (integrate(SpaceIntegral((part,)), place, part[1]) for part in probe.parts)
-            return sum(parts, torch.zeros_like(place.points[:, 0]))
-        if isinstance(probe, SpaceIntegral) and not place.dummies:  # the same all over space
+        # An integral is the same all over space, but each point needs a gradient of its own.
+        if isinstance(probe, SpaceIntegral) and not (place.dummies or place.points.requires_grad):
             instants = place.points.clone()
             instants[:, program.axes("space")] = 0
             instants, inverse = instants.unique(dim=0, return_inverse=True)
@@ -56,25 +53,16 @@ def evaluate(
         starts = range(0, len(place.points), ROWS_AT_ONCE)
         return torch.cat([integrate(probe, place.take(slice(start, start + ROWS_AT_ONCE))) for start in starts])
 
-    def integrate(probe: Probe, place: Place, tracked: Where | None = None) -> Tensor:
+    def integrate(probe: Probe, place: Place) -> Tensor:
         assert not isinstance(probe, Jet | Normal | Extreme)
         lo, hi, order = network.boxes()
         total = place.points.new_zeros(len(place.points))
         for part in sums(domain(), probe, place, (lo.cpu().numpy(), hi.cpu().numpy(), order)):
-            inner = following(program, part, place, tracked) if tracked else part.place
-            total = total.index_add(0, part.rows, part.weights * at(part.kernel, inner))
+            total = total.index_add(0, part.rows, part.weights * at(part.kernel, part.place))
         return total
 
     domain = cache(lambda: Domain(program))
     return at(kernel, Place(points, normals=normals)) if len(points) else points.new_zeros(0)
-
-
-def following(program: Program, part: Sum, outer: Place, where: Where) -> Place:
-    """A rule over space, with its time and parameters taken from the outer points, so that gradients reach them."""
-    free = [axis for axis in program.axes("time") + program.axes("parameter") if axis not in dict(where.fixed)]
-    points = part.place.points.clone()
-    points[:, free] = outer.points[part.rows][:, free]
-    return replace(part.place, points=points)
 
 
 def values(program: Program, network: Network, points: Tensor) -> Tensor:

@@ -115,7 +115,12 @@ def _over_space(domain: Domain, kernel: Kernel, where: Where, place: Place, boxe
     for row, point in enumerate(place.points.tolist()):
         rule = rule_on(domain, pinned_at(domain, where, point), *boxes, place.points.device)
         rows = torch.full_like(rule.boxes, row)
-        inner = Place(rule.points, place.take(rows).dummies, rule.normals)
+        outer, points = place.take(rows), rule.points
+        if outer.points.requires_grad:  # the same time and parameters, through which gradients pass
+            free = [axis for axis in range(domain.dim, len(domain.lo)) if axis not in dict(where.fixed)]
+            points = points.clone()
+            points[:, free] = outer.points[:, free]
+        inner = Place(points, outer.dummies, rule.normals)
         found.append(Sum(kernel, inner, rows, rule.weights * radial_measure(domain.program, rule.points)))
     return found
 

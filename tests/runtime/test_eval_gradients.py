@@ -12,9 +12,9 @@ x, t, m, s = sp.symbols("x t m s", positive=True)
 U = m * x**2 + t * m**2 * x + t**2
 MEAN = sp.integrate(U, (x, 0, 1))
 POINTS = [[0.3, 0.5, 1.5], [0.3, 0.5, 1.5], [0.8, 0.7, 1.2]]  # each of two equal points needs its own gradient
-AT_POINTS = {"integral(u on boundary)": U.subs(x, 0) + U.subs(x, 1)}
 EXPRESSIONS = {
     "integral(u)": MEAN,
+    "integral(u on boundary)": U.subs(x, 0) + U.subs(x, 1),
     "u - integral(t*u^2)": U - sp.integrate(t * U**2, (x, 0, 1)),
     "integral(u(x, 0.5))": MEAN.subs(t, 0.5),
     "integral(u*integral(u))": MEAN**2,
@@ -43,7 +43,7 @@ def test_gradients_pass_through_eval(solution, expression, truth):
     check(lambda points: solution.eval(expression, **dict(zip("xtm", points.T, strict=True))), truth)
 
 
-@pytest.mark.parametrize(("expression", "truth"), (EXPRESSIONS | AT_POINTS).items())
+@pytest.mark.parametrize(("expression", "truth"), EXPRESSIONS.items())
 def test_gradients_pass_through_a_kernel(solution, expression, truth):
     (report,) = load_kernels(solution.renderer.expression(expression))
     check(lambda points: evaluate(solution.program, solution.networks[0], report.kernel, points), truth)
