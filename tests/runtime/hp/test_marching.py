@@ -29,6 +29,8 @@ REGROWTH = {
     "exact u = sin(pi*x)*exp(t^2/2 - 8*t)",
     "dip through an integral": ROD + "time t in [0, 18]; u_t = u_xx + (t - 9)*integral(u); dn(u) = 0 on boundary; "
     "u(x, 0) = 1; exact u = exp(t^2/2 - 9*t)",
+    "seed under stiff diffusion": ROD + "time t in [0, 16]; u_t = 1e4*u_xx + u - 1; dn(u) = 0 on boundary; "
+    "u(x, 0) = 1 + 1e-8; exact u = 1 + 1e-8*exp(t)",
     "short wave": ROD + "time t in [0, 12]; periodic x; let k = 22*pi; u_t = -2*u_xx/k^2 - u_xxxx/k^4; "
     "u(x, 0) = 1 + 1e-7*cos(k*x); exact u = 1 + 1e-7*exp(t)*cos(k*x)",
 }
@@ -70,7 +72,7 @@ ENDINGS = {
     "dip below round-off": ("time t in [0, 18]; unknown u(t); u' = (t - 9)*(u - 1); u(0) = 2", "unstable"),
     "seed below round-off": ("time t in [0, 1]; unknown u(t); u' = 60*(u - 1); u(0) = 1 + 1e-20", "unstable"),
     "wall that turns to feeding": (
-        ROD + "time t in [0, 24]; u_t = 1000*u_xx; 2000*dn(u) = (t - 12)*(u - 1) on boundary; u(x, 0) = 2",
+        ROD + "time t in [0, 24]; u_t = 50*u_xx; 100*dn(u) = (t - 12)*(u - 1) on boundary; u(x, 0) = 2",
         "unstable",
     ),
     "backward heat, however briefly": (
@@ -86,6 +88,13 @@ ENDINGS = {
 def test_a_march_that_cannot_succeed_says_why(name):
     text, status = ENDINGS[name]
     assert solve(text).summary["status"] == status
+
+
+def test_a_growing_wave_that_no_tile_holds_counts_as_error(monkeypatch):
+    monkeypatch.setattr(evolution, "MARCHES", 1)
+    text = "periodic x; time t in [0, 12]; u_t + u_x = u - 1; u(x, 0) = 1 + 1e-7*cos(30*pi*x); "
+    summary = solve(ROD + text + "exact u = 1 + 1e-7*exp(t)*cos(30*pi*(x - t))", tolerance=1e-4).summary
+    assert summary["status"] != "converged" or summary["errors"]["l2"] < 1e-4
 
 
 def test_a_stable_problem_is_not_blamed_when_the_solver_falls_short(monkeypatch):

@@ -111,10 +111,10 @@ def _enriched(history: ErrorHistory, target: float) -> bool:
     for left in reversed(range(ENRICHMENTS if history.residual_ratio < SHARED and not history.regrew else 0)):
         before = history
         history = ErrorHistory(run, before.rich, Track(run, before.rich.relative), target, before.stops)
-        history.rich.expected = before.rich.expected
-        for slab in before.rich.slabs:
+        history.rich.expected, history.rich.care = before.rich.expected, before.rich.care
+        for slab, rate in zip(before.rich.slabs, before.rates, strict=True):
             fit, found, gap = history.rich.enrich(slab, target)
-            history.enter(slab, fit, found, gap, history.perturb(fit))
+            history.enter(slab, fit, found, gap, history.perturb(fit), rate)
         run.offer(history.answer())
         if history.estimate <= run.tolerance:
             return True

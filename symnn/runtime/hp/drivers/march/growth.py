@@ -24,6 +24,7 @@ class Growth:
     excess: float  # the slab's length over the longest that resolves its growing modes
     widest: Array  # cells by axes: the widths that resolve them
     overstated: float  # by how much the frozen coefficients exceed the measured rate, surely
+    unresolved: float = 0.0  # the rate at which waves that are too short for the tiles grow
     ill_posed: tuple[float, float] | None = None  # a wavelength and its rate, where shorter waves grow ever faster
 
 
@@ -36,7 +37,8 @@ def growth(fit: Fit, perturbation: Perturbation, overstated: float) -> Growth:
     excess = 2 * perturbation.rate * length / space.degree
     if not fit.weights.any() or not (found := dispersion(fit)):
         return Growth(excess, widest, 0.0)
-    roots = found.fastest(RADIANS * space.degree / sides[found.cells, : max(time, 1)])[0]
+    held = RADIANS * space.degree / sides[found.cells, : max(time, 1)]
+    roots = found.fastest(held)[0]
     roots = np.append(roots, found.at_walls) if found.at_walls > 0 else roots
     frozen, roots = roots.real.max(), roots - overstated
     excess = max(excess, (abs(roots) + roots.real)[roots.real * span > 1].max(initial=0) * length / space.degree)
@@ -45,7 +47,11 @@ def growth(fit: Fit, perturbation: Perturbation, overstated: float) -> Growth:
     widest[:, :time] = RADIANS * space.degree / _peak_wavenumbers(found, len(sides), span)
     # The measured rate may be short by one e-fold in the slab.
     overstated = max(frozen - perturbation.rate - 1 / length, 0)
-    return Growth(excess, widest, overstated, _ill_posed(found, span))
+    # Of the shortest waves, each cell counts its least rate: they do not stay at a singular point.
+    shortest = np.full(len(sides), np.inf)
+    np.minimum.at(shortest, found.cells, found.roots[..., -1].real.max(1))
+    unresolved = min(shortest[found.cells].max() - overstated, frozen - overstated)
+    return Growth(excess, widest, overstated, unresolved, _ill_posed(found, span))
 
 
 def _peak_wavenumbers(found: Dispersion, count: int, span: float) -> Array:

@@ -39,6 +39,8 @@ class ErrorHistory:
         self._loss = 0.0  # the most that both tracks have left out of a slab, relatively
         self._added = 0.0  # the most that was added to the perturbation, relative to the unknowns' peaks
         self._grown: dict[int, Tensor] = {}  # the perturbation, on the slabs where it counts
+        self.rates: list[float] = []  # at which unresolved waves grow, by slab
+        self._waves = np.zeros(len(run.program.unknowns))
         self._times = [self.time.lo]
         self._heights: list[float] = []
         self._clock: list[float] = []  # seconds, at the end of each slab
@@ -69,13 +71,16 @@ class ErrorHistory:
 
     def perturb(self, fit: Fit) -> Perturbation:
         """The perturbation on the next slab."""
-        return carry(self.perturbation, fit, self._loss)
+        # Where solves are slow, both tracks stop short in the same direction, by up to the accuracy that they ask.
+        return carry(self.perturbation, fit, max(self._loss, self.rich.care * self.target * (self.rich.care < 1)))
 
     def _relative(self, gap: Gap) -> float:
         return gap.estimate(self.run.program, self.run.tolerance)
 
-    def enter(self, coarse: Slab, rich: Fit, found: Indicators, gap: Gap, perturbation: Perturbation) -> None:
-        """Adds a slab to the rich track, and fails if the march has all but stopped."""
+    def enter(
+        self, coarse: Slab, rich: Fit, found: Indicators, gap: Gap, perturbation: Perturbation, rate: float
+    ) -> None:
+        """Adds a slab to the rich track, on which unresolved waves grow at `rate`. Fails if the march is stuck."""
         self.rich.accept(rich, found)
         mesh, residual_norms = rich.space.mesh, (coarse.residual_norm, found.residual_norm())
         end, height = mesh.hi[0, self.rich.time], float(rich.system.mass.squares(rich.weights).max().sqrt())
@@ -83,10 +88,15 @@ class ErrorHistory:
         size = self._relative(gap)
         self._residual_norms = self._residual_norms * min(size / self._last, 1) ** 2 + np.square(residual_norms)
         gap, self._last = gap.times(max(margin(*residual_norms), margin(*np.sqrt(self._residual_norms)))), size
-        gap = replace(gap, difference=gap.difference + self._follow(perturbation, coarse))
-        gap.residual_norm = math.hypot(gap.residual_norm, self._misplaced(rich))
-        if residual_norms[1] > SHARED * residual_norms[0]:
-            self._loss = max(self._loss, min((residual_norms[1] - found.noise) * (found.lasting or 0), self.target))
+        shared = residual_norms[1] > SHARED * residual_norms[0]
+        loss = max(residual_norms[1] - found.noise, 0) * (found.lasting or 0) * shared
+        unseen = self._follow(perturbation, coarse) ** 2 + self._unresolved(rich, loss, rate) ** 2
+        volume = (2 * mesh.half / mesh.domain.size).prod(1) @ mesh.cells.fill
+        gap = replace(gap, difference=gap.difference + volume * unseen)
+        gap.residual_norm, self._loss = (
+            math.hypot(gap.residual_norm, self._misplaced(rich)),
+            max(self._loss, min(loss, self.target)),
+        )
         self.gap = self.gap + gap if self.gap else gap
         self.lost_at = math.inf if self.estimate <= self.run.tolerance else min(self.lost_at, end)
         self._times.append(end)
@@ -98,7 +108,7 @@ class ErrorHistory:
         self._check_pace()
 
     def _follow(self, perturbation: Perturbation, coarse: Slab) -> Array | float:
-        """Keeps a slab's perturbation, and returns what it adds to the integrals of the squared error."""
+        """Keeps a slab's perturbation, and returns each unknown's size of it where that counts as error."""
         self.perturbation, space = perturbation, perturbation.space
         added, size = ((each / self.rich.peaks).nan_to_num(0, 0).max() for each in perturbation[2:4])
         self._added = max(self._added, float(added))
@@ -108,8 +118,14 @@ class ErrorHistory:
         self.amplification = max(self.amplification, float(size) / self._added)
         self.regrew |= self.floored and self.amplification > GROWN
         self._grown[len(self._heights)] = with_degree(space, perturbation.weights, coarse.space)
-        volume = (2 * space.mesh.half / space.domain.size).prod(1) @ space.mesh.cells.fill
-        return volume * perturbation.sizes.cpu().numpy() ** 2
+        return perturbation.sizes.cpu().numpy()
+
+    def _unresolved(self, fit: Fit, loss: float, rate: float) -> Array | float:
+        """Each unknown's size of the waves that both tracks left out, if they grow. The perturbation lacks them too."""
+        self.rates.append(rate)
+        growth = math.exp(rate * 2 * fit.space.mesh.half[0, self.rich.time])
+        self._waves = growth * np.maximum(self._waves, loss * fit.scales.cpu().numpy())
+        return self._waves * (rate > 0)
 
     def _misplaced(self, fit: Fit) -> float:
         """What a window in the data adds or loses because floats cannot place its ends, relative to the peaks."""

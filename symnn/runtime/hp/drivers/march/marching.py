@@ -39,6 +39,7 @@ ATTEMPTS = 60  # at one slab
 OVERSHOOT = 0.05  # of a slab's length: a difference too small to be worth another slab
 SETTLED = 1e-3  # Gauss-Newton that is still moving by more than this has not found the slab's solution
 SHORTEST = 300 * FINEST  # of the time: the shortest slab whose own points floats still place well
+CARE = 1e-5  # on the accuracy of solves that are slow to find a growing mode, whose seed may be far below the target
 LOST = 0.1  # an error past which a march learns nothing more
 
 
@@ -88,7 +89,7 @@ class March:
         if self.coarse.faded and not self.coarse.relative and leaves_out_growth(fit):
             self.coarse.relative = self.rich.relative = True  # only the solution itself can show a regrowth
         self.now, self.overstated = fit.space.mesh.hi[0, self.time], modes.overstated
-        self.history.enter(self.coarse.slabs[-1], rich, after, gap, perturbation)
+        self.history.enter(self.coarse.slabs[-1], rich, after, gap, perturbation, modes.unresolved)
         self._plan_next(fit, found, modes)
         if self.history.estimate > 10 * self.run.tolerance and self.now - self.history.lost_at > self.opening:
             # This march is lost, and goes on only to learn how errors grow. It need not add smaller ones than it has.
@@ -153,6 +154,9 @@ class March:
             modes = growth(fit, perturbation, self.overstated)
             if modes.ill_posed and not self.coarse.slabs:
                 raise ill_posed(*modes.ill_posed)
+            if modes.excess > 0 and perturbation.slow and self.coarse.care > CARE:
+                self.coarse.care = self.rich.care = CARE
+                continue
             if (wide := 2 * space.mesh.half > modes.widest).any():
                 self.mesh = Mesh(space.domain, *halve(space.mesh.lo, space.mesh.hi, space.mesh.by_tile(wide)))
             # A rate that rises as fast as the slab shrinks is a singular coefficient's, which no length resolves.
@@ -219,6 +223,9 @@ class March:
         if found.excess.max() > LEEWAY:  # it was as short as floats allow
             factor = max(factor, steps.recovery)
         most = steps.factor_retry / modes.excess if 0 < modes.excess <= 1 else math.inf
+        if self.time and self.coarse.relative and self.coarse.decay > 0:
+            # A slab's error is relative to its mean, and the next would refine for it if it ended far below that.
+            most = min(most, max(fit.space.degree / 4 / (self.coarse.decay * steps.length), 1 / steps.factor_max))
         steps.accept(self.now, factor, exact := not found.excess.any(), most)
         if exact and self.now in self.stops and most == math.inf:
             steps.resume()

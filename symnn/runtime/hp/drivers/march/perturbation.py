@@ -31,6 +31,7 @@ class Perturbation(NamedTuple):
     sizes: Tensor  # each unknown's root mean square
     rate: float  # at which it grows in this slab, or 0
     floored: bool  # whether some unknown was not held to its own size
+    slow: bool  # whether the factor was far from solving it at once
 
     @property
     def grown(self) -> bool:
@@ -53,18 +54,19 @@ def carry(earlier: Perturbation | None, fit: Fit, loss: float) -> Perturbation:
         # A loss is made once, so it only tops the perturbation up. Round-off is made anew in every slab.
         level = torch.maximum(level - earlier.sizes, EPSILON * held)
     start = start + level @ space.owners.T * _noise(space, order)
-    weights = _solve(fit, start) * (space.owners @ norms.sign())  # what is exactly zero has no round-off
+    weights, iterations = _solve(fit, start)
+    weights = weights * (space.owners @ norms.sign())  # what is exactly zero has no round-off
     squares = mass.volume @ mass.squares(weights / scales)
     rate = 0.0
     if (whole := float(squares @ (evolving := scales.new_tensor(orders).sign()))) > 0:
         first_half = _in_time(space, weights / scales, _first_half(space.line))
         early = float(mass.volume @ mass.squares(first_half) @ evolving)
         rate = math.log(max(2 * whole / max(early, EPSILON * whole) - 1, 1)) / float(2 * space.mesh.half[0, time])
-    return Perturbation(space, weights, added, squares.sqrt() * fit.scales, rate, bool(floors.any()))
+    return Perturbation(space, weights, added, squares.sqrt() * fit.scales, rate, bool(floors.any()), iterations > 2)
 
 
-def _solve(fit: Fit, start: Tensor) -> Tensor:
-    """The solution of the linearised equations that begins as `start` does."""
+def _solve(fit: Fit, start: Tensor) -> tuple[Tensor, int]:
+    """The solution of the linearised equations that begins as `start` does, and the iterations taken."""
     time = fit.space.domain.dim
     image = fit.jacobian.apply(start[None])
     targets = torch.zeros_like(image)
@@ -77,7 +79,8 @@ def _solve(fit: Fit, start: Tensor) -> Tensor:
         """Two digits are enough, and the factor of a linear ODE gives them at once."""
         return (fit.system.linear and not time) or not 100 * (change / scales).norm() > (total / scales).norm()
 
-    return least_squares(fit.jacobian, fit.factor, targets, small)[0][0]
+    found, iterations = least_squares(fit.jacobian, fit.factor, targets, small)
+    return found[0], iterations
 
 
 def _continued(earlier: State, space: FunctionSpace, order: int) -> Tensor:

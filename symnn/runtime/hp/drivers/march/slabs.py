@@ -45,6 +45,9 @@ class Track:
         self.peaks = torch.zeros(len(run.program.unknowns), dtype=torch.float64, device=run.session.device)
         self.expected = self.peaks  # sizes that the unknowns are known to be growing to
         self._absent = self.peaks  # 1 for the unknowns that were found to stay at zero
+        self.care = 1.0  # a factor on the accuracy that is asked
+        self.decay = 0.0  # the fastest rate at which an unknown fell from the last slab but one to the last
+        self._norms = self.peaks
         self.faded = False  # whether an unknown is halfway to its floor, in digits
         self._later = tuple(term for term in run.program.terms if self.time not in dict(term.where.fixed))
 
@@ -64,6 +67,7 @@ class Track:
         return System(space, self._later, Incoming(start, derivatives))
 
     def solve(self, system: System, weights: Tensor, accuracy: float) -> Fit:
+        accuracy *= self.care
         faintest = (FAINTEST * self.peaks).clamp(max=TINIEST if self.relative else None, min=0)
         floor = torch.maximum(faintest, self.expected * (self.peaks < self.expected))
         if self.peaks.all():
@@ -79,7 +83,7 @@ class Track:
         for most in norms[suspects].sort(descending=True).values if len(norms) > 1 else ():
             if _stay_zero(system, fit.weights, zeroed := suspects & (norms <= most)):
                 self._absent = self._absent + zeroed
-                return self.solve(system, weights, accuracy)
+                return self.solve(system, weights, accuracy / self.care)
         return replace(fit, weights=fit.weights * (owners @ ((trace == 0) | (norms > trace)).double()))
 
     def enrich(self, slab: Slab, target: float) -> tuple[Fit, Indicators, Gap]:
@@ -92,6 +96,10 @@ class Track:
     def accept(self, fit: Fit, found: Indicators) -> None:
         self.slabs.append(Slab.of(fit, found))
         norms = fit.system.mass.norms(fit.weights)
+        if len(self.slabs) > 1 and self.relative:
+            apart = sum(slab.space.mesh.half[0, self.time] for slab in self.slabs[-2:])
+            self.decay = float((self._norms / norms.clamp(min=fit.scales)).log().max()) / apart
+        self._norms = norms
         self.peaks, self.faded = norms.clamp(min=self.peaks), bool((norms < FAINTEST**0.5 * self.peaks).any())
 
     def state(self, changes: Mapping[int, Tensor] | None = None) -> State:
