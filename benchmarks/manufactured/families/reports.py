@@ -42,7 +42,7 @@ def _around(centre: float, width: float) -> list[float]:
 
 def quench(draft: Draft) -> None:
     """The wall's temperature jumps at the start. By the maximum principle the extremes are the two data."""
-    draft.tolerance = max(draft.tolerance, 1e-6)
+    draft.tolerance = draft.pick(1e-4, 1e-4, 1e-4, 1e-6)
     length, span, step = draft.size(), draft.size(), draft.size() * draft.pick(1, -1)
     before = float(f"{step * draft.pick(0, 0.25, -0.5, 4):.6g}")
     after, fourier = float(f"{before + step:.6g}"), float(draft.number(0.1, 1))
@@ -136,7 +136,7 @@ def report_integrals(draft: Draft) -> None:
 
 def corner_reports(draft: Draft) -> None:
     """r^a sin(a theta) at a point where a wall's condition changes kind, or at a re-entrant corner."""
-    draft.tolerance = max(draft.tolerance, 1e-6)
+    draft.tolerance = draft.pick(1e-3, 1e-4)
     length, height = draft.size(), draft.size()
     if draft.chance(0.5):
         power, angle = 1 / 2, "atan2(y, x)"
