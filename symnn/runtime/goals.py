@@ -46,4 +46,4 @@ def _goal(reader: Reader, report: Report) -> Goal:
         return Goal(math.nan, math.nan, math.nan, "it is unbounded")
     if math.isnan(value):
         return Goal(math.nan, math.nan, math.nan, why)
-    return Goal(value, error, size)
+    return Goal(value, error, size, floor=float(found.floor))

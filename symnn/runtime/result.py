@@ -14,6 +14,7 @@ from torch import Tensor
 from symnn.status import Status
 
 DEFAULT_TOLERANCE = 1e-6
+NEAR_FLOOR = 4  # times its floor, within which an uncertainty is not worth another solve
 FEW_ENTRIES = 6e5
 
 
@@ -38,6 +39,7 @@ class Goal:
     uncertainty: float  # numerical only
     size: float  # what the tolerance is relative to: the value, or its terms where they cancel
     why: str = ""  # it has no value
+    floor: float = 0.0  # the part of the uncertainty that a better network would leave, such as the quadrature's
 
     @property
     def vanishes(self) -> bool:
@@ -48,7 +50,7 @@ class Goal:
         """The uncertainty over what the tolerance allows. It is 0 where there is no value to improve."""
         if not (math.isfinite(self.value) and self.uncertainty > 0 and self.size > 0):
             return 0.0
-        return self.uncertainty / (tolerance * self.size)
+        return self.uncertainty / max(tolerance * self.size, NEAR_FLOOR * self.floor)
 
 
 @dataclass

@@ -154,3 +154,18 @@ def test_increments_tell_growth_from_convergence(power, unbounded):
 )
 def test_only_supported_digits_are_printed(value, uncertainty, text):
     assert supported(value, uncertainty) == text
+
+
+def test_a_goal_that_only_quadrature_limits_asks_for_no_better_network():
+    square = "domain x, y in [0, 1]\nunknown u(x, y)\nlaplace(u) = 0\nu = x + 0.7*y on boundary\n"
+    solution = symnn.solve(square + "report area = integral(1 if u < 0.6 else 0)")
+    reader = solution.readers[0]
+    goal = read_goals(solution.extent, reader.network, reader.comparison, 0.0)["area"]
+    assert abs(goal.value - 0.18 / 0.7) <= goal.uncertainty > 1e-9
+    assert goal.excess(1e-9) < 1
+
+
+def test_a_ridge_too_thin_to_follow_is_within_the_uncertainty():
+    square = "domain x, y in [0, 1]\nunknown u(x, y)\nlaplace(u) = 0\nu = x + y on boundary\n"
+    summary = symnn.solve(square + "report ridge = integral(exp(-((u - 0.9)/1e-5)^2))/(1e-5*sqrt(pi))").summary
+    assert abs(summary["reports"]["ridge"] - 0.9) <= 3 * summary["uncertainty"]["ridge"] < 10

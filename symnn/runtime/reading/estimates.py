@@ -26,11 +26,12 @@ class Estimate:
     error: Tensor
     size: Tensor  # of the value, or of its terms where they cancel
     unbounded: Tensor  # the true value is infinite, and `value` only shows how fine the mesh is
+    floor: Tensor  # the part of the error that a better network would leave: quadrature's, and round-off
 
     @classmethod
     def of(cls, value: Tensor, error: Tensor | float = 0.0, size: Tensor | None = None) -> Estimate:
         size = value.detach().abs() if size is None else size
-        return cls(value, error + ROUND_OFF * size, size, torch.zeros_like(value, dtype=torch.bool))
+        return cls(value, error + ROUND_OFF * size, size, torch.zeros_like(value, dtype=torch.bool), ROUND_OFF * size)
 
     @classmethod
     def joined(cls, parts: Sequence[Estimate]) -> Estimate:
@@ -58,11 +59,12 @@ def through(kernel: Kernel, place: Place, inputs: Sequence[Estimate], linearly: 
     raw, slopes = kernel.call(*arguments, *values)
     value = spread(raw, like)
     with torch.no_grad():
-        error, terms = torch.zeros_like(like), torch.zeros_like(like)
+        error, terms, floor = (torch.zeros_like(like) for _ in range(3))
         unbounded = torch.zeros_like(like, dtype=torch.bool)
         for index, (each, slope) in enumerate(zip(inputs, slopes, strict=True)):
             steepness = spread(slope, like).abs()
             terms += (steepness * each.size).nan_to_num(0, 0)
+            floor += (steepness * each.floor).nan_to_num(0, 0)
             unbounded |= each.unbounded & (steepness != 0)
             if linearly or kernel.linear:
                 error += (steepness * each.error).nan_to_num(0, 0)
@@ -72,4 +74,4 @@ def through(kernel: Kernel, place: Place, inputs: Sequence[Estimate], linearly: 
             error += torch.fmax((lower - value).abs(), (upper - value).abs()).nan_to_num(torch.inf, torch.inf)
             unbounded |= value.abs() > 2 * torch.fmax(lower.abs(), upper.abs())  # a pole lies within the error
         size = torch.maximum(terms, value.abs())
-    return Estimate(value, error + ROUND_OFF * size, size, unbounded)
+    return Estimate(value, error + ROUND_OFF * size, size, unbounded, floor + ROUND_OFF * size)

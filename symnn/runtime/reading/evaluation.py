@@ -154,7 +154,7 @@ class Evaluation:
         if self.pinned and tracked(points):
             peaks = torch.stack([each.point for each in summits])
             value = with_slopes(value, members, self._extreme_slopes(probe.kernel, peaks))
-        return Estimate(value, error, size, unbounded)[inverse]
+        return Estimate(value, error, size, unbounded, 0 * error)[inverse]
 
     def summit(self, probe: Extreme, pinned: Mapping[int, float]) -> Summit:
         key, sign = (id(probe), *pinned.values()), 1 if probe.largest else -1

@@ -45,7 +45,11 @@ def integral(integrand: Integrand, measure: Measure, target: float, tolerance: f
         rows = np.zeros(panels.origin.max() + 1, dtype=int)
         rows[panels.origin] = panels.rows
         scatter = np.sqrt(by_row(np.bincount(leaves.origin, changes, len(rows)) ** 2, rows))
-        error = CHANGE_MARGIN * np.maximum(abs(by_row(changes)), scatter) + by_row(sums.errors.sum(1) + sums.noise)
+        floor = by_row(sums.errors.sum(1) + sums.noise)
+        if measure.unseen:
+            sample, counts = measure.unseen
+            floor += by_row(counts * _sizes(integrand.value, measure, measure.classified(sample)), sample.rows)
+        error = CHANGE_MARGIN * np.maximum(abs(by_row(changes)), scatter) + floor
         if integrand.full:
             error += by_row(_concentrated(integrand.full, measure, leaves, panels))
         unbounded = by_row(sums.unbounded) > 0
@@ -59,7 +63,8 @@ def integral(integrand: Integrand, measure: Measure, target: float, tolerance: f
     if tracked(measure.place.points):
         owners = torch.as_tensor(leaves.rows, device=like.device)
         value = torch.zeros_like(like).index_add(0, owners, totals(integrand.value, measure, leaves))
-    return Estimate(value, like.new_tensor(error), like.new_tensor(size), like.new_tensor(unbounded) > 0)
+    tensor = like.new_tensor
+    return Estimate(value, tensor(error), tensor(size), tensor(unbounded) > 0, tensor(floor))
 
 
 def _concentrated(read: Reading, measure: Measure, leaves: Panels, first: Panels) -> Array:

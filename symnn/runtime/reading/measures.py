@@ -5,19 +5,21 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from symnn.program import Kernel, LineIntegral, Where
-from symnn.runtime.enclosures import Enclose, resolving_boxes
+from symnn.runtime.enclosures import Boxes as Features
+from symnn.runtime.enclosures import Enclose, Search, bisected_towards, resolving_boxes
 from symnn.runtime.integrals import Boxes, Line, Place, pinned_at
 from symnn.runtime.quadrature import Array, Domain, gauss, pin, radial_measure, rule_on, selects, wall_normal
 from symnn.runtime.reading.estimates import EPSILON
 from symnn.runtime.reading.gradients import tracked
 
+UNSEEN = 1 / 512  # of a box: a ridge this thin can pass between all the nodes of its rule
+TINY_ORDER = 6  # on a panel that small, where the network is all but linear
 NEAR_ZERO = 1e-6  # of a range: coordinates below this are not trusted to more digits than it has
 
 
@@ -67,6 +69,7 @@ class Measure(ABC):
     place: Place
     panels: Panels  # the first ones
     free: list[int]  # the columns of a panel that are integrated over
+    unseen: tuple[Panels, Array] | None = None  # a sample of a thin ridge, and how many more each panel stands for
     dimension: int  # of the set, which for an outline is one less
 
     @abstractmethod
@@ -138,11 +141,42 @@ class OverSpace(Measure):
         self.domain, self.where, self.place = domain, where, place
         self.free = [axis for axis in range(domain.dim) if axis not in dict(where.fixed)]
         self.dimension = len(self.free) - where.boundary
-        self.panels = self.classified(
-            Panels.first(*_space_panels(domain, kernel, where, place, boxes, enclose), boxes[2])
-        )
+        self.panels = self.classified(self._first_panels(kernel, boxes, enclose))
         # Two more nodes leave the highest coefficients zero where the integrand is one of the network's polynomials.
         self.panels.order[~self.panels.cut] += 2
+
+    def _first_panels(self, kernel: Kernel, boxes: Boxes, enclose: Enclose | None) -> Panels:
+        """The boxes that each point's integral meets, halved wherever the integrand is narrow."""
+        domain, free, (lo, hi, order) = self.domain, self.free, boxes
+        met = [pin(domain, pinned_at(domain, self.where, point).fixed, lo, hi) for point in self.place.points.tolist()]
+        rows = np.arange(len(met)).repeat([len(index) for index, _, _ in met])
+        index, *flat = map(np.concatenate, zip(*met, strict=True))
+        panels = Panels.first(rows, lo[index], hi[index], np.arange(len(rows)), order)
+        if kernel.bounds is None or not len(rows):
+            return panels
+        lo, hi = (np.hstack([corner, self.place.table()[rows, len(domain.lo) :]]) for corner in flat)
+        smooth, switches = Search(kernel.bounds, enclose, self._meets if domain.regions else None).features(lo, hi)
+        if self.dimension > 1 and sum(kind in ("sign", "whole") for kind, _, _ in kernel.bounds.operations) < 2:
+            # Around a lone switch that runs on past the sample, the rule's own check beside each face does better.
+            switches = switches[switches.weight == 1]
+        features = Features.joined([smooth, switches])
+        thin = ((features.hi - features.lo) < UNSEEN * (hi - lo)[features.owner])[:, free].any(1)
+        if self.dimension > 1 and (sample := features[thin & (features.weight > 1)]):
+            self.unseen = panels.take(sample.owner), sample.weight - 1
+            self.unseen[0].lo[:, free], self.unseen[0].hi[:, free] = sample.lo[:, free], sample.hi[:, free]
+        low, high, origin = bisected_towards(lo, hi, features)
+        panels = panels.take(origin)
+        panels.lo[:, free], panels.hi[:, free] = low[:, free], high[:, free]
+        if self.dimension > 1:
+            tiny = ((high - low) < UNSEEN * (hi - lo)[origin])[:, free].all(1)
+            panels.order[tiny] = min(order, TINY_ORDER)
+        return panels
+
+    def _meets(self, boxes: Features) -> Array:
+        domain, lo, hi = self.domain, boxes.lo[:, : self.domain.dim], boxes.hi[:, : self.domain.dim]
+        margin = (hi - lo) / 8 + domain.nudge  # an outline may lie on a face
+        kinds = domain.shape.classify(lo - margin, hi + margin)
+        return kinds == 0 if self.where.boundary else kinds >= 0
 
     def classified(self, panels: Panels) -> Panels:
         domain, cut = self.domain, np.full(len(panels), bool(self.domain.regions))
@@ -177,30 +211,3 @@ class OverSpace(Measure):
                 place = self._moved(torch.full_like(rule.boxes, row), [*range(dim)], rule.points[:, :dim], rule.normals)
                 weights = rule.weights * radial_measure(self.domain.program, rule.points)
                 yield torch.as_tensor(cut, device=device)[rule.boxes], place, weights
-
-
-def _space_panels(
-    domain: Domain, kernel: Kernel, where: Where, place: Place, boxes: Boxes, enclose: Enclose | None
-) -> tuple[Array, Array, Array, Array]:
-    """Rows and corners of the boxes that each point's integral meets, halved wherever the integrand is narrow.
-
-    The last array numbers them by the box that they were a part of.
-    """
-    met = [pin(domain, pinned_at(domain, where, point).fixed, *boxes[:2]) for point in place.points.tolist()]
-    rows = np.arange(len(met)).repeat([len(index) for index, _, _ in met])
-    index, *flat = map(np.concatenate, zip(*met, strict=True))
-    if kernel.bounds is None:
-        return rows, boxes[0][index], boxes[1][index], np.arange(len(rows))
-
-    def meets(found: Any) -> Array:
-        margin = (found.hi - found.lo)[:, : domain.dim] / 8 + 1e2 * domain.nudge  # an outline may lie on a face
-        kinds = domain.shape.classify(found.lo[:, : domain.dim] - margin, found.hi[:, : domain.dim] + margin)
-        return kinds == 0 if where.boundary else kinds >= 0
-
-    dummies = place.table()[rows, len(domain.lo) :]
-    corners = (np.hstack([corner, dummies]) for corner in flat)
-    *parts, origin = resolving_boxes(kernel, next(corners), next(corners), enclose, meets if domain.regions else None)
-    free = [axis for axis in range(domain.dim) if axis not in dict(where.fixed)]
-    lo, hi = boxes[0][index[origin]], boxes[1][index[origin]]
-    lo[:, free], hi[:, free] = (corner[:, free] for corner in parts)
-    return rows[origin], lo, hi, origin
