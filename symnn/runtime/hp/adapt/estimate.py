@@ -18,7 +18,7 @@ from symnn.runtime.evaluate import values
 from symnn.runtime.hp.adapt.indicators import NOISE, ORDER, TINY, Indicators
 from symnn.runtime.hp.assembly.moments import greatest_boost, mean_boost
 from symnn.runtime.hp.drivers.newton import Fit
-from symnn.runtime.hp.space.function_space import State, kinship
+from symnn.runtime.hp.space.function_space import FunctionSpace, State, kinship
 from symnn.runtime.hp.space.network import TiledNetwork
 from symnn.runtime.hp.space.transfer import transfer
 from symnn.runtime.quadrature import Array, rule
@@ -26,6 +26,7 @@ from symnn.runtime.quadrature import Array, rule
 SAFETY = 4.0  # errors fall more slowly than residuals at a singularity
 LEAST_MARGIN = 1 / SAFETY
 SLOWEST = 0.6  # a residual that falls less than this is held by round-off or by Gauss-Newton, not by the space
+SLOWEST_POLLUTION = 0.9  # as for r^0.04; at a jump in the data the residual never falls, but little pollutes
 ZERO = "is zero to within the tolerance, so its error is relative to the terms beside it."
 UNBOUNDED = "is unbounded at a point, so its error is judged outside a fiftieth of the domain around it."
 
@@ -74,7 +75,7 @@ def compare(coarse: State, rich: Fit, after: Indicators) -> Gap:
     space, mass = rich.space, rich.system.mass
     difference = rich.weights - transfer(*coarse, space)
     judged = ~after.spared
-    volume = (space.mesh.half / space.domain.size).prod(1) * space.mesh.cells.fill * 2**space.dim
+    volume = _volumes(space)
     gaps, sizes = (volume @ (judged * mass.squares(weights).cpu().numpy()) for weights in (difference, rich.weights))
     if any(unknown.trial for unknown in space.program.unknowns):
         gaps, sizes = _through_trials(coarse, rich)
@@ -97,6 +98,29 @@ def margin(coarse_residual: float, rich_residual: float) -> float:
         return 1.0
     fell = min(rich_residual / max(coarse_residual, TINY), SLOWEST)
     return max(LEAST_MARGIN, SAFETY * fell / (1 - fell))
+
+
+def pollution_margin(before: Indicators, after: Indicators) -> float:
+    """The same for the error that a singular point r^a sends through the whole domain.
+
+    That falls as h^2a, the square of the residual in the point's own cell, and so very slowly where a is small.
+    """
+    if not before.rough.any() or after.residual_norms.max() < ORDER**2 * after.noise:
+        return 0.0
+    fell = min((after.residual_norms.max() / before.residual_norms.max()) ** 2, SLOWEST_POLLUTION)
+    return SAFETY / 2 * fell / (1 - fell)
+
+
+def smooth_part(coarse: State, rich: Fit, after: Indicators) -> Array:
+    """The part of `Gap.difference` that is in the means of smooth cells. Truncation leaves those all but alone."""
+    space = rich.space
+    difference = rich.system.mass.orthonormal(rich.weights - transfer(*coarse, space))
+    means = difference[:, [columns.start for columns in space.columns]].cpu().numpy()
+    return (_volumes(space) * ~after.rough) @ (means**2 * ~after.spared)
+
+
+def _volumes(space: FunctionSpace) -> Array:
+    return (space.mesh.half / space.domain.size).prod(1) * space.mesh.cells.fill * 2**space.dim
 
 
 def _through_trials(coarse: State, rich: Fit) -> tuple[Array, Array]:

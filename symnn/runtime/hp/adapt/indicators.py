@@ -61,6 +61,7 @@ class Indicators:
         by_residual = self.reach * np.maximum(self.residual_norms / magnified - NOISE, 0)
         by_tail = self.reach * np.maximum(beyond[worst], self.oscillation / (ORDER * magnified) - NOISE)
         self.errors = by_tail if np.linalg.norm(by_residual) <= SPREAD * np.linalg.norm(by_tail) else by_residual
+        self.pollution = pollution
         if pollution:
             alike = np.linalg.norm(self.errors) / (np.linalg.norm(by_residual) + TINY)
             self.errors = np.maximum(self.errors, min(float(alike), magnified) * by_residual) / np.sqrt(self.reach)

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from symnn.program import Term
 from symnn.runtime.hp.adapt.adjoint import report_excess
-from symnn.runtime.hp.adapt.estimate import compare, margin
+from symnn.runtime.hp.adapt.estimate import compare, margin, pollution_margin, smooth_part
 from symnn.runtime.hp.adapt.indicators import NOISE, ORDER, TINY, Indicators
 from symnn.runtime.hp.adapt.initial_mesh import InitialMesh
 from symnn.runtime.hp.adapt.marking import ENOUGH, finer, marked, richer
@@ -66,6 +66,8 @@ class Equations:
     def compared(self, coarse: Fit, rich: Fit, before: Indicators, after: Indicators, tolerance: float) -> Answer:
         gap, program = compare(coarse.state, rich, after), self.run.program
         gap = gap.times(margin(before.residual_norm(), after.residual_norm()))
+        if slow := pollution_margin(before, after):
+            gap.difference += slow**2 * smooth_part(coarse.state, rich, after)
         return Answer([rich.state], gap.estimate(program, tolerance), True, coarse.state, gap.notes(program, tolerance))
 
 
@@ -183,7 +185,7 @@ def _check(
     for allowed in equations.near_misses:
         space = richer(fit.space, found, initial, split=not answers or fit.space.dim < 3)
         rich = equations.fit_richer(space, transfer(*fit.state, space), SETTLED * target)
-        after = Indicators(rich, target)
+        after = Indicators(rich, target, pollution=found.pollution)
         answer = equations.judge(fit, rich, found, after, tolerance)
         answers.append(answer := replace(answer, estimate=max(answer.estimate, missed)))
         equations.run.log(space, estimate=answer.estimate)

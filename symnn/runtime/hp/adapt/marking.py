@@ -37,7 +37,8 @@ def finer(space: FunctionSpace, found: Indicators, initial: InitialMesh) -> Func
 
 def richer(space: FunctionSpace, found: Indicators, initial: InitialMesh, split: bool) -> FunctionSpace:
     """A higher degree everywhere, and finer tiles at a singularity, where the degree alone gains too little to tell."""
-    singular = split & found.rough & found.prominent
+    worst = found.residual_norms > found.residual_norms.max() / 2
+    singular = split & found.rough & (found.prominent | (worst & found.pollution))
     mesh = refine(space.mesh, found, axes_to_split(space.mesh, found) & singular[:, None], initial, 1)
     if mesh and space.dim > 2 and len(mesh) > 2 * len(space.mesh):
         mesh = None  # the estimate's margin is then wide, but a check would cost ten solves

@@ -38,7 +38,6 @@ HARMLESS = 30.0  # a gain that the boosts on low moments cover: only the excess 
 class Gains:
     by_order: Tensor  # cells by unknowns by axes by orders of derivative
     contrast: Tensor  # cells by unknowns: the part that is due to F
-    remoteness: Tensor  # each cell's distance from a support, up to 1 for the domain's size
     leaders: dict[int, list[int]]  # by the identity of an equation's kernel, the unknowns of which it is the equation
 
     def on_equation(self, rows: LocalRows | CouplingRows | InterfaceRows) -> Tensor | float:
@@ -83,24 +82,20 @@ def gains(
     if max(finest ** (space.order - 1), float(emphasis.max() / emphasis.min()) ** 2) <= HARMLESS:
         return None
     table, contrast = np.ones((*scales.shape, space.dim, space.order)), np.ones(scales.shape)
-    remoteness = np.zeros(count)
     leaders: dict[int, list[int]] = {}
     for (kernel, unknown), operator in _operators(space, at, scales).items():
         if found := _of_operator(space, at, joins, scales, operator):
             leaders.setdefault(kernel, []).append(unknown)
-            table[:, unknown, :dim, : operator.order], contrast[:, unknown], distances = found
-            remoteness = np.maximum(remoteness, distances.clip(max=1))
+            table[:, unknown, :dim, : operator.order], contrast[:, unknown] = found
     if not leaders:
         return None
-    return Gains(
-        space.tensor(np.maximum.accumulate(table, 3)), space.tensor(contrast), space.tensor(remoteness), leaders
-    )
+    return Gains(space.tensor(np.maximum.accumulate(table, 3)), space.tensor(contrast), leaders)
 
 
 def _of_operator(
     space: FunctionSpace, at: Evaluation, joins: Sequence[Joins], scales: Tensor, operator: _Operator
-) -> tuple[Array, Array, Array] | None:
-    """W as cells by axes by orders, F where it is above 1, and l over the domain's size. None if none is needed."""
+) -> tuple[Array, Array] | None:
+    """W as cells by axes by orders, and F where it is above 1. None if none is needed."""
     dim, order, leading = space.domain.dim, operator.order, operator.sizes[:, operator.highest]
     widths = 2 * space.mesh.half[:, :dim]
     spans = space.domain.size[:dim] / widths
@@ -116,9 +111,7 @@ def _of_operator(
     elif not any(term.kind == "flux" for term in space.program.terms):
         conductivity = np.ones_like(conductivity)  # the equation could be divided by it, so it says nothing
     lengths = np.minimum(matched.min(1), spans).clip(min=1)
-    # With switches on a line, residuals are judged by their distance from a support even where gains are harmless.
-    harmless = 0 if space.dim == 1 and operator.parts[0].rows.kernel.switches else HARMLESS
-    if lengths.max() ** (order - 1) * conductivity.max() <= harmless:
+    if lengths.max() ** (order - 1) * conductivity.max() <= HARMLESS:
         return None
     # From here on lengths are in coordinates that make the operator isotropic, so that those along any axes compare.
     sides = widths * (coefficient[:, None] / coefficients) ** (1 / order)
@@ -133,7 +126,7 @@ def _of_operator(
     on_fluxes, orders = np.minimum(reach[:, None] / (lengths * sides), 1) * contrast[:, None], np.arange(order)
     table = (lengths[..., None] ** orders * on_fluxes[..., None] ** (2 * orders >= order)).clip(min=1)
     excess = 1 - math.log(HARMLESS) / np.log(table.max((1, 2)).clip(min=HARMLESS))
-    return (table ** excess[:, None, None], contrast**excess, reach / extent) if table.max() > harmless else None
+    return (table ** excess[:, None, None], contrast**excess) if table.max() > HARMLESS else None
 
 
 def _operators(space: FunctionSpace, at: Evaluation, scales: Tensor) -> dict[tuple[int, int], _Operator]:

@@ -63,7 +63,7 @@ class System:
     def __init__(self, space: FunctionSpace, terms: tuple[Term, ...], incoming: Incoming | None = None) -> None:
         self.space, self.incoming, self.height = space, incoming, 0
         require_memory(len(space.mesh) * (len(space.mesh) + 6 * space.width**2), space.device)
-        self.linear, self.switches = True, False  # the latter on a line, at places that the solution decides
+        self.linear = True
         self.parts: list[tuple[Term | None, Rows]] = []
         self._couplings: dict[tuple[int, bytes], Couplings] = {}
         self.integral_equation = any(term.kind == "equation" and not is_local(term.kernel) for term in terms)
@@ -94,7 +94,6 @@ class System:
         if is_local(term.kernel):
             line = self.space.dim == 1 and term.kind == "equation" and not term.kernel.linear
             ends = [cell_ends(self.space)] if line and term.kernel.switches else []
-            self.switches |= bool(ends)
             for quadrature in self.quadratures(term.where) + ends:
                 self.add(term, LocalRows(term.kernel, quadrature, self.height))
             return

@@ -30,7 +30,7 @@ class WeightedSystem:
         self, system: System, couplings: Couplings, weighting: Weighting, fixed_factors: Mapping[str, float]
     ) -> None:
         self.unweighted, self.couplings, self.weighting = system, couplings, weighting
-        self.space, self.parts, self.linear, self.switches = system.space, system.parts, system.linear, system.switches
+        self.space, self.parts, self.linear = system.space, system.parts, system.linear
         self.height, self.emphasis, self.fixed_factors = couplings.height, weighting.emphasis, fixed_factors
 
     @classmethod
@@ -132,24 +132,13 @@ class WeightedSystem:
             stated = term and term.kind in ("equation", "condition")
             if stated and isinstance(rows, LocalRows) and rows.quadrature.moments:
                 total.index_add_(0, rows.cells, rows.quadrature.moments.remainder(residuals[rows.rows]).square().sum(1))
-        return total.sqrt() / self._units
+        return total.sqrt() / self.emphasis
 
     def residual_norms(self, residuals: Tensor) -> Tensor:
         """Each cell's residual, relative to the unknowns' scales. Cells share that of a row between them."""
         rows, cells, shares = self._attribution
         total = torch.zeros_like(self.emphasis).index_add_(0, cells, residuals[rows].square() * shares)
-        return total.sqrt() / self._units
-
-    @property
-    def _units(self) -> Tensor:
-        """Those of each cell's residual.
-
-        With switches the indicators themselves carry it across the whole line. So it leaves out its gain, and counts
-        less near a support.
-        """
-        if not (self.switches and (gains := self.weighting.gains)):
-            return self.emphasis
-        return self.emphasis * gains.by_order.amax((1, 2, 3)) / gains.remoteness
+        return total.sqrt() / self.emphasis
 
     @cached_property
     def _attribution(self) -> tuple[Tensor, Tensor, Tensor]:
