@@ -117,6 +117,13 @@ def test_the_uncertainty_covers_the_rounding_of_a_window():
     assert abs(summary["reports"]["n"] - 2) <= summary["uncertainty"]["n"] < 1e-7
 
 
+def test_a_sliver_before_a_stop_does_not_end_the_march():
+    text = "time t in [-1.2e-8, 1.2e-8]; let s = (t + 1.2e-8)/2.4e-8; unknown u(t); u(-1.2e-8) = 0; "
+    solution = solve(text + "2.4e-8*u' = exp(-184*s*(1 - s) + 49*s/50)")
+    truth = integrate.quad(lambda s: math.exp(-184 * s * (1 - s) + 49 * s / 50), 0, 1, points=[0.1, 0.9], epsabs=0)[0]
+    assert solution(t=1.2e-8) == pytest.approx(truth, rel=1e-7)
+
+
 def test_a_switch_is_crossed_at_the_tightest_target():
     text = "time t in [0, 100]; unknown u(t); u' = (1 if u < 33 else 3); u(0) = 0"
     solution = solve(text, tolerance=1e-11)

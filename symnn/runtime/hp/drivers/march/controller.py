@@ -33,6 +33,9 @@ class StepController:
     _leap: float = 1.0
     _kink_before: float = -math.inf
 
+    def __post_init__(self) -> None:
+        self._longest = self.length
+
     def accept(self, now: float, factor: float, exact: bool, most: float = math.inf) -> None:
         """Plans the slab from `now`. The last one's ideal length was `factor` times its own, and `most` is a limit.
 
@@ -50,9 +53,9 @@ class StepController:
         self.length, self._ideal = min(planned, most * self.length, self._ceiling), ideal
         self._ceiling *= self.recovery
 
-    def resume(self) -> None:
-        """Forgets the short slabs that a feature of the data needed, once it has died away."""
-        self.length = max(self.length, min(self.factor_max * self._longest, self._ceiling))
+    def resume(self, longest: float) -> None:
+        """Forgets, up to a limit, the short slabs that a feature of the data needed, once it has died away."""
+        self.length = max(self.length, min(self.factor_max * self._longest, self._ceiling, longest))
 
     def reject(self, factor: float) -> None:
         """Shortens a slab whose ideal length is `factor` times its own."""

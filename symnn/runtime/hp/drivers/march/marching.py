@@ -226,9 +226,10 @@ class March:
         if self.time and self.coarse.relative and self.coarse.decay > 0:
             # A slab's error is relative to its mean, and the next would refine for it if it ended far below that.
             most = min(most, max(fit.space.degree / 4 / (self.coarse.decay * steps.length), 1 / steps.factor_max))
+        longest = most * steps.length
         steps.accept(self.now, factor, exact := not found.excess.any(), most)
-        if exact and self.now in self.stops and most == math.inf:
-            steps.resume()
+        if self.now in self.stops and (exact or steps.length < SHORTEST * abs(self.now)):
+            steps.resume(longest)
         if fit.space.dim > 1:
             near_failing = steps.safety if fit.space.dim == 2 else LEEWAY  # in more, a split costs too much to risk
             axes = axes_to_split(mesh, found) & ((found.excess > near_failing) & ~found.rough)[:, None]
