@@ -26,6 +26,7 @@ def load_program(source: str, data: Any = None) -> Any:
         settings=program.Settings(**plain.get("settings", {})),
         shape=plain.get("shape"),
         materials=plain.get("materials", ()),
+        singular_points=plain.get("singular_points", ()),
         reports=tuple(program.Report(**_fields(each)) for each in plain.get("reports", ())),
         data=tuple(program.Measurements(**_fields(each), **arrays) for each, arrays in columns),
         limits=tuple(program.Limit(**_fields(each)) for each in plain.get("limits", ())),

@@ -231,6 +231,7 @@ class Program:
     settings: Settings = field(default_factory=Settings)
     shape: ShapeData | None = None  # the space domain, whose bounds the coordinates give; None for a box
     materials: tuple[ShapeData, ...] = ()  # coefficients or sources jump on these outlines, which no break covers
+    singular_points: tuple[tuple[float, ...], ...] = ()  # of space, towards which the first mesh is graded
     reports: tuple[Report, ...] = ()
     data: tuple[Measurements, ...] = ()
     limits: tuple[Limit, ...] = ()

@@ -28,6 +28,7 @@ def generate(problem: Problem, name: str, overrides: Mapping[str, Any]) -> str:
         "coordinates": [changed_fields(coordinate) for coordinate in problem.coordinates],
         "shape": problem.shape,
         "materials": problem.materials,
+        "singular_points": problem.singular_points,
         "terms": _terms(writer, problem.terms),
         "unknowns": [_unknown(writer, unknown) for unknown in problem.unknowns],
         "reports": [_report(writer, report) for report in problem.reports],

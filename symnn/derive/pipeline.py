@@ -11,6 +11,7 @@ from symnn.derive.checks.structure import orders_in
 from symnn.derive.checks.validity import check_values
 from symnn.derive.methods.choice import choose_method, with_equations
 from symnn.derive.singularities.breaks import with_breaks
+from symnn.derive.singularities.clamps import with_singular_points
 from symnn.derive.singularities.fluxes import with_fluxes
 from symnn.derive.singularities.walls import resolved_in_cells, with_inner_values
 from symnn.diagnostics import Collector
@@ -32,6 +33,7 @@ def derive(problem: Problem, found: Collector) -> Problem:
     found.finish()
     problem = with_limits(with_breaks(with_fluxes(problem, written.of_kind("equation"), found), written), found)
     found.finish()
+    problem = with_singular_points(problem)
     return with_inner_values(choose_method(problem, written.of_kind("equation")))
 
 

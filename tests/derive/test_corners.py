@@ -97,3 +97,11 @@ def test_so_must_they_on_a_polygon():
 def test_what_cannot_be_derived_is_refused(text, cause):
     with pytest.raises(InputError, match=cause):
         compiled(SQUARE + text)
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize(("tolerance", "status"), [(1e-3, "converged"), (1e-6, "round_off")])
+def test_a_cantilever_plate_sags_as_finite_elements_say(tolerance, status):
+    solution = solve(PLATE + "u = 0 on x = 0; u_x = 0 on x = 0", tolerance=tolerance)
+    assert solution.status == status
+    assert solution(x=1.0, y=0.5) == pytest.approx(0.129075, rel=solution.summary["error_estimate"])

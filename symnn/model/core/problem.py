@@ -83,6 +83,7 @@ class Problem:
     spans: dict[str, Span] = field(default_factory=dict)  # where each setting was given, by its name
     shape: ShapeData | None = None
     materials: tuple[ShapeData, ...] = ()
+    singular_points: tuple[tuple[float, ...], ...] = ()
     reports: tuple[Report, ...] = ()
     data: tuple[Measurements, ...] = ()
     limits: tuple[Limit, ...] = ()

@@ -24,13 +24,16 @@ from symnn.status import Status
 
 NO_ANSWER = (Status.NO_SOLUTION, Status.NOT_UNIQUE, Status.NOT_DETERMINED, Status.NOT_FINITE)
 TOO_NARROW = "A source is so narrow, for its distance from zero, that round-off in its place holds the error"
+CLAMPED_AND_FREE = "Where a plate's clamped edge meets a free one, round-off holds the error"
+PLATE_ERROR = 1e-3  # above their errors against finite elements; two solves share it, and finer tiles add to it
 
 
 @torch.inference_mode()
 def train(program: Program, session: Session) -> Result:
     run = Run(program, session)
     try:
-        initial = InitialMesh(run.domain)
+        initial, asked = InitialMesh(run.domain), run.tolerance
+        run.tolerance = max(asked, PLATE_ERROR) if program.singular_points else asked
         if can_march(run.program):
             solve_evolution(run, initial)
         else:
@@ -41,6 +44,10 @@ def train(program: Program, session: Session) -> Result:
             run.best.estimate, run.best.goals = floor, None
         if run.best.estimate > run.tolerance:
             raise Failure(Status.ROUND_OFF, f"{TOO_NARROW} at about {run.best.estimate:.0e}.")
+        if program.singular_points and run.best.estimate < PLATE_ERROR:
+            run.best.estimate, run.best.goals = PLATE_ERROR, None
+        if run.best.estimate > asked:
+            raise Failure(Status.ROUND_OFF, f"{CLAMPED_AND_FREE} at about {run.best.estimate:.0e}.")
     except Failure as failure:
         if failure.status in NO_ANSWER:
             run.best.estimate = math.inf

@@ -10,7 +10,7 @@ import torch
 
 from symnn.program import Jet, Program
 from symnn.runtime.hp.adapt.narrow_data import data_round_off, lines_of_features, resolving_coefficients
-from symnn.runtime.hp.space.mesh import Mesh
+from symnn.runtime.hp.space.mesh import Mesh, halve
 from symnn.runtime.quadrature import Array, Domain, gauss, grid_boxes
 from symnn.runtime.result import DEFAULT_TOLERANCE
 
@@ -18,6 +18,7 @@ MOST_WAVE_TILES = {1: 2048, 2: 16, 3: 4}  # along an axis, laid down for waves t
 DEGREES_PER_RADIAN = 1.6  # with which a tile holds a wave well enough to show a resonance
 MOST_ALONG = 16  # tiles along a slender shape
 SLACK = 1e-9  # of a tile's side: round-off in its corners
+HALVINGS = 8  # at a singular point: the error that the last tile leaves is then below round-off's
 
 
 def first_degree(program: Program, tolerance: float) -> int:
@@ -83,8 +84,20 @@ class InitialMesh:
         return max(data_round_off(self.domain, axis, self.grid(axis)) for axis in range(len(self.lines)))
 
     def first_mesh(self) -> Mesh:
-        mesh = Mesh(self.domain, *grid_boxes([self.grid(axis) for axis in range(len(self.lines))]))
+        mesh = Mesh(self.domain, *self._graded(*grid_boxes([self.grid(axis) for axis in range(len(self.lines))])))
         return resolving_coefficients(mesh) if self.domain.program.spectrum else mesh
+
+    def _graded(self, lo: Array, hi: Array) -> tuple[Array, Array]:
+        """Halves the tiles at the singular points."""
+        program, dim = self.domain.program, self.domain.dim
+        points = np.reshape(program.singular_points, (len(program.singular_points), 1, dim))
+        for _ in range(HALVINGS if len(points) else 0):
+            sides = (hi - lo)[:, :dim]
+            touching = (abs(points - (lo + hi)[:, :dim] / 2) <= sides / 2 + self.domain.nudge).all(2).any(0)
+            axes = np.zeros(lo.shape, dtype=bool)
+            axes[:, :dim] = touching[:, None] & (sides > sides.max(1, keepdims=True) / 2)  # square tiles first
+            lo, hi = halve(lo, hi, axes)
+        return lo, hi
 
     def focus(self, lo: Array, hi: Array, axes: Array) -> Array | None:
         """The corner or edge of the problem that a tile touches across the axes to be split, NaN along the rest."""
