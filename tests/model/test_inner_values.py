@@ -96,3 +96,14 @@ def test_the_step_inside_is_past_round_off_far_from_the_origin():
 def test_a_test_on_several_coordinates_leaves_no_sliver_at_the_corners(k):
     text = f"let k = {k}; laplace(u) = 0; u = 0 on y = 0; k*dn(u) = 8*normal[y] on boundary and not y = 0"
     assert solve(SQUARE + text)(x=0.5, y=1.0) == pytest.approx(2)
+
+
+@pytest.mark.parametrize("test", ["y < 1", "y <= 1"])
+@pytest.mark.parametrize("upper", ["rectangle((0, 1), (2, 2))", "rectangle((0, 1), (1, 2))"])
+def test_the_extremes_of_a_flux_mix_no_materials(test, upper):
+    solution = solve(
+        f"domain x, y in rectangle((0, 0), (2, 1)) + {upper}; unknown u(x, y); let k = 2 if {test} else 8; "
+        "div(k*grad(u)) = 0; u = 0 on y = 0; k*dn(u) = normal[y] on boundary and not y = 0; "
+        "report most = maximum(k*u_y); report least = minimum(k*u_y)"
+    )
+    assert list(solution.reports.values()) == pytest.approx([1, 1])

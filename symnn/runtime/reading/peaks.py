@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable
+from dataclasses import replace
+from itertools import product
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from symnn.runtime.points import Extent
+from symnn.runtime.quadrature import Domain
 
 Function = Callable[[Tensor], Tensor]
 
@@ -125,9 +128,29 @@ def _climb(
 
 
 def _heights(function: Function, extent: Extent, points: Tensor) -> Tensor:
-    heights = function(points.flatten(0, 1))
+    moved, cornered = _off_interfaces(extent, points.flatten(0, 1))
+    heights = function(moved).index_fill(0, cornered, torch.nan)
     counts = extent.contains(points.flatten(0, 1), FINEST) & ~heights.isnan()
     return torch.where(counts, heights, -torch.inf).view(points.shape[:2])
+
+
+def _off_interfaces(extent: Extent, points: Tensor) -> tuple[Tensor, Tensor]:
+    """Each point a tiny step into a material, and those in a corner too sharp for that, unless all are.
+
+    On an interface, `k*u_x` could take its factors from different sides.
+    """
+    program, space, left = extent.program, extent.space, torch.arange(len(points), device=points.device)
+    if space > 3 or not (program.materials or any(coordinate.jumps for coordinate in program.coordinates)):
+        return points, left[:0]
+    slant = 1 + np.sqrt(np.arange(2, space + 2)) / 4  # along no plane that a file is likely to name
+    steps = extent.tensor(10 * Domain(replace(program, shape=None, materials=())).nudge * slant)
+    moved = points.clone()
+    for signs in product((1, -1), repeat=space):
+        trials = points[left]
+        trials[:, :space] += steps * steps.new_tensor(signs)
+        inside = extent.contains(trials, 0.0)
+        moved[left[inside]], left = trials[inside], left[~inside]
+    return moved, left if len(left) < len(points) else left[:0]
 
 
 def _lattice(extent: Extent, free: list[int], side: int) -> Tensor:
