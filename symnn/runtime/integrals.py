@@ -12,7 +12,7 @@ from torch import Tensor
 
 from symnn.program import Caputo, Jet, Kernel, LineIntegral, Program, SpaceIntegral, Where
 from symnn.runtime.quadrature import Array, Domain, gauss, radial_measure, rule_on
-from symnn.runtime.result import DEFAULT_TOLERANCE
+from symnn.runtime.result import Network
 
 Boxes = tuple[Array, Array, int]
 
@@ -72,32 +72,29 @@ def spread(value: object, like: Tensor) -> Tensor:
     return torch.as_tensor(value, dtype=like.dtype, device=like.device).expand(like.shape)
 
 
-def sums(domain: Domain, probe: SpaceIntegral | LineIntegral | Caputo, place: Place, boxes: Boxes) -> list[Sum]:
-    """Gauss rules on the boxes, or adaptive ones where the integrand has features that are narrow beside them."""
+def sums(
+    domain: Domain,
+    probe: SpaceIntegral | LineIntegral | Caputo,
+    place: Place,
+    boxes: Boxes,
+    network: Network | None = None,
+) -> list[Sum]:
+    """Gauss rules on the boxes, or adaptive ones for narrow features and, along a line, for a network's switches."""
     if isinstance(probe, Caputo):
         return [_fractional(domain, probe, place, boxes)]
+
+    def adapted(kernel: Kernel, over: LineIntegral | Where) -> list[Sum]:
+        from symnn.runtime.reading.rules import adapted_sums  # which is built on this module
+
+        return adapted_sums(domain, kernel, over, place, boxes, network) if kernel.bounds else []
+
     if isinstance(probe, LineIntegral):
-        return _adapted(domain, probe.integrand, probe, place, boxes) or [_along_line(probe, place, boxes)]
+        return adapted(probe.integrand, probe) or [_along_line(probe, place, boxes)]
     return [
         part
         for kernel, where in probe.parts
-        for part in _adapted(domain, kernel, where, place, boxes) or _over_space(domain, kernel, where, place, boxes)
+        for part in adapted(kernel, where) or _over_space(domain, kernel, where, place, boxes)
     ]
-
-
-def _adapted(domain: Domain, kernel: Kernel, over: LineIntegral | Where, place: Place, boxes: Boxes) -> list[Sum]:
-    from symnn.runtime.reading import measures, rules  # which are built on this module
-
-    if kernel.bounds is None or (isinstance(over, Where) and not is_adaptive(domain, over)):
-        return []
-    if isinstance(over, Where):
-        measure: measures.Measure = measures.OverSpace(domain, kernel, over, place, boxes, None)
-    else:
-        measure = measures.AlongLine(over, place, boxes, None)
-    if not measure.has_narrow_features:
-        return []
-    tolerance = domain.program.settings.tolerance or DEFAULT_TOLERANCE
-    return rules.adapted_sums(kernel, measure, tolerance, rules.weight_of(kernel))
 
 
 def is_adaptive(domain: Domain, where: Where) -> bool:

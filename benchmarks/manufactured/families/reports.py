@@ -176,15 +176,20 @@ def mode_reports(draft: Draft) -> None:
 
 
 def integral_terms(draft: Draft) -> None:
-    """A level that an integral with a narrow weight fixes."""
+    """A level fixed by an integral with a narrow weight or a kink. The integral grows with the level."""
     draft.coordinates(X)
-    u = draft.unknown("u", sp.sin(draft.number(3, 12) * X))
+    wave, level = draft.number(3, 12), draft.number(-0.6, 0.6)
+    profile, phase = sp.sin(wave * X), math.asin(level)
+    u = draft.unknown("u", profile)
     draft.equation(-u.diff(X, 2))
     draft.condition(u.diff(X), X, 0)
     centre, width = draft.number(0.1, 0.9) + sp.Rational(1, 700), draft.decades(-6, -2)
-    integrand = u * _bump(draft, (X - centre) / width) / width
-    total = _quad(sp.lambdify(X, draft.value(integrand)), _around(float(centre), float(width)))
-    draft.lines.append(f"integral({spell(integrand)}{draft.pick('', ', x, x0, x0 + Lx')})/Lx = {total!r}")
+    narrow = u * _bump(draft, (X - centre) / width) / width
+    integrand = draft.pick(narrow, narrow, 2 * u + sp.Abs(u - level))
+    cuts = [(turn + 2 * math.pi * n) / float(wave) for n in range(3) for turn in (phase, math.pi - phase)]
+    total = _quad(sp.lambdify(X, draft.value(integrand)), [*cuts, *_around(float(centre), float(width))])
+    limits = draft.pick("", ", x, x0, x0 + Lx") if integrand is narrow else ""
+    draft.lines.append(f"integral({spell(integrand)}{limits})/Lx = {total!r}")
 
 
 SHARES = {quench: 2, peaks: 2, crossings: 3, report_integrals: 3, corner_reports: 2, mode_reports: 2, integral_terms: 2}

@@ -12,7 +12,10 @@ from symnn.program import Caputo, Extreme, Jet, Kernel, Normal, Probe
 from symnn.runtime.hp.linalg.jacobian import Block
 from symnn.runtime.hp.space.basis import Table
 from symnn.runtime.hp.space.function_space import FunctionSpace
+from symnn.runtime.hp.space.network import TiledNetwork
 from symnn.runtime.integrals import Place, spread, sums
+
+MOST_FOLLOWED = 32  # rows whose rules follow a switch on the unknown; with more, the mesh is refined at the kink
 
 
 @dataclass(frozen=True)
@@ -106,14 +109,19 @@ class _Linear:
 class _Integral:
     def __init__(self, space: FunctionSpace, probe: Probe, place: Place) -> None:
         assert not isinstance(probe, Jet | Normal | Extreme)
-        boxes = space.mesh.lo, space.mesh.hi, space.degree + 2
-        found = sums(space.domain, probe, place, boxes)
-        self.parts = [(Reading(space, part.kernel, part.place), part.rows, part.weights) for part in found]
-        self.count = len(place.points)
+        self.space, self.probe, self.place, self.count = space, probe, place, len(place.points)
+        self.parts = self._parts(None)
+        self._follows_switches = self.count <= MOST_FOLLOWED and any(part.kernel.switches for part, _, _ in self.parts)
+
+    def _parts(self, network: TiledNetwork | None) -> list[tuple[Reading, Tensor, Tensor]]:
+        space = self.space
+        found = sums(space.domain, self.probe, self.place, (space.mesh.lo, space.mesh.hi, space.degree + 2), network)
+        return [(Reading(space, part.kernel, part.place), part.rows, part.weights) for part in found]
 
     def __call__(self, weights: Tensor, linearise: bool) -> tuple[Tensor, Gradient | None]:
         total, parts = weights.new_zeros(self.count), []
-        for reading, rows, shares in self.parts:
+        rules = self._parts(TiledNetwork(self.space, weights)) if self._follows_switches else self.parts
+        for reading, rows, shares in rules:
             values, gradient = reading(weights, linearise)
             total.index_add_(0, rows, values * shares)
             if gradient:
