@@ -43,7 +43,7 @@ def _goal(reader: Reader, report: Report) -> Goal:
             why += f", though at {name} = {float(touch):.4g} it is closer than the error can tell"
     value, error, size = float(found.value), float(found.error), float(found.size)
     if found.unbounded or math.isinf(value):
-        return Goal(math.nan, math.nan, math.nan, "it is unbounded")
+        return Goal(math.nan, math.nan, math.nan, "it is unbounded", unbounded=True)
     if math.isnan(value):
         return Goal(math.nan, math.nan, math.nan, why)
     return Goal(value, error, size, floor=float(found.floor))

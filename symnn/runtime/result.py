@@ -40,6 +40,7 @@ class Goal:
     size: float  # what the tolerance is relative to: the value, or its terms where they cancel
     why: str = ""  # it has no value
     floor: float = 0.0  # the part of the uncertainty that a better network would leave, such as the quadrature's
+    unbounded: bool = False
 
     @property
     def vanishes(self) -> bool:

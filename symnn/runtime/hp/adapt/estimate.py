@@ -108,15 +108,16 @@ def pollution_margin(before: Indicators, after: Indicators) -> float:
     if not before.rough.any() or after.residual_norms.max() < ORDER**2 * after.noise:
         return 0.0
     fell = min((after.residual_norms.max() / before.residual_norms.max()) ** 2, SLOWEST_POLLUTION)
-    return SAFETY / 2 * fell / (1 - fell)
+    return SAFETY * fell / (1 - fell)
 
 
 def smooth_part(coarse: State, rich: Fit, after: Indicators) -> Array:
-    """The part of `Gap.difference` that is in the means of smooth cells. Truncation leaves those all but alone."""
+    """The part of `Gap.difference` that is in the means of cells away from the point. Truncation hardly moves those."""
     space = rich.space
     difference = rich.system.mass.orthonormal(rich.weights - transfer(*coarse, space))
     means = difference[:, [columns.start for columns in space.columns]].cpu().numpy()
-    return (_volumes(space) * ~after.rough) @ (means**2 * ~after.spared)
+    away = after.residual_norms < after.residual_norms.max() / ORDER
+    return (_volumes(space) * away) @ (means**2 * ~after.spared)
 
 
 def _volumes(space: FunctionSpace) -> Array:

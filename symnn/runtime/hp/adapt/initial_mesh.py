@@ -19,6 +19,7 @@ DEGREES_PER_RADIAN = 1.6  # with which a tile holds a wave well enough to show a
 MOST_ALONG = 16  # tiles along a slender shape
 SLACK = 1e-9  # of a tile's side: round-off in its corners
 HALVINGS = 8  # at a singular point: the error that the last tile leaves is then below round-off's
+PLATE_ERROR = 1e-3  # above what such plates miss finite elements by; finer tiles only add round-off
 
 
 def first_degree(program: Program, tolerance: float) -> int:
@@ -79,9 +80,12 @@ class InitialMesh:
         ]
         return np.concatenate([*parts, lines[-1:]])
 
-    def round_off(self) -> float:
-        """An error that no solve can go below, and that two would share."""
-        return max(data_round_off(self.domain, axis, self.grid(axis)) for axis in range(len(self.lines)))
+    def round_off(self) -> tuple[float, str]:
+        """An error that no solve can go below and that two would share, and its cause."""
+        if self.domain.program.singular_points:
+            return PLATE_ERROR, "Where a plate's clamped edge meets a free one"
+        floor = max(data_round_off(self.domain, axis, self.grid(axis)) for axis in range(len(self.lines)))
+        return floor, "Since a source is so narrow for its distance from zero"
 
     def first_mesh(self) -> Mesh:
         mesh = Mesh(self.domain, *self._graded(*grid_boxes([self.grid(axis) for axis in range(len(self.lines))])))

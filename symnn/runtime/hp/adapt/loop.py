@@ -22,6 +22,7 @@ from symnn.runtime.hp.failure import Failure
 from symnn.runtime.hp.run import Answer, Run
 from symnn.runtime.hp.space.function_space import FunctionSpace, State
 from symnn.runtime.hp.space.transfer import transfer
+from symnn.runtime.result import Goal
 
 PATIENCE = 8  # refinements without progress; the first ones at a corner or a hidden layer make things worse
 PROGRESS = 0.7  # of the best error so far
@@ -149,31 +150,37 @@ def _meet_goals(equations: Equations, initial: InitialMesh, fit: Fit, target: fl
     """Refines where the reports' adjoints say, while that helps and the system stays within bounds."""
     run, waited = equations.run, 0
 
-    def excess(answer: Answer) -> float:
-        return max((goal.excess(tolerance) for goal in run.goals(answer).values()), default=0.0)
+    def wanting(answer: Answer) -> dict[str, Goal]:
+        """A sharp peak looks unbounded until it is resolved, so that verdict must outlast some grading."""
+        doubted = Goal(0.0, tolerance * ORDER**3, 1.0)
+        goals = {name: doubted if goal.unbounded else goal for name, goal in run.goals(answer).items()}
+        return {name: goal for name, goal in goals.items() if goal.excess(tolerance) > 1}
+
+    def excess(goals: dict[str, Goal]) -> float:
+        return max((goal.excess(tolerance) for goal in goals.values()), default=0.0)
 
     def size(space: FunctionSpace) -> float:
         return len(space.mesh) * space.width**2
 
-    latest, most = run.best, max(GOAL_GROWTH * size(fit.space), GOAL_SIZE)
-    while not run.program.data and excess(latest) > 1 and waited <= LOST:
+    goals, most = {} if run.program.data else wanting(run.best), max(GOAL_GROWTH * size(fit.space), GOAL_SIZE)
+    while goals and waited <= LOST:
         found = Indicators(fit, target)
-        found.excess = report_excess(fit, run.goals(latest), tolerance) / ENOUGH
+        found.excess = report_excess(fit, goals, tolerance) / ENOUGH
         if (space := finer(fit.space, found, initial)) is fit.space or size(space) > most:
             return
-        kept, accuracy = run.best, target / excess(latest)
+        kept, accuracy = run.best, target / excess(goals)
         try:
             fit = equations.fit(space, transfer(*fit.state, space), SETTLED * accuracy)
             found = Indicators(fit, target)
             found.add_unsampled(fit, target)
-            found.excess = report_excess(fit, run.goals(latest), tolerance)
+            found.excess = report_excess(fit, goals, tolerance)
             latest = _check(equations, fit, found, initial, accuracy, tolerance)
         finally:
             run.best = kept
-        good = latest.estimate <= tolerance
-        waited = 0 if good and excess(latest) < PROGRESS * excess(kept) else waited + 1
-        # The finer answer also wins where it shows that a report is unbounded, or less certain than it seemed.
-        run.best = latest if good else kept
+        waited += 1
+        if latest.estimate <= tolerance:  # it wins even where it shows a report to be less certain than it seemed
+            run.best, before, goals = latest, goals, wanting(latest)
+            waited *= excess(goals) >= PROGRESS * excess(before)
 
 
 def _check(

@@ -9,12 +9,12 @@ from torch import Tensor
 
 from symnn.program import Where
 from symnn.runtime.evaluate import values as unknown_values
-from symnn.runtime.hp.adapt.estimate import margin
-from symnn.runtime.hp.adapt.indicators import Indicators
+from symnn.runtime.hp.adapt.estimate import margin, pollution_margin
+from symnn.runtime.hp.adapt.indicators import NOISE, ORDER, Indicators
 from symnn.runtime.hp.adapt.initial_mesh import InitialMesh
 from symnn.runtime.hp.adapt.loop import Equations, adapt
 from symnn.runtime.hp.assembly.system import System
-from symnn.runtime.hp.drivers.eigen.shifts import NO_LOWEST, Search
+from symnn.runtime.hp.drivers.eigen.shifts import NoLowest, Search
 from symnn.runtime.hp.drivers.newton import Fit
 from symnn.runtime.hp.failure import Failure
 from symnn.runtime.hp.run import Answer, Run
@@ -64,7 +64,7 @@ class Modes(Equations):
         )
 
     def unchecked(self, fit: Fit, level: float) -> Answer:
-        return self._answer(fit, min(10 * level, 1.0))
+        return self._answer(fit, min(ORDER * level, 1.0))
 
     def judge(self, coarse: Fit, rich: Fit, before: Indicators, after: Indicators, tolerance: float) -> Answer:
         space, mass = rich.space, rich.system.mass
@@ -80,7 +80,8 @@ class Modes(Equations):
             distances = (earlier - value).abs()
             close = torch.linalg.qr(known[distances <= distances.min() + 1e-3 * scale].T)[0]
             gaps.append(max(float((mode - close @ (close.T @ mode)).norm()), float(distances.min() / scale)))
-        estimate = max(max(gaps) * margin(before.residual_norm(), after.residual_norm()), after.residual_norm(), 1e-15)
+        widest = max(margin(before.residual_norm(), after.residual_norm()), pollution_margin(before, after))
+        estimate = max(max(gaps) * widest, after.residual_norm(), NOISE)
         answer, rough = self._answer(rich, estimate), []
         for value, (_, mode) in zip(answer.eigenvalues, answer.states, strict=True):
             distances = (earlier - value).abs()
@@ -148,10 +149,10 @@ def solve_modes(run: Run, initial: InitialMesh, first: FunctionSpace) -> None:
         adapt(modes, initial, first, first.zeros()[None], run.tolerance)
     except Failure as failure:
         lost = failure.status == Status.NO_SOLUTION or (failure.status == Status.STALLED and run.best.estimate >= 1)
-        if not lost or failure.message == NO_LOWEST:
+        if not lost or isinstance(failure, NoLowest):
             raise
         values = [*modes.values.values()][-1][: modes.count]
         if (values.imag.abs() > 1e-6 * values.abs()).any():
             raise Failure(*NOT_REAL) from None
         advice = "If they fall without bound, change the sign of one side, or ask for one `near` a value."
-        raise Failure(Status.NO_SOLUTION, f"The eigenvalues asked for were not found. {advice}") from None
+        raise Failure(Status.NOT_CONVERGED, f"The eigenvalues asked for were not found. {advice}") from None

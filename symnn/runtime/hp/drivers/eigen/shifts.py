@@ -21,8 +21,13 @@ from symnn.status import Status
 
 SPARE_MODES = 2  # carried beside those wanted, so that a repeated eigenvalue is found in full
 FAR_APART = 10  # a gap this many times the spread of the eigenvalues above it calls for another shift
-NO_LOWEST = "The eigenvalues fall without bound. Change the sign of one side, or ask for one `near` a value."
 FALLS = 3  # ever larger ones of the lowest eigenvalue, on successive layouts, that show it to have no bound
+
+
+class NoLowest(Failure):
+    def __init__(self) -> None:
+        advice = "Change the sign of one side, or ask for one `near` a value."
+        super().__init__(Status.NO_SOLUTION, f"The eigenvalues fall without bound. {advice}")
 
 
 class Search:
@@ -63,7 +68,7 @@ class Search:
     def _look_below(self, system: System, start: Tensor) -> None:
         """A finer layout may hold lower modes than the last, so each is searched until one holds none."""
         if not self._lowest and self._short_waves_fall(system):
-            raise Failure(Status.NO_SOLUTION, NO_LOWEST)
+            raise NoLowest
         values = self._lowest_from_afar(system, start)
         if self._lowest and values[0] > self._lowest[-1] - 0.2 * (values[-1] - values[0]):
             self._settled = True
@@ -72,7 +77,7 @@ class Search:
         self.shifts = self._below_each_cluster(values)
         falls = [before - after for before, after in pairwise(self._lowest[-FALLS - 1 :])]
         if len(falls) == FALLS and all(later > 1.3 * earlier for earlier, later in pairwise(falls)):
-            raise Failure(Status.NO_SOLUTION, NO_LOWEST)
+            raise NoLowest
 
     def _short_waves_fall(self, system: System) -> bool:
         """Whether the signs alone show that there is no lowest eigenvalue, as in `laplace(u) = k*u`."""
