@@ -11,6 +11,7 @@ from torch import Tensor
 from symnn.program import Program
 from symnn.runtime.hp.adapt.indicators import ORDER
 from symnn.runtime.hp.adapt.initial_mesh import InitialMesh, first_degree
+from symnn.runtime.hp.drivers.dichotomy import check_dichotomy
 from symnn.runtime.hp.drivers.eigen.modes import solve_modes
 from symnn.runtime.hp.drivers.fit.inverse import solve_inverse
 from symnn.runtime.hp.drivers.march.evolution import can_march, solve_evolution
@@ -38,7 +39,11 @@ def train(program: Program, session: Session) -> Result:
         else:
             driver = solve_modes if program.spectrum else solve_inverse if program.data else solve_steady
             first = FunctionSpace(initial.first_mesh(), first_degree(program, run.tolerance), session.device)
+            if driver is solve_steady and run.linear:
+                check_dichotomy(first, first.zeros())
             driver(run, initial, first)
+            if driver is solve_steady and not run.linear:
+                check_dichotomy(*run.best.states[0])
         if floor > run.best.estimate:
             run.best.estimate, run.best.goals = floor, None
         if floor > asked:

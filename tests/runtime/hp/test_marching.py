@@ -23,6 +23,8 @@ REGROWTH = {
     "dip": "time t in [0, 18]; unknown u(t); u' = (t - 9)*u; u(0) = 1; exact u = exp(t^2/2 - 9*t)",
     "dip through a constraint": "time t in [0, 2e-3]; unknown u(t), w(t); u' = w; w = 2e8*(t - 1e-3)*u; u(0) = 1e5; "
     "exact u = 1e5*exp(1e8*t^2 - 2e5*t)",
+    "trace beside a large unknown": "time t in [0, 80]; unknown u(t), v(t); u' = u; v' = 1 - v + u; u(0) = 1e-33; "
+    "v(0) = 2; exact u = 1e-33*exp(t)",
     "fast swing": "time t in [0, 1]; unknown u(t); u'' - 24*u' + (144 + 700^2)*(u - 1) = 0; u(0) = 1 + 1e-9; "
     "u'(0) = 12e-9; exact u = 1 + 1e-9*exp(12*t)*cos(700*t)",
     "dip of a field": ROD + "time t in [0, 16]; u_t = u_xx/pi^2 + (t - 7)*u; u(x, 0) = sin(pi*x); u = 0 on boundary; "
@@ -77,6 +79,11 @@ ENDINGS = {
     ),
     "backward heat, however briefly": (
         ROD + "time t in [0, 1e-4]; u_t = -u_xx; u(x, 0) = sin(pi*x); u = 0 on boundary",
+        "unstable",
+    ),
+    "dip along a line": ("domain x in [0, 18]; unknown u(x); u' = (x - 9)*u; u(0) = 1", "unstable"),
+    "dip with a memory": (
+        "time t in [0, 18]; unknown u(t); u' = (t - 9)*u + 1e-40*integral(u(s), s, 0, t); u(0) = 1",
         "unstable",
     ),
     "exponential growth": ("time t in [0, 1]; unknown u(t); u' = 1000*u; u(0) = 1", "stalled"),

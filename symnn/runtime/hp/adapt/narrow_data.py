@@ -38,7 +38,7 @@ def lines_of_features(domain: Domain, axis: int, lines: Array) -> tuple[Array, A
 def _distinct(places: Array, known: Array, offset: float) -> Array:
     """The middle of each cluster that only round-off spreads, unless it holds a known line."""
     order = np.argsort(every := np.concatenate([known, places]))
-    apart = np.diff(every[order]) > EDGE * BLUR * np.maximum(abs(every[order][1:]), offset)
+    apart = np.diff(every[order]) > 4 * EDGE * BLUR * np.maximum(abs(every[order][1:]), offset)
     first, last = np.flatnonzero(np.append(True, apart)), np.flatnonzero(np.append(apart, True))
     return ((every[order][first] + every[order][last]) / 2)[np.minimum.reduceat(order, first) >= len(known)]
 

@@ -46,10 +46,10 @@ class Fit:
         return self.space, self.weights
 
 
-def find_scales(system: System, at: Evaluation, floor: Tensor | float) -> tuple[Tensor, Tensor]:
+def find_scales(system: System, at: Evaluation, floor: Tensor | float, balanced: bool = True) -> tuple[Tensor, Tensor]:
     """The unknowns' scales for weighing rows, and their balances. One that is zero takes its balance."""
     norms = system.mass.norms(at.weights).clamp(min=floor)
-    balance = balances(system.space, at, norms) if len(norms) > 1 else torch.zeros_like(norms)
+    balance = balances(system.space, at, norms) if len(norms) > 1 and balanced else torch.zeros_like(norms)
     scales = torch.maximum(norms, 1e-2 * balance)
     return torch.where(scales > 1e-290, scales, 1.0), balance
 
@@ -62,13 +62,14 @@ def gauss_newton(
     limit: int,
     floor: Tensor | float = 0.0,
     fixed_factors: Mapping[str, float] | None = None,
+    balanced: bool = True,
 ) -> Fit:
     """Steps until what is left to gain is below `accuracy`, or far below the misfit of this layout."""
     previous, fresh, accuracy = math.inf, True, max(accuracy, ROUND_OFF)
     run.session.suit(weights.numel() * system.space.width)
     at = system.evaluate(weights)
     couplings = system.couplings(at)
-    scales, balance = find_scales(system, at, floor)
+    scales, balance = find_scales(system, at, floor, balanced)
     for count in range(limit):
         run.check()
         if fresh:
@@ -85,7 +86,7 @@ def gauss_newton(
         )
         weights = at.weights
         run.record(float(residuals @ residuals), len(weights))
-        scales, balance = find_scales(system, at, floor)
+        scales, balance = find_scales(system, at, floor, balanced)
         drift = (scales / row_scales).log()
         residual_norms = weighted.residual_norms(residuals) / drift.mean().exp()
         lopsided = float(drift.max() - drift.min()) > 2

@@ -112,6 +112,7 @@ def _enriched(history: ErrorHistory, target: float) -> bool:
         before = history
         history = ErrorHistory(run, before.rich, Track(run, before.rich.relative), target, before.stops)
         history.rich.expected, history.rich.care = before.rich.expected, before.rich.care
+        history.rich.balanced = before.rich.balanced
         for slab, rate in zip(before.rich.slabs, before.rates, strict=True):
             fit, found, gap = history.rich.enrich(slab, target)
             history.enter(slab, fit, found, gap, history.perturb(fit), rate)

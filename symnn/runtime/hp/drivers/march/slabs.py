@@ -41,6 +41,7 @@ class Track:
     def __init__(self, run: Run, relative: bool) -> None:
         """A `relative` track follows each unknown to its own size, however small that becomes."""
         self.run, self.time, self.relative = run, run.domain.dim, relative
+        self.balanced = not relative  # whether an unknown that is tiny beside the others takes its scale from them
         self.slabs: list[Slab] = []
         self.peaks = torch.zeros(len(run.program.unknowns), dtype=torch.float64, device=run.session.device)
         self.expected = self.peaks  # sizes that the unknowns are known to be growing to
@@ -71,13 +72,13 @@ class Track:
         faintest = (FAINTEST * self.peaks).clamp(max=TINIEST if self.relative else None, min=0)
         floor = torch.maximum(faintest, self.expected * (self.peaks < self.expected))
         if self.peaks.all():
-            return gauss_newton(self.run, system, weights, accuracy, STEPS, floor)
+            return gauss_newton(self.run, system, weights, accuracy, STEPS, floor, balanced=self.balanced)
         # An unknown that stays at zero, as an absent species does, would chase its own round-off, which may grow.
         owners = system.space.owners
         unborn = (self.peaks == 0) & (weights.abs().sum(0) @ owners == 0)
         trace = TINIEST * self._absent * unborn  # at zero itself it would be given the others' scale
         start = weights + constant(system.space, trace)
-        fit = gauss_newton(self.run, system, start, accuracy, STEPS, floor.maximum(trace))
+        fit = gauss_newton(self.run, system, start, accuracy, STEPS, floor.maximum(trace), balanced=self.balanced)
         norms = system.mass.norms(fit.weights)
         suspects = unborn & (self._absent == 0) & (norms < ROUND_OFF_OF_ZERO)
         for most in norms[suspects].sort(descending=True).values if len(norms) > 1 else ():
