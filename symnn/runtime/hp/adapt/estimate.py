@@ -26,7 +26,8 @@ from symnn.runtime.quadrature import Array, rule
 SAFETY = 4.0  # errors fall more slowly than residuals at a singularity
 LEAST_MARGIN = 1 / SAFETY
 SLOWEST = 0.6  # a residual that falls less than this is held by round-off or by Gauss-Newton, not by the space
-SLOWEST_POLLUTION = 0.9  # as for r^0.04; at a jump in the data the residual never falls, but little pollutes
+SLOWEST_AT_CORNER = 0.4  # as for r^(1/4), the worst in one material; at a jump in the data the residual never falls
+SLOWEST_AT_INTERFACE = 0.9  # as for r^0.03, where materials meet
 ZERO = "is zero to within the tolerance, so its error is relative to the terms beside it."
 UNBOUNDED = "is unbounded at a point, so its error is judged outside a fiftieth of the domain around it."
 
@@ -100,14 +101,15 @@ def margin(coarse_residual: float, rich_residual: float) -> float:
     return max(LEAST_MARGIN, SAFETY * fell / (1 - fell))
 
 
-def pollution_margin(before: Indicators, after: Indicators) -> float:
+def pollution_margin(program: Program, before: Indicators, after: Indicators) -> float:
     """The same for the error that a singular point r^a sends through the whole domain.
 
     That falls as h^2a, the square of the residual in the point's own cell, and so very slowly where a is small.
     """
     if not before.rough.any() or after.residual_norms.max() < ORDER**2 * after.noise:
         return 0.0
-    fell = min((after.residual_norms.max() / before.residual_norms.max()) ** 2, SLOWEST_POLLUTION)
+    slowest = SLOWEST_AT_INTERFACE if any(term.kind == "flux" for term in program.terms) else SLOWEST_AT_CORNER
+    fell = min((after.residual_norms.max() / before.residual_norms.max()) ** 2, slowest)
     return SAFETY * fell / (1 - fell)
 
 

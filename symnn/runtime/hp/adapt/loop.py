@@ -67,7 +67,7 @@ class Equations:
     def compared(self, coarse: Fit, rich: Fit, before: Indicators, after: Indicators, tolerance: float) -> Answer:
         gap, program = compare(coarse.state, rich, after), self.run.program
         gap = gap.times(margin(before.residual_norm(), after.residual_norm()))
-        if slow := pollution_margin(before, after):
+        if slow := pollution_margin(program, before, after):
             gap.difference += slow**2 * smooth_part(coarse.state, rich, after)
         return Answer([rich.state], gap.estimate(program, tolerance), True, coarse.state, gap.notes(program, tolerance))
 

@@ -80,7 +80,9 @@ class Modes(Equations):
             distances = (earlier - value).abs()
             close = torch.linalg.qr(known[distances <= distances.min() + 1e-3 * scale].T)[0]
             gaps.append(max(float((mode - close @ (close.T @ mode)).norm()), float(distances.min() / scale)))
-        widest = max(margin(before.residual_norm(), after.residual_norm()), pollution_margin(before, after))
+        widest = max(
+            margin(before.residual_norm(), after.residual_norm()), pollution_margin(space.program, before, after)
+        )
         estimate = max(max(gaps) * widest, after.residual_norm(), NOISE)
         answer, rough = self._answer(rich, estimate), []
         for value, (_, mode) in zip(answer.eigenvalues, answer.states, strict=True):

@@ -218,8 +218,6 @@ def _attempt(run: Run, initial: InitialMesh, state: State, gives_up: bool, rival
         if error.status in HALTS:
             raise
         failure = error
-        if error.status == Status.NO_SOLUTION and not run.linear:  # no evidence against the equations
-            failure = Failure(Status.NOT_CONVERGED, "The fit did not settle from any start. Give a `guess`.")
     LOG.debug("a start ended: %s", failure.cause if failure else Status.CONVERGED)
     floor = max(run.tolerance, min(run.best.estimate, RESOLVED) * run.best.checked)
     states = run.best.states
