@@ -114,7 +114,7 @@ class _Search:
         return Indicators(fit, self.target, pollution=True)
 
     def refined(self, fit: Fit, found: Indicators, initial: InitialMesh) -> State:
-        space = finer(fit.space, found, initial)
+        space = finer(fit, found, initial)
         self.waited = PATIENCE if space is fit.space else self.waited
         return space, transfer(*fit.state, space)
 
@@ -166,7 +166,7 @@ def _meet_goals(equations: Equations, initial: InitialMesh, fit: Fit, target: fl
     while goals and waited <= LOST:
         found = Indicators(fit, target)
         found.excess = report_excess(fit, goals, tolerance) / ENOUGH
-        if (space := finer(fit.space, found, initial)) is fit.space or size(space) > most:
+        if (space := finer(fit, found, initial)) is fit.space or size(space) > most:
             return
         kept, accuracy = run.best, target / excess(goals)
         try:

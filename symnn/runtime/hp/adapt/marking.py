@@ -8,6 +8,8 @@ from symnn.runtime.hp.adapt.estimate import richer_degree
 from symnn.runtime.hp.adapt.indicators import Indicators
 from symnn.runtime.hp.adapt.initial_mesh import InitialMesh
 from symnn.runtime.hp.adapt.refinement import axes_to_split, better_degree, refine
+from symnn.runtime.hp.adapt.switches import cut_at_switches
+from symnn.runtime.hp.drivers.newton import Fit
 from symnn.runtime.hp.space.function_space import FunctionSpace
 from symnn.runtime.quadrature import Array
 
@@ -26,9 +28,11 @@ def marked(excess: Array) -> Array:
     return excess > BULK * ordered[min(np.searchsorted(sums, left, "right"), len(sums) - 1)]
 
 
-def finer(space: FunctionSpace, found: Indicators, initial: InitialMesh) -> FunctionSpace:
+def finer(fit: Fit, found: Indicators, initial: InitialMesh) -> FunctionSpace:
     """A higher degree or smaller cells where they are marked. It is the same space if no cell can be split."""
-    cells = marked(found.excess)
+    space, cells = fit.space, marked(found.excess)
+    if cut := cut_at_switches(fit, cells):
+        return FunctionSpace(cut, space.degree, space.device)
     if degree := better_degree(space, found, cells, len(cells) ** -0.5):
         return FunctionSpace(space.mesh, degree, space.device)
     mesh = refine(space.mesh, found, axes_to_split(space.mesh, found) & cells[:, None], initial)

@@ -23,7 +23,7 @@ HIGHEST_DEGREE = {1: 20, 2: 22, 3: 16, 4: 10}  # by dimension: past these, a spl
 CUT_DEGREES = 6  # fewer where cells are cut, since those share no matrices
 
 
-def _finest(mesh: Mesh, lo: Array, hi: Array) -> Array:
+def finest(mesh: Mesh, lo: Array, hi: Array) -> Array:
     """The sides below which boxes are not split. Formulas are apt to subtract the domain's low corner."""
     domain = mesh.domain
     return FINEST * np.maximum(np.maximum(abs(lo), abs(hi)), np.maximum(abs(domain.lo), NEAREST * domain.size))
@@ -37,7 +37,7 @@ def axes_to_split(mesh: Mesh, found: Indicators) -> Array:
         longest = sides[:, :dim] > (1 - ALIKE) * sides[:, :dim].max(1, keepdims=True)
         even = longest * shares[:, :dim].mean(1, keepdims=True)
         shares[:, :dim] = np.where(mesh.cells.cut[:, None], even, shares[:, :dim])
-    wide = sides > _finest(mesh, mesh.lo, mesh.hi)[mesh.cells.tile]
+    wide = sides > finest(mesh, mesh.lo, mesh.hi)[mesh.cells.tile]
     return (shares >= ALIKE * shares.max(1, keepdims=True)) & wide
 
 
@@ -58,8 +58,6 @@ def refine(mesh: Mesh, found: Indicators, axes: Array, initial: InitialMesh, fur
         if (point := initial.focus(lo, hi, along)) is not None:
             levels = further or min(int(math.log2(max(found.excess[cell], 1)) / 2), MOST_LEVELS) * standing_out[cell]
             foci.append(_Focus(point, lo, hi, along, (hi - lo) / 2 ** (1 + levels), GRADING if weak[cell] else 0.5))
-        elif len(lo) == 1 and weak[cell] and not further:  # a kink somewhere inside, where tiles cost next to nothing
-            foci.append(_Focus(lo * np.nan, lo, hi, along, (hi - lo) / 2**3, 0.5))
     lo, hi, axes = mesh.lo, mesh.hi, by_tile
     while axes.any():
         cuts = (lo + hi) / 2
@@ -71,13 +69,13 @@ def refine(mesh: Mesh, found: Indicators, axes: Array, initial: InitialMesh, fur
         axes = np.zeros(lo.shape, dtype=bool)
         for focus in foci:
             axes |= focus.touched_by(lo, hi)[:, None] & focus.axes & (hi - lo > (1 + SLACK**0.5) * focus.widths)
-        axes &= hi - lo > _finest(mesh, lo, hi)
+        axes &= hi - lo > finest(mesh, lo, hi)
     return Mesh(mesh.domain, lo, hi)
 
 
 def _towards(mesh: Mesh, boxes: Boxes, in_slab: bool) -> Mesh | None:
     """Halves tiles at once until their points can see these boxes. A slab is shortened instead of split in time."""
-    short = np.maximum(NARROW * _finest(mesh, boxes.lo, boxes.hi) - (boxes.hi - boxes.lo), 0) * (boxes.hi > boxes.lo)
+    short = np.maximum(NARROW * finest(mesh, boxes.lo, boxes.hi) - (boxes.hi - boxes.lo), 0) * (boxes.hi > boxes.lo)
     tiles, lo, hi = mesh.cells.tile[boxes.owner], boxes.lo - short / 2, boxes.hi + short / 2
     if in_slab:
         lo[:, mesh.domain.dim], hi[:, mesh.domain.dim] = mesh.lo[0, mesh.domain.dim], mesh.hi[0, mesh.domain.dim]

@@ -67,7 +67,7 @@ def _resisted(fit: Fit, found: Indicators) -> _Weakest:
         return weakest
     # At a resonance the mode grows until any residual looks small beside it, so the sources are the yardstick.
     left, sources = (float(fit.system.residuals(weights).norm()) for weights in (fit.weights, fit.space.zeros()))
-    if found.inconsistent() or left > UNMET * sources > 0:
+    if (found.inconsistent() and found.residual_norm() > UNMET**3) or left > UNMET * sources > 0:
         raise _contradiction() if fit.system.linear else _not_found()
     name = fit.space.program.unknowns[int((fit.system.mass.norms(weakest.mode) / fit.row_scales).argmax())].name
     raise Failure(
@@ -83,7 +83,8 @@ def shared_error(coarse: Fit, rich: Fit, found: Indicators, tolerance: float) ->
     (resistance, _, factor), boost = _resisted(rich, found), greatest_boost(rich.space.degree, rich.space.order)
     # Where a coefficient jumps at a value of the unknown, Gauss-Newton can circle, and leave a residual of its own.
     if found.inconsistent() and found.residual_norm() > max(tolerance * resistance * boost, boost * rich.unsettled):
-        if not rich.system.linear or _contradictory(rich, found):
+        switches = any(term.kernel.switches for term in rich.space.program.terms)
+        if _contradictory(rich, found) if rich.system.linear else not switches:
             raise no_solution(rich)
         return min(found.residual_norm() / (resistance * boost), 1.0)
     if resistance >= WEAK:
