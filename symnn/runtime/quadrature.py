@@ -19,7 +19,12 @@ MOST_NODES = 1 << 20  # of a rule above four dimensions of space
 NUDGE = 1e-12  # of the domain's size: past round-off, and below any error that is asked for
 
 
-_leggauss = cache(np.polynomial.legendre.leggauss)
+@cache
+def _leggauss(order: int) -> tuple[Array, Array]:
+    """By Golub and Welsch's eigenproblem. numpy's own takes a tenth of a small solve's time."""
+    k = np.arange(1, order)
+    nodes, vectors = np.linalg.eigh(np.diag(k / np.sqrt(4.0 * k * k - 1), -1))
+    return (nodes - nodes[::-1]) / 2, vectors[0] ** 2 + vectors[0, ::-1] ** 2
 
 
 @cache

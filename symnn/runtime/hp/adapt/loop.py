@@ -103,7 +103,10 @@ class _Search:
 
     def hopeless(self, found: Indicators, level: float) -> bool:
         """Whether a smooth residual covers so many cells that refinement will not remove it."""
-        spread = found.inconsistent() and marked(found.excess).sum() > max(SPREAD_CELLS, len(found.excess)) / 2
+        spread = (
+            found.inconsistent()
+            and marked(found.excess, 1 - 1 / ORDER).sum() > max(SPREAD_CELLS, len(found.excess)) / 2
+        )
         return bool(spread and level > self.target)
 
     def tighten(self, fit: Fit, overshoot: float) -> Indicators:

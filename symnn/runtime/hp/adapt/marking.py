@@ -13,19 +13,20 @@ from symnn.runtime.hp.drivers.newton import Fit
 from symnn.runtime.hp.space.function_space import FunctionSpace
 from symnn.runtime.quadrature import Array
 
-BULK = 0.99  # of the squared error. A split gains digits, not a factor of two, so nearly all must be marked
+BULK = 0.9999  # of the squared error. A split gains digits, not a factor of two, so nearly all must be marked
+TIE = 0.99
 ENOUGH = 0.4  # of the target: what may be left unmarked in any case
 
 
-def marked(excess: Array) -> Array:
-    """The fewest cells M with  sum_M e^2 >= BULK sum e^2,  or fewer if what is left would meet the target.
+def marked(excess: Array, bulk: float = BULK) -> Array:
+    """The fewest cells M with  sum_M e^2 >= bulk sum e^2,  or fewer if what is left would meet the target.
 
     See Dörfler, SIAM J. Numer. Anal. 33 (1996), 1106-1124. Cells that tie are marked alike, which keeps a symmetry.
     """
     ordered = np.sort(excess)
     sums = np.cumsum(ordered**2)
-    left = max((1 - BULK) * sums[-1], ENOUGH**2 * min(sums[-1], 1.0))
-    return excess > BULK * ordered[min(np.searchsorted(sums, left, "right"), len(sums) - 1)]
+    left = max((1 - bulk) * sums[-1], ENOUGH**2 * min(sums[-1], 1.0))
+    return excess > TIE * ordered[min(np.searchsorted(sums, left, "right"), len(sums) - 1)]
 
 
 def finer(fit: Fit, found: Indicators, initial: InitialMesh) -> FunctionSpace:
@@ -33,7 +34,8 @@ def finer(fit: Fit, found: Indicators, initial: InitialMesh) -> FunctionSpace:
     space, cells = fit.space, marked(found.excess)
     if cut := cut_at_switches(fit, cells):
         return FunctionSpace(cut, space.degree, space.device)
-    if degree := better_degree(space, found, cells, len(cells) ** -0.5):
+    share = len(cells) ** -0.5  # of the target, for each cell
+    if degree := better_degree(space, found, cells | (found.excess > share / 2), share):
         return FunctionSpace(space.mesh, degree, space.device)
     mesh = refine(space.mesh, found, axes_to_split(space.mesh, found) & cells[:, None], initial)
     return FunctionSpace(mesh, space.degree, space.device) if mesh else space

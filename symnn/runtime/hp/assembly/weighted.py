@@ -91,7 +91,9 @@ class WeightedSystem:
             return self._factor(jacobian, orthogonal=True, dense=True)
         factor = self._factor(jacobian, orthogonal=False)
         # In a slab every direction is held by the incoming state, and with data some are meant to be loose.
-        if self.unweighted.incoming or self.fixed_factors or not self.hides(jacobian, factor):
+        # Without gains the cells are alike, and a weak direction is the problem's own, which the last check finds.
+        ordinary = self.unweighted.incoming or self.fixed_factors or not self.weighting.gains
+        if ordinary or not self.hides(jacobian, factor):
             return factor
         finer = self.orthogonal_factor(jacobian)
         return factor if self.hides(jacobian, finer) else finer

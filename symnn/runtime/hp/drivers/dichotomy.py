@@ -13,6 +13,7 @@ from dataclasses import replace
 from typing import Any, TypeGuard
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from symnn.program import Jet, Kernel, Where
@@ -39,7 +40,7 @@ def check_dichotomy(space: FunctionSpace, weights: Tensor) -> None:
     # An unknown number in an equation, or a condition inside the range, can join the two sides.
     if space.dim > 1 or inner or len(kernels) != len(fields) or {jet.unknown for _, jet in jets} != set(fields):
         return
-    if not any(jet.orders[0] for _, jet in jets):
+    if not any(jet.orders[0] for _, jet in jets) or all(map(_has_constant_slopes, kernels)):
         return
     rule = rule_on(space.domain, Where(), space.mesh.lo, space.mesh.hi, space.degree, space.device)
     points, lengths = (each[rule.points[:, 0].argsort()] for each in (rule.points, rule.weights))
@@ -56,6 +57,12 @@ def check_dichotomy(space: FunctionSpace, weights: Tensor) -> None:
             "once cannot follow. An initial value problem can: declare the coordinate with `time`, and give every "
             "condition at its start. Otherwise split the range there.",
         )
+
+
+def _has_constant_slopes(kernel: Kernel) -> bool:
+    """The generated code gives those as plain numbers. Modes then keep their rates, and cannot dip."""
+    one = torch.ones(1, dtype=torch.float64)
+    return not any(isinstance(slope, Tensor) for slope in kernel.call(*[one] * (1 + len(kernel.probes)))[1])
 
 
 def _is_local(probe: object) -> TypeGuard[Jet]:
