@@ -46,4 +46,7 @@ def _goal(reader: Reader, report: Report) -> Goal:
         return Goal(math.nan, math.nan, math.nan, "it is unbounded", unbounded=True)
     if math.isnan(value):
         return Goal(math.nan, math.nan, math.nan, why)
+    if math.isinf(error):
+        why = f"it may be unbounded, since it still grows where the solution's digits end (at {value:.3g})"
+        return Goal(math.nan, math.nan, math.nan, why, unbounded=True)
     return Goal(value, error, size, floor=float(found.floor))

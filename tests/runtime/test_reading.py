@@ -11,7 +11,7 @@ from manufactured.study import attempt
 import symnn
 from symnn.output.display import supported
 from symnn.runtime.goals import read_goals
-from symnn.runtime.reading.growth import trend
+from symnn.runtime.reading.growth import Growth, trend
 from symnn.runtime.reports import summarise
 from symnn.runtime.result import Result
 from symnn.status import Status
@@ -138,7 +138,48 @@ def test_gradients_by_a_parameter_are_right_or_refused():
 @pytest.mark.parametrize(("power", "unbounded"), [(-0.5, True), (1e-9, True), (0.25, False), (1, False)])
 def test_increments_tell_growth_from_convergence(power, unbounded):
     values = -((0.5 ** np.arange(12.0)) ** power) / power
-    assert trend(np.diff(values), 1e-3 * np.diff(values)).unbounded(math.inf) == unbounded
+    assert trend(np.diff(values), 1e-3 * np.diff(values)).growth(math.inf) == unbounded * Growth.UNBOUNDED
+
+
+@pytest.mark.parametrize(
+    ("increments", "noise", "growth"),
+    [
+        (0.97 ** np.arange(30.0), 1e-9, Growth.BOUNDED),
+        (0.95 ** np.arange(30.0), 2e-2, Growth.UNDECIDED),
+        (1 / np.arange(1.0, 40), 1e-9, Growth.UNBOUNDED),
+        (np.arange(1.0, 40) ** -2, 1e-9, Growth.UNDECIDED),
+    ],
+)
+def test_a_ratio_near_one_is_decided_only_on_evidence(increments, noise, growth):
+    assert trend(increments, noise * increments).growth(math.inf) == growth
+
+
+def test_slow_convergence_is_a_number_and_a_pole_of_the_solution_is_not():
+    truths = {"integral(x^(-0.9))": 10, "maximum(1 - x^0.1)": 1, "integral(u^(-0.5))": 2}
+    text = LINE + "".join(f"report r{index} = {formula}\n" for index, formula in enumerate(truths))
+    summary = symnn.solve(text).summary
+    for index, truth in enumerate(truths.values()):
+        assert abs(summary["reports"][f"r{index}"] - truth) <= 3 * summary["uncertainty"][f"r{index}"] < truth
+    check(LINE, dict.fromkeys(["integral(tan(3*u))", "integral(1/(u - 0.3713))"], "unbounded"))
+
+
+def test_a_point_beside_a_singular_one_is_not_called_unbounded():
+    text = "domain x in [0, 1]\nunknown u(x)\nu'' = 1 + 1e-3*sqrt(x)\nu(0) = 0\nu(1) = 1\n"
+    summary = symnn.solve(text + "report end = u'''(0)\nreport beside = u'''(1e-6)").summary
+    assert summary["reports"]["end"] is None
+    assert not any("beside" in note and "it is unbounded" in note for note in summary["notes"])
+
+
+def test_a_small_jump_in_the_data_makes_a_large_energy_unbounded():
+    text = "domain x, y in [0, 1]\nunknown u(x, y)\nlaplace(u) = 0\nu = 100*x + 0.01 on y = 1\n"
+    reports = dict.fromkeys(["integral(dn(u) on y = 1)", "integral(norm(grad(u))^2)"], "unbounded")
+    check(text + "u = 100*x on boundary and not y = 1\n", reports, 1e-4)
+
+
+@pytest.mark.parametrize(("family", "seed"), [("quench", 1182), ("level_sets", 1), ("level_sets", 2)])
+def test_plateaus_and_slivers_are_within_the_uncertainty(family, seed):
+    outcome = attempt(seed, family)
+    assert outcome.converged and not outcome.false, str(outcome)
 
 
 @pytest.mark.parametrize(

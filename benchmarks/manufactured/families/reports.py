@@ -192,4 +192,30 @@ def integral_terms(draft: Draft) -> None:
     draft.lines.append(f"integral({spell(integrand)}{limits})/Lx = {total!r}")
 
 
+def level_sets(draft: Draft) -> None:
+    """The area of a thin layer along a rim, or of a small corner, that a level of the solution cuts off."""
+    length, height, depth = draft.size(), draft.size(), float(draft.decades(-5, -2))
+    if draft.chance(0.5):
+        draft.lines += [f"domain x, y in disk(({length}, 0), {length})", f"-laplace(u) = 4*{height}/{length}^2"]
+        wall, gap, area = "0", f"u/{height}", math.pi * depth
+    else:
+        draft.lines += [f"domain x, y in [0, {length}]", "laplace(u) = 0"]
+        wall = f"{height}*{draft.pick('x', f'({length} - x)')}*y/{length}^2"
+        gap, area = f"(1 - u/{height})", depth + (1 - depth) * math.log1p(-depth)
+    draft.lines += ["unknown u(x, y)", f"u = {wall} on boundary"]
+    switch = draft.pick(f"1 if {gap} < {depth} else 0", f"(1 + sign({depth} - {gap}))/2")
+    draft.report("area", f"integral({switch})/{length}^2", area)
+
+
+def slow_growth(draft: Draft) -> None:
+    """Powers that only just converge, and poles that the solution places."""
+    u = spell(_held(draft, X + X**2, X))
+    power, level = float(draft.number(0.04, 0.2)), float(draft.number(0.2, 1.8))
+    draft.report("pole", f"integral({draft.pick(f'1/({u} - {level})', f'tan({u} + 1.6 - {level})')})", None)
+    if draft.ranges[X][0] == 0:  # elsewhere the coordinate has too few digits to tell
+        draft.report("sum", f"integral(X^({power} - 1))/Lx", 1 / power)
+    draft.report("cusp", f"maximum(1 - X^{power})", 1)
+
+
 SHARES = {quench: 2, peaks: 2, crossings: 3, report_integrals: 3, corner_reports: 2, mode_reports: 2, integral_terms: 2}
+SHARES |= {level_sets: 2, slow_growth: 2}

@@ -7,6 +7,7 @@ where a jump could hide from the nodes. A panel that an outline cuts is judged b
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache
 
@@ -15,7 +16,7 @@ import torch
 from torch import Tensor
 
 from symnn.runtime.quadrature import Array, gauss
-from symnn.runtime.reading.estimates import Estimate, Reading
+from symnn.runtime.reading.estimates import ROUND_OFF, Estimate, Reading
 from symnn.runtime.reading.measures import Measure, Panels
 
 INSET = 1e-5  # of a panel: the faces are read from inside, and a singular end stays finite
@@ -50,9 +51,23 @@ def target_for(measure: Measure, tolerance: float) -> float:
     return tolerance * (1e-4 if measure.dimension <= 1 else 1e-2)
 
 
-def integrate(read: Reading, measure: Measure, target: float, budget: float = BUDGET) -> Sums:
-    """Splits panels until each row's error is `target` times its size, or the budget is spent."""
-    sums = _sums(read, measure, measure.panels)
+def integrate(
+    read: Reading,
+    measure: Measure,
+    target: float,
+    budget: float = BUDGET,
+    slivers: Callable[[Panels], Array] | None = None,
+) -> Sums:
+    """Splits panels until each row's error is `target` times its size, or the budget is spent.
+
+    `slivers` gives errors along each axis that the rules cannot see.
+    """
+
+    def summed(panels: Panels) -> Sums:
+        found = _sums(read, measure, panels)
+        return replace(found, errors=np.maximum(found.errors, slivers(panels))) if slivers else found
+
+    sums = summed(measure.panels)
     free, parts = measure.free, 4 if len(measure.free) == 1 else 2
     while True:
         panels, rows, error = sums.panels, sums.panels.rows, sums.errors.sum(1)
@@ -75,7 +90,7 @@ def integrate(read: Reading, measure: Measure, target: float, budget: float = BU
         marked, budget = marked[:affordable], budget - costs[affordable - 1]
         parents = replace(panels.take(marked), order=order[:affordable])
         children, parent = parents.split(free, axes[:affordable], parts)
-        found = _sums(read, measure, measure.classified(children))
+        found = summed(measure.classified(children))
         # Nodes that round onto a singular end spoil a finer rule, and the coarser one then stands.
         spoilt = np.bincount(parent, ~np.isfinite(found.value), len(marked)) > 0
         sums.noise[marked[spoilt]] = np.maximum(sums.noise, sums.errors.sum(1))[marked[spoilt]]
@@ -108,6 +123,9 @@ def _sums(read: Reading, measure: Measure, panels: Panels) -> Sums:
             columns[:, rows], errors[rows] = _on_whole(read, measure, panels.take(rows), int(order))
     if panels.cut.any():
         columns[:, panels.cut], errors[panels.cut] = _on_cut(read, measure, panels.take(panels.cut))
+    if (undefined := np.isnan(columns[0])).any():  # as a root is, where round-off takes its argument below zero
+        span = (measure.panels.hi.max(0) - measure.panels.lo.min(0))[measure.free]
+        columns[:, undefined & ((panels.hi - panels.lo)[:, measure.free] < FINEST * ROUND_OFF * span).any(1)] = 0
     value, size, noise, unbounded = columns
     return Sums(panels, value, size, np.nan_to_num(errors, nan=0, posinf=0), noise, unbounded > 0)
 

@@ -23,7 +23,7 @@ class Estimate:
     """Each field has one entry for each point."""
 
     value: Tensor
-    error: Tensor
+    error: Tensor  # inf where the value may be unbounded
     size: Tensor  # of the value, or of its terms where they cancel
     unbounded: Tensor  # the true value is infinite, and `value` only shows how fine the mesh is
     floor: Tensor  # the part of the error that a better network would leave: quadrature's, and round-off
@@ -66,12 +66,16 @@ def through(kernel: Kernel, place: Place, inputs: Sequence[Estimate], linearly: 
             terms += (steepness * each.size).nan_to_num(0, 0)
             floor += (steepness * each.floor).nan_to_num(0, 0)
             unbounded |= each.unbounded & (steepness != 0)
+            undecided = each.error.isinf() & (steepness != 0) & (not linearly)
+            error[undecided] = torch.inf
             if linearly or kernel.linear:
                 error += (steepness * each.error).nan_to_num(0, 0)
                 continue
             moved = ([*values[:index], each.value + sign * each.error, *values[index + 1 :]] for sign in (-1, 1))
             lower, upper = (spread(kernel.call(*arguments, *near)[0], like) for near in moved)
             error += torch.fmax((lower - value).abs(), (upper - value).abs()).nan_to_num(torch.inf, torch.inf)
-            unbounded |= value.abs() > 2 * torch.fmax(lower.abs(), upper.abs())  # a pole lies within the error
+            unbounded |= ~undecided & (
+                value.abs() > 2 * torch.fmax(lower.abs(), upper.abs())
+            )  # a pole within the error
         size = torch.maximum(terms, value.abs())
     return Estimate(value, error + ROUND_OFF * size, size, unbounded, floor + ROUND_OFF * size)

@@ -23,6 +23,7 @@ from symnn.runtime.reading.integration import Integrand, integral
 from symnn.runtime.reading.jets import Jets
 from symnn.runtime.reading.measures import AlongLine, Measure, OverSpace
 from symnn.runtime.reading.peaks import Function, Survey
+from symnn.runtime.reading.slivers import slivers
 from symnn.runtime.result import DEFAULT_TOLERANCE
 
 ROWS_AT_ONCE = 512  # of an integral, each of which brings a whole rule with it
@@ -57,13 +58,15 @@ class Evaluation:
         return partial(self.read, kernel, errors)
 
     def read(self, kernel: Kernel, errors: Errors, place: Place) -> Estimate:
+        return through(kernel, place, self._inputs(kernel.probes, errors, place), linearly=errors == Errors.ROUND_OFF)
+
+    def _inputs(self, probes: Sequence[Probe], errors: Errors, place: Place) -> list[Estimate]:
         found: dict[Jet, Estimate] = {}
-        jets = [probe for probe in kernel.probes if isinstance(probe, Jet)]
+        jets = [probe for probe in probes if isinstance(probe, Jet)]
         for moved in dict.fromkeys(jet.at for jet in jets):
             group = [jet for jet in jets if jet.at == moved]
             found.update(zip(group, self._jets(group, place.moved(self.program, group[0]), errors), strict=True))
-        inputs = [found[p] if isinstance(p, Jet) else self._probe(p, place, errors) for p in kernel.probes]
-        return through(kernel, place, inputs, linearly=errors == Errors.ROUND_OFF)
+        return [found[p] if isinstance(p, Jet) else self._probe(p, place, errors) for p in probes]
 
     def _jets(self, group: list[Jet], points: Tensor, errors: Errors) -> list[Estimate]:
         wanted = [(jet.unknown, jet.orders) for jet in group]
@@ -129,6 +132,11 @@ class Evaluation:
         integrand = Integrand(self.reading(kernel))
         if errors and self.rough:
             integrand = Integrand(integrand.value, self.rough.reading(kernel), self.reading(kernel, Errors.NEARBY))
+        if kernel.bounds and any(behaviour == "pole" for behaviour, _, _ in kernel.bounds.operations):
+            integrand = replace(integrand, has_poles=True)
+        if kernel.bounds and kernel.bounds.probes and kernel.switches and isinstance(measure, OverSpace):
+            inputs = partial(self._inputs, kernel.bounds.probes, Errors.ROUND_OFF)
+            integrand = replace(integrand, slivers=partial(slivers, integrand.value, kernel.bounds, inputs, measure))
         target = target_for(measure, self.tolerance)
         return integral(integrand, measure, target, self.tolerance if errors else math.inf)
 

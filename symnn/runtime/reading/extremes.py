@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 
 from symnn.runtime.integrals import Place
 from symnn.runtime.reading.estimates import CHANGE_MARGIN, Reading
-from symnn.runtime.reading.growth import CLEAR, approach
+from symnn.runtime.reading.growth import CLEAR, Growth, approach
 from symnn.runtime.reading.peaks import Function, Survey
 
 SUSPECTS = 4  # unresolved boxes that are tested for growth, since a weak singularity need not be the highest point
@@ -20,7 +20,7 @@ ALIKE = 30  # a box with up to this many times the error of the best one is no l
 @dataclass(frozen=True)
 class Summit:
     value: float  # inf if it is unbounded
-    error: float
+    error: float  # inf if it may be
     size: float
     point: Tensor
 
@@ -38,15 +38,19 @@ def highest(
         found = near(Place(point[None]))
         return Summit(math.inf if found.unbounded else value, float(found.error), float(found.size), point)
 
-    def limit(point: Tensor) -> float:
-        return approach(at, extent, point, free, sign, float(at(Place(point[None])).error)) if free else -math.inf
+    def limit(point: Tensor) -> tuple[Growth, float]:
+        error, noise = (float(read(Place(point[None])).error) for read in (at, near))
+        return approach(at, extent, point, free, sign, error, noise)
+
+    def endless(growth: Growth) -> Summit:
+        return replace(top, value=math.inf) if growth == Growth.UNBOUNDED else replace(top, error=math.inf)
 
     top = summit(*survey.peak())
-    if not math.isfinite(top.value):
+    if not math.isfinite(top.value) or not free:
         return top
     limits = [limit(top.point)]
     if rough is None or not survey.side:
-        return top if limits[0] < math.inf else Summit(math.inf, 0.0, 0.0, top.point)
+        return endless(limits[0][0]) if limits[0][0] else top
     heights = survey.heights
     changes = (rough(survey.points.flatten(0, 1)).view(heights.shape) - heights).abs().nan_to_num(0, 0)
     errors, worst = (CHANGE_MARGIN * changes).max(1)
@@ -54,8 +58,9 @@ def highest(
     suspects = suspects[errors[suspects] > tolerance * top.size]
     for point in survey.points[suspects, worst[suspects]].unique(dim=0):
         limits.append(limit(point))
-    if max(limits) == math.inf:
-        return Summit(math.inf, 0.0, 0.0, top.point)
+    growth, reach = max(limits)
+    if growth:
+        return endless(growth)
     # The highest value that is sure to be reached tells which boxes are resolved well enough to count.
     tops = heights.amax(1)
     holds_top = ((survey.lo <= top.point) & (top.point <= survey.hi)).all(1)
@@ -63,8 +68,13 @@ def highest(
     resolved = errors <= max(ALIKE * float(errors[best]), tolerance * abs(float(tops[best])))
     if not resolved[holds_top].all():
         left_out, top = top.value, summit(*survey.peak(resolved))
-        limits.append(-math.inf if plain else left_out)
-    error = max(top.error, max(limits) - top.value)
+        reach = reach if plain else max(reach, left_out)
+    error = max(top.error, reach - top.value)
+    if not resolved.all():
+        # Beside a singularity the highest point of a plateau is the one with the largest error, which the change
+        # there understates. The truth is then no lower than what some box surely reaches.
+        holds_top = ((survey.lo <= top.point) & (top.point <= survey.hi)).all(1)
+        error = max(error, top.value - float((torch.where(holds_top, top.value, tops) - errors).max()))
     # An extreme that is zero, as a concentration's least is, has no digits but those of the function's range.
     size = top.size if abs(top.value) > error else float(heights[resolved].abs().nan_to_num(0, 0).max())
     return Summit(top.value, error, max(size, top.size), top.point)

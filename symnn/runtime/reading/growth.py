@@ -3,12 +3,16 @@
 Near such a point f = f0 + c*r^a, so the increments from one distance to the next form a geometric series of ratio
 q = 2^-a. With q < 1 it sums to Aitken's limit, and with q >= 1 (a power or a logarithm) f is unbounded. The network
 is a polynomial and so finite everywhere: only increments well above their errors are evidence.
+
+A ratio just under 1 that is still rising belongs to increments like n^-p, with p = (1 - q)^2 / (the rise of q), and
+by Raabe's test these sum only if p > 1. Where the errors hide which case holds, growth is left undecided.
 """
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from enum import IntEnum
 
 import numpy as np
 import torch
@@ -17,13 +21,20 @@ from torch import Tensor
 from symnn.runtime.integrals import Place
 from symnn.runtime.points import Extent
 from symnn.runtime.quadrature import Array
-from symnn.runtime.reading.estimates import COVERAGE, Reading
+from symnn.runtime.reading.estimates import COVERAGE, ROUND_OFF, Reading
 
 HALVINGS = np.arange(2, 41)  # of the domain's size; closer than that, the point's own place is too uncertain
 CLEAR = 20  # times its error, for an increment to count
 NO_DECAY = 0.93  # a ratio that errors of that size cannot tell from a logarithm's, which is 1
+GEOMETRIC = 10  # a power p of Raabe's test above which the geometric sum is right to a tenth
 GROWTH = 0.2  # of an increment: two more degrees raise a logarithm by four times this, and a power by more
 STEADY = 1.25  # the factor within which successive ratios of a power law agree
+
+
+class Growth(IntEnum):
+    BOUNDED = 0
+    UNDECIDED = 1
+    UNBOUNDED = 2
 
 
 @dataclass(frozen=True)
@@ -34,21 +45,44 @@ class Trend:
     increment: float
     ratio: float
     final: bool  # no closer increment was measured
+    rise: float  # of the ratio, from one increment to the next
+    noise: float  # in the ratio
+
+    @property
+    def decays(self) -> bool:
+        gap = 1 - self.ratio
+        return self.ratio < NO_DECAY or (gap > 0 and GEOMETRIC * (abs(self.rise) + self.noise) < gap**2)
 
     @property
     def remainder(self) -> float:
-        return self.increment * self.ratio / (1 - self.ratio) if self.ratio < NO_DECAY else np.inf
+        return self.increment * self.ratio / (1 - self.ratio) if self.decays else np.inf
 
-    def unbounded(self, error: float) -> bool:
+    def growth(self, error: float) -> Growth:
         """`error` is that at the point itself: a value that a finer solve leaves unchanged is not growing."""
-        return self.ratio >= NO_DECAY and (self.final or not error < GROWTH * self.increment)
+        if self.decays or (not self.final and error < GROWTH * self.increment):
+            return Growth.BOUNDED
+        gap = 1 - self.ratio
+        diverges = gap <= min(self.noise, (1 - NO_DECAY) / 2) or gap**2 < STEADY * (self.rise - self.noise)
+        return Growth.UNBOUNDED if diverges else Growth.UNDECIDED
+
+
+@np.errstate(all="ignore")
+def _geometric(increments: Array, errors: Array) -> tuple[Array, Array, Array]:
+    """The increments that are clear of their errors, their ratios, and where two ratios in a row agree."""
+    clear = np.where((increments > CLEAR * errors) & np.isfinite(increments), increments, np.nan)
+    ratios = clear[1:] / clear[:-1]
+    return clear, ratios, np.flatnonzero(abs(np.log(ratios[1:] / ratios[:-1])) < np.log(STEADY))
+
+
+def _drowned(increments: Array, errors: Array, noise: float) -> bool:
+    """Whether there is steady growth, and then so much `noise` at the point that it cannot be seen to end."""
+    clear, ratios, steady = _geometric(increments, errors)
+    growing = steady[ratios[steady + 1] >= NO_DECAY]
+    return len(growing) > 2 and noise > CLEAR * clear[growing + 2].max()
 
 
 def trend(increments: Array, errors: Array) -> Trend | None:
-    with np.errstate(all="ignore"):
-        clear = np.where((increments > CLEAR * errors) & np.isfinite(increments), increments, np.nan)
-        ratios = clear[1:] / clear[:-1]
-        steady = np.flatnonzero(abs(np.log(ratios[1:] / ratios[:-1])) < np.log(STEADY))
+    clear, ratios, steady = _geometric(increments, errors)
     if not len(steady):
         return None
     # Growth that lasts until the errors take over ends in the cell at the point. There two solves may agree by
@@ -58,15 +92,21 @@ def trend(increments: Array, errors: Array) -> Trend | None:
     last = int(ends[lost][0] if lost.any() else ends[-1])
     ratio, final = float(np.sqrt(clear[last] / clear[last - 2])), last == len(increments) - 1
     # Ratios that fall by more than their errors allow are on their way to those of a smooth function.
-    drift = ratios[last - 1] / ratios[last - 2] * (1 + (errors / clear)[last - 2 : last + 1].sum())
+    noise = float((errors / clear)[last - 2 : last + 1].sum()) + CLEAR * ROUND_OFF
+    drift = ratios[last - 1] / ratios[last - 2] * (1 + noise)
     ratio = max(ratio * min(float(drift), 1) ** 4, min(ratio, 0.5))
     if not final and STEADY * (increments + COVERAGE * errors)[last + 1] < min(ratio, 1) * clear[last]:
         return None  # it is seen to level off, as the flank of a finite peak does
-    return Trend(last, clear[last], ratio, final)
+    return Trend(last, clear[last], ratio, final, float(ratios[last - 1] - ratios[last - 2]), noise)
 
 
-def approach(read: Reading, extent: Extent, point: Tensor, axes: Sequence[int], sign: int, error: float) -> float:
-    """The greatest limit of `sign` times a reading along rays into a point: inf if unbounded, -inf if none rises."""
+def approach(
+    read: Reading, extent: Extent, point: Tensor, axes: Sequence[int], sign: int, error: float, noise: float
+) -> tuple[Growth, float]:
+    """The greatest limit of `sign` times a reading along rays into a point: inf unless bounded, -inf if none rises.
+
+    `error` is the change at the point itself, and `noise` the whole uncertainty there.
+    """
     directions = np.zeros((3 ** len(axes) if extent.gridded else 2 * len(axes), len(point)))
     if extent.gridded:
         directions[:, axes] = np.indices((3,) * len(axes)).reshape(len(axes), -1).T - 1
@@ -76,16 +116,19 @@ def approach(read: Reading, extent: Extent, point: Tensor, axes: Sequence[int], 
     points = point + extent.tensor(directions[:, None] * 0.5 ** HALVINGS[:, None]) * extent.size
     inside = extent.contains(points.flatten(0, 1), 0.0)
     if not inside.any():
-        return -np.inf
+        return Growth.BOUNDED, -np.inf
     found = read(Place(points.flatten(0, 1)[inside]))
     table = torch.full((2, len(inside)), torch.nan, dtype=point.dtype, device=point.device)
     table[:, inside] = torch.stack([sign * found.value, found.error])
     values, errors = table.view(2, *points.shape[:2]).cpu().numpy()
-    limits = [-np.inf]
+    limits = [(Growth.BOUNDED, -np.inf)]
     with np.errstate(invalid="ignore"):
         surely = np.fmax.reduce(values - COVERAGE * errors)
         for heights, doubts in zip(values, errors, strict=True):
-            rising = trend(np.diff(heights), np.maximum(doubts[:-1], doubts[1:]))
+            series = np.diff(heights), np.maximum(doubts[:-1], doubts[1:])
+            if _drowned(*series, noise):
+                limits.append((Growth.UNDECIDED, np.inf))
+            rising = trend(*series)
             if not rising:
                 continue
             # A ray that only passes near a jump rises like a power at first, but from below what other rays have
@@ -93,6 +136,6 @@ def approach(read: Reading, extent: Extent, point: Tensor, axes: Sequence[int], 
             rivals = surely[rising.last // 3 : rising.last // 2 + 1]
             if heights[rising.last + 1] + rising.increment < np.fmax.reduce(rivals):
                 continue
-            if rising.ratio < NO_DECAY or rising.unbounded(error):
-                limits.append(float(heights[rising.last + 1] + rising.remainder))
+            if (growth := rising.growth(error)) or rising.decays:
+                limits.append((growth, float(heights[rising.last + 1] + rising.remainder)))
     return max(limits)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -12,10 +12,11 @@ from symnn.runtime.quadrature import Array
 from symnn.runtime.reading.cubature import FINEST, Sums, integrate, totals
 from symnn.runtime.reading.estimates import CHANGE_MARGIN, Estimate, Reading
 from symnn.runtime.reading.gradients import tracked
-from symnn.runtime.reading.growth import CLEAR, HALVINGS, NO_DECAY, Trend, trend
+from symnn.runtime.reading.growth import CLEAR, HALVINGS, Growth, Trend, trend
 from symnn.runtime.reading.measures import Measure, Panels
 
 SHELL_ORDER = 6  # only the first two digits of a shell's integral matter
+UNRESOLVED = 1e-2  # of its own size: a panel with such an error may hold a singular point, however little it adds
 MOST_EXAMINED = 8  # rows that are tested for divergence
 
 
@@ -24,15 +25,17 @@ class Integrand:
     value: Reading  # with no error but that of round-off and of inner integrals
     rough: Reading | None = None  # the same on the comparison
     full: Reading | None = None  # with the network's error nearby
+    slivers: Callable[[Panels], Array] | None = None  # what each panel's rule may miss of a switch
+    has_poles: bool = False
 
 
 def integral(integrand: Integrand, measure: Measure, target: float, tolerance: float) -> Estimate:
-    """`target` is for the quadrature. An integral that is more uncertain than `tolerance` is tested for divergence."""
+    """`target` is for the quadrature. Divergence is looked for if `tolerance` or the worst panel is not met."""
     like, panels = measure.place.points[:, 0].detach(), measure.panels
     if not len(panels):
         return Estimate.of(torch.zeros_like(like))
     with torch.no_grad():
-        sums = integrate(integrand.value, measure, target)
+        sums = integrate(integrand.value, measure, target, slivers=integrand.slivers)
         leaves = sums.panels
 
         def by_row(column: Array, rows: Array = leaves.rows) -> Array:
@@ -41,6 +44,7 @@ def integral(integrand: Integrand, measure: Measure, target: float, tolerance: f
         changes, size = np.zeros(len(leaves)), by_row(sums.size)
         if integrand.rough:
             changes = totals(integrand.rough, measure, leaves).cpu().numpy() - sums.value
+            changes = np.where(np.isnan(changes), sums.size, changes)  # the comparison may leave a root's domain
         # The changes of different cells can cancel by chance, which their root sum of squares cannot.
         rows = np.zeros(panels.origin.max() + 1, dtype=int)
         rows[panels.origin] = panels.rows
@@ -51,14 +55,26 @@ def integral(integrand: Integrand, measure: Measure, target: float, tolerance: f
             floor += by_row(counts * _sizes(integrand.value, measure, measure.classified(sample)), sample.rows)
         error = CHANGE_MARGIN * np.maximum(abs(by_row(changes)), scatter) + floor
         if integrand.full:
-            error += by_row(_concentrated(integrand.full, measure, leaves, panels))
+            # A pole within the error moves a point's value without limit, but a panel's integral only by its size.
+            most = sums.size if integrand.has_poles else np.inf
+            error += by_row(np.minimum(_concentrated(integrand.full, measure, leaves, panels), most))
         unbounded = by_row(sums.unbounded) > 0
-        for row in np.flatnonzero(error > tolerance * size)[: MOST_EXAMINED * (len(like) <= MOST_EXAMINED)]:
+        doubts = abs(changes) + sums.errors.sum(1)
+        # Beside a pole the terms of the integrand are far larger than itself, and would excuse any error.
+        scale = by_row(abs(sums.value)) if integrand.has_poles else size
+        for row in np.unique(leaves.rows) if len(like) <= MOST_EXAMINED and tolerance < np.inf else ():
             own = leaves.rows == row
+            worst = np.argmax(np.where(own, doubts, -1))
+            if not (error[row] > tolerance * scale[row] or abs(changes[worst]) > UNRESOLVED * sums.size[worst]):
+                continue
             trends = list(_shell_trends(integrand, measure, sums.take(own), abs(changes[own])))
-            unbounded[row] |= any(each.unbounded(error[row]) for each in trends)
-            # Where the integral converges slowly, the change is but the first term of a series.
-            error[row] /= 1 - max((each.ratio for each in trends if each.ratio < NO_DECAY), default=0)
+            growth = max((each.growth(error[row]) for each in trends), default=Growth.BOUNDED)
+            unbounded[row] |= growth == Growth.UNBOUNDED
+            # Where the integral converges slowly, the change is but the first term of a series. But no more is
+            # missing than lies within the last shell.
+            rests = (min(error[row] * each.ratio / (1 - each.ratio), each.remainder) for each in trends if each.decays)
+            error[row] += max(rests, default=0)
+            error[row] = np.inf if growth == Growth.UNDECIDED else error[row]
     value = like.new_tensor(by_row(sums.value))
     if tracked(measure.place.points):
         owners = torch.as_tensor(leaves.rows, device=like.device)

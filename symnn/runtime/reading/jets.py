@@ -15,7 +15,7 @@ from symnn.runtime.hp.space.mesh import nearest_box
 from symnn.runtime.integrals import Boxes, Place
 from symnn.runtime.points import Extent, Fenced
 from symnn.runtime.reading.estimates import CHANGE_MARGIN, ROUND_OFF, Estimate
-from symnn.runtime.reading.growth import approach
+from symnn.runtime.reading.growth import Growth, approach
 from symnn.runtime.result import Network
 
 Wanted = tuple[int, tuple[int, ...]]
@@ -89,12 +89,26 @@ class Jets:
         for row in (error > tolerance * size).nonzero()[:, 0] if axes and self.rough else ():
             there, value = float(read(Place(points[row, None])).error), float(found.value[row])
             for sign in (-1, 1):
-                limit = approach(read, self.extent, points[row], axes, sign, there)
-                if limit == math.inf:
+                growth, limit = approach(read, self.extent, points[row], axes, sign, there, float(found.error[row]))
+                if growth == Growth.UNBOUNDED and self._is_vertex(points[row], axes):
                     unbounded[row] = True
                 else:
                     error[row] = max(float(error[row]), limit - sign * value)
         return replace(found, error=error, size=size, unbounded=unbounded)
+
+    def _is_vertex(self, point: Tensor, axes: list[int]) -> bool:
+        """Meshes are graded towards singular points. Growth towards any other point may belong to one beside it."""
+        extent, (lo, hi, _) = self.extent, self.boxes
+        given, size = extent.fold(point[None]).cpu().numpy(), extent.domain.size
+        blur = ROUND_OFF * np.maximum(abs(given), size)
+        if extent.shape is not None:
+            corners = np.asarray(extent.shape.corners().points).reshape(-1, extent.space)
+            if (abs(corners - given[:, : extent.space]) <= blur[:, : extent.space]).all(1).any():
+                return True
+        box = nearest_box(lo, hi, given, size)
+        on_face = np.minimum(abs(given - lo[box]), abs(given - hi[box])) <= blur
+        shares = ((hi - lo)[box] / size)[0, axes]
+        return bool((on_face[0, axes] | (shares > np.sqrt(shares.min()))).all())  # a singular line runs the long way
 
 
 def _largest(table: Tensor) -> Tensor:
