@@ -55,13 +55,24 @@ class KernelWriter:
             kernel["linear"] = False
         if switches_on_unknowns(symbols, whole):
             kernel["switches"] = True
-        if role != "given" and (critical := critical_arguments(self.problem, whole, cut=role == "bulk")):
+        if role != "given" and (
+            critical := critical_arguments(self.problem, self._with_ends(whole), cut=role == "bulk")
+        ):
             written = dict(zip(probes, kernel.get("probes", ()), strict=True))
             kernel["bounds"] = self._bounds(name, critical, [*symbols.coordinates, *dummies], written)
         if hessian:
             rows = tuple(linearise(symbols, slope, list(probes), defined) for slope in slopes)
             kernel["hessian"] = self._function(f"{name}_hessian", arguments, rows, "", defined)
         return kernel
+
+    def _with_ends(self, expr: Expr) -> Expr:
+        """With each integrand at its limits: by Leibniz's rule, an integral changes as fast as those do."""
+        ends = []
+        for probe in self.symbols.probes_in(expr).values():
+            if isinstance(probe, LineIntegral):
+                weight = substitute(probe.integrand, dict.fromkeys(self.symbols.probes_in(probe.integrand), sp.S.One))
+                ends += [substitute(weight, {probe.dummy: limit}) for limit in (probe.lower, probe.upper)]
+        return sp.Tuple(expr, *(end for end in ends if not end.has(sp.zoo, sp.nan))) if ends else expr
 
     def _bounds(
         self, name: str, critical: Mapping[Expr, list[Behaviour]], places: list[Symbol], probes: Mapping[Symbol, Any]

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import sympy
+from manufactured.study import attempt
 
 import symnn
 from symnn.runtime.hp.adapt import estimate, loop
@@ -32,8 +33,37 @@ def test_the_estimate_covers_a_slowly_falling_error(case):
 
 
 def test_it_would_not_without_its_margin(monkeypatch):
+    def worst():
+        return max(outcome.error / outcome.estimate for outcome in (attempt(seed, "cusp") for seed in (1, 10, 22)))
+
+    assert worst() < 3
     monkeypatch.setattr(loop, "margin", lambda *residuals: estimate.LEAST_MARGIN)
-    assert max(error_over_estimate(*case) for case in SLOW) > 1
+    assert worst() > 5
+
+
+def test_a_checkerboard_needs_the_margin_for_pollution(monkeypatch):
+    """Kellogg's solution r^0.1*f(angle), with each quadrant's f from the continuity of value and flux."""
+    text = """
+        domain x, y in [-1, 1]
+        unknown u(x, y)
+        param a = 0.1, s = pi/4 - pi/(2*a)
+        let q = pi - atan2(y, -x)
+        let upper = cos((pi/2 - s)*a)*cos((q - pi/4)*a) if x >= 0 else cos(pi/4*a)*cos((q - pi + s)*a)
+        let lower = cos(s*a)*cos((q - 5*pi/4)*a) if x < 0 else cos(pi/4*a)*cos((q - 3*pi/2 - s)*a)
+        let g = (x^2 + y^2)^(a/2)*(upper if y >= 0 else lower)
+        div((1/tan(pi*a/4)^2 if (x > 0 and y > 0) or (x < 0 and y < 0) else 1)*grad(u)) = 0
+        u = g on boundary
+        exact u = g
+        train tolerance = 0.04
+    """
+
+    def ratio():
+        summary = symnn.solve(text).summary
+        return summary["errors"]["l2"] / summary["error_estimate"]
+
+    assert ratio() < 1
+    monkeypatch.setattr(loop, "pollution_margin", lambda *arguments: 0.0)
+    assert ratio() > 1.5
 
 
 @pytest.mark.parametrize("ratio", [0.01, 0.1, 0.3, 0.6])

@@ -10,9 +10,10 @@ import numpy as np
 import torch
 
 from symnn.runtime.enclosures import NARROW
+from symnn.runtime.hp.adapt.resonance import resonances
 from symnn.runtime.hp.adapt.unsampled import Unsampled, unsampled
 from symnn.runtime.hp.assembly.moments import greatest_boost
-from symnn.runtime.hp.drivers.newton import PEAK, Fit
+from symnn.runtime.hp.drivers.newton import FAINT, PEAK, Fit
 from symnn.runtime.quadrature import Array, Domain
 
 NOISE = 2e-15  # round-off in a series, relative to its size
@@ -77,7 +78,10 @@ class Indicators:
 
     def add_unsampled(self, fit: Fit, target: float) -> None:
         """Counts the error between the training points. It makes a cell rough along the axes on which it is narrow."""
-        self.unsampled = None if fit.space.program.spectrum else unsampled(fit, target)
+        if not fit.space.program.spectrum:
+            self.unsampled = unsampled(fit, target)
+            if not self.unsampled and self.lasting is None and np.linalg.norm(self.errors) <= target:
+                self.unsampled = resonances(fit)
         if self.unsampled:
             boxes, decides = self.unsampled.boxes, self.unsampled.errors > self.errors
             narrow = np.zeros(self.shares.shape, dtype=bool)
@@ -114,7 +118,7 @@ def _squared_weights(fit: Fit, target: float) -> Array:
     """In an orthonormal basis, over each unknown's own size, or its balance if it vanishes beside the others."""
     stack = fit.weights.view(-1, *fit.weights.shape[-2:])
     norms = fit.system.mass.norms(stack).amax(0)
-    own = torch.where((norms > 0) & (fit.scales <= fit.balances / ORDER**2 * (1 + NOISE)), norms, fit.scales)
+    own = torch.where((norms > 0) & (fit.scales <= FAINT * fit.balances), norms, fit.scales)
     scales = torch.where(own > ORDER * target * fit.balances, own, fit.balances)
     return (fit.system.mass.orthonormal(stack) / (fit.space.owners @ scales)).square().mean(0).cpu().numpy()
 

@@ -42,10 +42,11 @@ class InitialMesh:
                 own.update(map(float, planes))
             self.corners = np.concatenate([self.corners, region.corners()[0]])
         self.lines = [self._distinct(axis, own) for axis, own in enumerate(lines)]
-        self._grids = []
+        self._grids, self.narrowest = [], 1.0  # the share of its axis that the narrowest smooth feature's tile has
         for axis, known in enumerate(self.lines):
             rough, around = lines_of_features(domain, axis, known)
             self.lines[axis] = np.union1d(known, rough)
+            self.narrowest = min(self.narrowest, np.diff(np.sort(around)).min(initial=np.inf) / domain.size[axis])
             across = domain.dim > 1 and axis < domain.dim  # a line through a spot would cut many tiles
             self._grids.append(self._even(axis, self.lines[axis] if across else np.union1d(self.lines[axis], around)))
 

@@ -1,36 +1,64 @@
-"""Cuts a line where the solution makes a coefficient jump or kink. Halving would gain only a bit at a time."""
+"""Finds where a solution on a line makes a coefficient jump or kink. Halving a cell would gain only a bit at a time."""
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 import numpy as np
 
-from symnn.runtime.enclosures import Search, on_network
+from symnn.program import Bounds, Kernel
+from symnn.runtime import intervals
+from symnn.runtime.affine import Interval
+from symnn.runtime.evaluate import evaluate
 from symnn.runtime.hp.adapt.refinement import finest
 from symnn.runtime.hp.drivers.newton import Fit
 from symnn.runtime.hp.space.mesh import Mesh
 from symnn.runtime.hp.space.network import TiledNetwork
 from symnn.runtime.quadrature import Array, grid_boxes
 
+SHARES = np.linspace(0, 1, 2**8 + 1)  # of a bracket: so many points cost no more than one
+LEVELS = 7  # of bracketing, which take a cell down to round-off
 MOST_CUTS = 16  # in one cell: more are the wiggles of a solution that is not yet resolved
+
+
+def switch_places(fit: Fit, starts: Array, ends: Array, most: int) -> Array:
+    """In order, where the solution crosses a switch in those of these stretches that have at `most` so many."""
+    found = [np.zeros(0)]
+    for term in fit.space.program.terms:
+        if term.kind == "equation" and term.kernel.switches and term.kernel.bounds:
+            network, lo, hi = TiledNetwork(*fit.state), starts[ends > starts, None], ends[ends > starts, None]
+            for level in range(LEVELS):
+                if len(lo):
+                    points = lo + (hi - lo) * SHARES
+                    changes = _changes(term.kernel.bounds, network, points)
+                    changes &= changes.cumsum(1) == 1 if level else changes.sum(1, keepdims=True) <= most
+                    row, step = np.nonzero(changes)
+                    lo, hi = points[row, step, None], points[row, step + 1, None]
+            found.append(hi[:, 0])
+    return np.unique(np.concatenate(found))
+
+
+@np.errstate(all="ignore")
+def _changes(bounds: Bounds, network: TiledNetwork, points: Array) -> Array:
+    """Between neighbours in each row of points: whether some switch that reads the solution changes its side."""
+    space, flat = network.space, points.reshape(-1, 1)
+    values = [evaluate(space.program, network, Kernel(_last, (probe,)), space.tensor(flat)) for probe in bounds.probes]
+    exact = (Interval(each, 0 * flat.T, 0 * flat.T) for each in (flat[:, 0], *(own.cpu().numpy() for own in values)))
+    arguments, changes = bounds.call(intervals, *exact), np.zeros(points[:, 1:].shape, dtype=bool)
+    for behaviour, index, inputs in bounds.operations:
+        if behaviour in ("sign", "whole") and max(inputs) > 0:
+            value = arguments[index].lo.reshape(points.shape)
+            changes |= abs(np.diff(np.floor(value) if behaviour == "whole" else np.heaviside(value, 0))) > 0
+    return changes
+
+
+def _last(*arguments: object) -> tuple[object, tuple[float]]:
+    return arguments[-1], (1.0,)
 
 
 def cut_at_switches(fit: Fit, marked: Array) -> Mesh | None:
     """None unless the space is a line, and a marked cell has a switch inside it."""
-    space, mesh, cells = fit.space, fit.space.mesh, np.flatnonzero(marked)
-    if space.dim > 1 or space.program.spectrum:
+    mesh, lo, hi = fit.space.mesh, fit.space.mesh.cells.lo[marked], fit.space.mesh.cells.hi[marked]
+    if fit.space.dim > 1 or fit.space.program.spectrum:
         return None
-    enclose, cuts = on_network(space.program, TiledNetwork(*fit.state), cells=cells), [np.zeros(0)]
-    for term in space.program.terms:
-        if term.kind == "equation" and term.kernel.switches and (bounds := term.kernel.bounds):
-            own = tuple(each for each in bounds.operations if each[0] in ("sign", "whole"))
-            search = Search(replace(bounds, operations=own), enclose, offset=space.domain.lo, locate=True)
-            found = search.features(mesh.cells.lo[cells], mesh.cells.hi[cells])[1]
-            places, rows = np.unique(found.lo, return_index=True)
-            owners = found.owner[rows]
-            new = np.diff(places, prepend=-np.inf) > finest(mesh, found.lo, found.hi)[rows, 0]
-            cuts.append(places[new & (np.bincount(owners, new)[owners] <= MOST_CUTS)] if len(found) else places)
-    lines, places = np.union1d(mesh.lo, mesh.hi), np.concatenate(cuts)[:, None]
-    places = places[(abs(places - lines) > finest(mesh, places, places)).all(1)]
-    return Mesh(mesh.domain, *grid_boxes([np.union1d(lines, places)])) if len(places) else None
+    margin = 2 * np.maximum(finest(mesh, lo, hi), finest(mesh, hi - lo, hi - lo))
+    places = switch_places(fit, lo + margin, hi - margin, MOST_CUTS)
+    return Mesh(mesh.domain, *grid_boxes([np.unique([*mesh.lo.flat, *mesh.hi.flat, *places])])) if len(places) else None

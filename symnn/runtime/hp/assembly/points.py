@@ -56,13 +56,6 @@ class PlainQuadrature(Quadrature):
     moments = None
 
 
-def cell_ends(space: FunctionSpace) -> Quadrature:
-    """Just inside both ends of each cell of a line, where a switch could hide from the Gauss points."""
-    points = space.lo[:, None] + space.half[:, None] * space.lo.new_tensor([[1e-9], [2 - 1e-9]])
-    cells = torch.arange(len(points), device=space.device)
-    return PlainQuadrature(space, cells, Place(points), torch.full_like(points[..., 0], 0.5**0.5))
-
-
 class PatternQuadrature(Quadrature):
     """The same local points in every cell, so that the cells share their matrices."""
 

@@ -14,7 +14,7 @@ from symnn.runtime.hp.assembly.interfaces import InterfaceRows, InterfaceValues,
 from symnn.runtime.hp.assembly.joins import Joins, joins
 from symnn.runtime.hp.assembly.local_rows import LocalRows, LocalValues, is_local
 from symnn.runtime.hp.assembly.mass import MassMatrix
-from symnn.runtime.hp.assembly.points import Quadrature, cell_ends, quadratures
+from symnn.runtime.hp.assembly.points import Quadrature, quadratures
 from symnn.runtime.hp.failure import require_memory
 from symnn.runtime.hp.linalg.dissection import Plan
 from symnn.runtime.hp.rewrites import reads_space
@@ -87,14 +87,18 @@ class System:
         return self._quadratures[where]
 
     @cached_property
+    def sources(self) -> list[float]:
+        """The mean size of each part's rows when every unknown is zero."""
+        parts = self.evaluate(self.space.zeros()).parts
+        return [float(part.values.abs().mean().nan_to_num(0, 0, 0)) for _, part in parts]
+
+    @cached_property
     def mass(self) -> MassMatrix:
         return MassMatrix(self.space, self.quadratures(Where()))
 
     def _add_term(self, term: Term) -> None:
         if is_local(term.kernel):
-            line = self.space.dim == 1 and term.kind == "equation" and not term.kernel.linear
-            ends = [cell_ends(self.space)] if line and term.kernel.switches else []
-            for quadrature in self.quadratures(term.where) + ends:
+            for quadrature in self.quadratures(term.where):
                 self.add(term, LocalRows(term.kernel, quadrature, self.height))
             return
         space = self.space

@@ -130,11 +130,18 @@ def _wall(space: FunctionSpace, term: Term, rows: LocalRows, shares: Tensor) -> 
     return torch.stack(tops).amax(0).mul(2).clamp(LIGHTEST_WALL, 1) if tops else 1.0
 
 
-def balances(space: FunctionSpace, at: Evaluation, norms: Tensor) -> Tensor:
-    """For each unknown, the least size at which it would matter in an equation beside the other unknowns."""
-    extent, equations = space.tensor(space.mesh.hi.max(0) - space.mesh.lo.min(0)), []
-    for equation in at.equations:
-        if len((rows := equation.rows).spans) > 1:
+def balances(space: FunctionSpace, at: Evaluation, norms: Tensor, sources: Sequence[float] = ()) -> Tensor:
+    """For each unknown, the least size at which it would matter in an equation beside the other unknowns.
+
+    Given each part's `sources`, it is beside those too, and the stated conditions that have one count as well.
+    """
+    extent, equations, given = space.tensor(space.mesh.hi.max(0) - space.mesh.lo.min(0)), [], []
+    for (term, equation), source in zip(at.parts, sources or [0.0] * len(at.parts), strict=True):
+        if not (term and term.line and isinstance(equation, LocalValues) and term.kind in ("equation", "condition")):
+            continue
+        if source or (len(equation.rows.spans) > 1 and term.kind == "equation"):
+            rows = equation.rows
+            given.append(source)
             waves = ((space.waves / extent) ** extent.new_tensor([jet.orders for jet in rows.jets])).prod(1)
             by_cell = equation.slopes.abs().mean(2)
             # A number matters if it does anywhere, as the place of a pulse does in one cell only.
@@ -147,5 +154,5 @@ def balances(space: FunctionSpace, at: Evaluation, norms: Tensor) -> Tensor:
     effects, others = torch.stack(equations), 1 - torch.eye(len(norms), dtype=norms.dtype, device=norms.device)
     # Two unknowns that are both zero must not take each other's round-off for a yardstick.
     present = norms > ABSENT * ((effects * norms) @ others / effects).nan_to_num(0, 0, 0).amax(0)
-    sizes = ((effects * norms * present) @ others / effects).nan_to_num(0, 0, 0)
+    sizes = (((effects * norms * present) @ others + norms.new_tensor(given)[:, None]) / effects).nan_to_num(0, 0, 0)
     return torch.where(sizes > 0, sizes, torch.inf).amin(0).nan_to_num(0, 0, 0)

@@ -1,4 +1,4 @@
-"""Gauss-Newton on one layout."""
+"""Gauss-Newton in one function space."""
 
 from __future__ import annotations
 
@@ -21,6 +21,8 @@ from symnn.runtime.hp.space.function_space import FunctionSpace, State
 
 ROUND_OFF = 3e-15
 MONOTONICITY_STEPS = 12  # after these the loss must fall, or a problem with no solution would wander for ever
+FAINT = 1e-2  # of its balance: a smaller unknown may be mere round-off from the others
+SMALLEST = 1e-290  # a scale whose reciprocal could overflow
 PEAK = 4.0  # where an unknown is more than this many times its usual size, its own size there is the scale
 
 
@@ -46,12 +48,18 @@ class Fit:
         return self.space, self.weights
 
 
-def find_scales(system: System, at: Evaluation, floor: Tensor | float, balanced: bool = True) -> tuple[Tensor, Tensor]:
-    """The unknowns' scales for weighing rows, and their balances. One that is zero takes its balance."""
+def find_scales(
+    system: System, at: Evaluation, floor: Tensor | float, ceiling: Tensor | float = math.inf
+) -> tuple[Tensor, Tensor]:
+    """The unknowns' scales for weighing rows, and their balances, up to a `ceiling`. A zero takes its balance."""
     norms = system.mass.norms(at.weights).clamp(min=floor)
-    balance = balances(system.space, at, norms) if len(norms) > 1 and balanced else torch.zeros_like(norms)
-    scales = torch.maximum(norms, 1e-2 * balance)
-    return torch.where(scales > 1e-290, scales, 1.0), balance
+    balance = torch.zeros_like(norms)
+    if len(norms) > 1:
+        balance = balances(system.space, at, norms).clamp(max=ceiling)
+        if (norms < FAINT * balance).any():  # it may matter little to the others, and yet have a source of its own
+            balance = balances(system.space, at, norms, system.sources).clamp(max=ceiling)
+    scales = torch.maximum(norms, FAINT * balance)
+    return torch.where(scales > SMALLEST, scales, 1.0), balance
 
 
 def gauss_newton(
@@ -62,14 +70,14 @@ def gauss_newton(
     limit: int,
     floor: Tensor | float = 0.0,
     fixed_factors: Mapping[str, float] | None = None,
-    balanced: bool = True,
+    ceiling: Tensor | float = math.inf,
 ) -> Fit:
-    """Steps until what is left to gain is below `accuracy`, or far below the misfit of this layout."""
+    """Steps until what is left to gain is below `accuracy`, or far below what the space cannot resolve."""
     previous, fresh, accuracy = math.inf, True, max(accuracy, ROUND_OFF)
     run.session.suit(weights.numel() * system.space.width)
     at = system.evaluate(weights)
     couplings = system.couplings(at)
-    scales, balance = find_scales(system, at, floor, balanced)
+    scales, balance = find_scales(system, at, floor, ceiling)
     for count in range(limit):
         run.check()
         if fresh:
@@ -86,7 +94,7 @@ def gauss_newton(
         )
         weights = at.weights
         run.record(float(residuals @ residuals), len(weights))
-        scales, balance = find_scales(system, at, floor, balanced)
+        scales, balance = find_scales(system, at, floor, ceiling)
         drift = (scales / row_scales).log()
         residual_norms = weighted.residual_norms(residuals) / drift.mean().exp()
         lopsided = float(drift.max() - drift.min()) > 2

@@ -31,6 +31,8 @@ def can_march(program: Program) -> bool:
     if not program.axes("time") or program.data or program.spectrum:
         return False
     (time,) = program.axes("time")
+    if program.coordinates[time].periodic:
+        return False
 
     def instant(kernel: Kernel) -> bool:
         return all(
@@ -53,7 +55,9 @@ def solve_evolution(run: Run, initial: InitialMesh) -> None:
 
 def _meet_tolerance(run: Run, initial: InitialMesh) -> ErrorHistory:
     """Marches until the fields meet the tolerance. Returns the last march's history."""
-    spare = ODE_SPARE if len(run.domain.lo) == 1 else 1.0
+    # A report may read a narrow pulse at its peak, where an error is larger than its share of the mean square.
+    spare = max(initial.narrowest, ODE_SPARE) if run.program.reports else 1.0
+    spare = ODE_SPARE if len(run.domain.lo) == 1 else spare
     target, relative = spare * SLAB_SHARE * run.tolerance, False
     previous, lost_at, amplification, in_vain = math.inf, -math.inf, 1.0, False
     for _ in range(MARCHES):
@@ -112,7 +116,7 @@ def _enriched(history: ErrorHistory, target: float) -> bool:
         before = history
         history = ErrorHistory(run, before.rich, Track(run, before.rich.relative), target, before.stops)
         history.rich.expected, history.rich.care = before.rich.expected, before.rich.care
-        history.rich.balanced = before.rich.balanced
+        history.rich.ceiling = before.rich.ceiling
         for slab, rate in zip(before.rich.slabs, before.rates, strict=True):
             fit, found, gap = history.rich.enrich(slab, target)
             history.enter(slab, fit, found, gap, history.perturb(fit), rate)

@@ -8,11 +8,12 @@ import numpy as np
 from torch import Tensor
 
 from symnn.runtime.hp.adapt.coarsening import coarsen
-from symnn.runtime.hp.adapt.indicators import Indicators
+from symnn.runtime.hp.adapt.indicators import ORDER, Indicators
 from symnn.runtime.hp.adapt.initial_mesh import InitialMesh, first_degree
 from symnn.runtime.hp.adapt.refinement import FINEST, axes_to_split, better_degree, refine
 from symnn.runtime.hp.adapt.verdicts import check_unique
 from symnn.runtime.hp.assembly.system import System
+from symnn.runtime.hp.drivers.march import events
 from symnn.runtime.hp.drivers.march.controller import StepController
 from symnn.runtime.hp.drivers.march.endings import ill_posed
 from symnn.runtime.hp.drivers.march.growth import Growth, growth
@@ -57,6 +58,7 @@ class March:
         self.degree = first_degree(run.program, target / SLAB_SHARE)
         self.now, self.opening = self.stops[0], OPENING * run.domain.size[self.time]
         self.steps = StepController(self.opening)
+        self._before_event = 0.0  # the length planned for a slab that a switch then cut short
         self.overstated = 0.0  # of the latest slab's growth
         self.age = 0.0  # of the latest slab's end, since the last jump in the data, in openings
         self.history, self.saved = ErrorHistory(run, self.coarse, self.rich, target, self.stops), saved_state(run)
@@ -86,11 +88,14 @@ class March:
         if not self.coarse.slabs:
             check_unique(rich, after)
         self.coarse.accept(fit, found)
+        if self._before_event:
+            gap.residual_norm = math.hypot(gap.residual_norm, ORDER * events.round_off(fit))
         if self.coarse.faded and not self.coarse.relative and leaves_out_growth(fit):
             self.coarse.relative = self.rich.relative = True  # only the solution itself can show a regrowth
         self.now, self.overstated = fit.space.mesh.hi[0, self.time], modes.overstated
         self.history.enter(self.coarse.slabs[-1], rich, after, gap, perturbation, modes.unresolved)
         self._plan_next(fit, found, modes)
+        self.steps.length, self._before_event = max(self.steps.length, self._before_event), 0.0
         if self.history.estimate > 10 * self.run.tolerance and self.now - self.history.lost_at > self.opening:
             # This march is lost, and goes on only to learn how errors grow. It need not add smaller ones than it has.
             self.target = max(self.target, min(0.003 * self.history.estimate, 1e-6))
@@ -116,10 +121,11 @@ class March:
     def _slab(self) -> tuple[Fit, Indicators, Perturbation, Growth]:
         """Shortens and splits the next slab until every cell meets the target, and resolves what can grow."""
         earlier, failure, steps, too_fast, left = self._recall(), None, self.steps, math.inf, math.inf
+        event, tries = None, 0  # the switch at which to end an ODE's slab, and how many were tried
         for _ in range(ATTEMPTS):
             if steps.length < (finest := FINEST * max(abs(self.now), 1e-30 * self.opening)):
                 break
-            interval = self._interval()
+            interval, event = self._interval() if event is None else (self.now, event), None
             space = FunctionSpace(self.mesh.during(*interval), self.degree, self.run.session.device)
             try:
                 fit = self._train(self.coarse.system(space), earlier and transfer(*earlier, space))
@@ -128,6 +134,11 @@ class March:
                     raise
                 failure, earlier = error, None
                 steps.reject(steps.factor_max**-2)
+                continue
+            stop = self.stops[np.searchsorted(self.stops, self.now, side="right")]
+            if (event := events.next_end(fit, tries, stop)) is not None:
+                self._before_event = self._before_event or steps.length
+                steps.length, earlier, tries = event - self.now, None, tries + 1
                 continue
             # What a jump in the data spoils in the first instants after it mostly dies out.
             self.age = (interval[1] - self.stops[self.stops <= self.now].max()) / self.opening

@@ -13,7 +13,7 @@ from symnn.program import Jet
 from symnn.runtime.hp.adapt.estimate import Gap, compare, richer_degree
 from symnn.runtime.hp.adapt.indicators import Indicators
 from symnn.runtime.hp.assembly.system import Incoming, System
-from symnn.runtime.hp.drivers.newton import Fit, gauss_newton
+from symnn.runtime.hp.drivers.newton import FAINT, Fit, gauss_newton
 from symnn.runtime.hp.drivers.starts import constant
 from symnn.runtime.hp.run import Run
 from symnn.runtime.hp.space.function_space import FunctionSpace, State
@@ -41,10 +41,11 @@ class Track:
     def __init__(self, run: Run, relative: bool) -> None:
         """A `relative` track follows each unknown to its own size, however small that becomes."""
         self.run, self.time, self.relative = run, run.domain.dim, relative
-        self.balanced = not relative  # whether an unknown that is tiny beside the others takes its scale from them
         self.slabs: list[Slab] = []
         self.peaks = torch.zeros(len(run.program.unknowns), dtype=torch.float64, device=run.session.device)
         self.expected = self.peaks  # sizes that the unknowns are known to be growing to
+        # The largest scale that an unknown may take from the others: its own peak, once it is known not to be noise.
+        self.ceiling = torch.full_like(self.peaks, 0.0 if relative else torch.inf)
         self._absent = self.peaks  # 1 for the unknowns that were found to stay at zero
         self.care = 1.0  # a factor on the accuracy that is asked
         self.decay = 0.0  # the fastest rate at which an unknown fell from the last slab but one to the last
@@ -72,13 +73,13 @@ class Track:
         faintest = (FAINTEST * self.peaks).clamp(max=TINIEST if self.relative else None, min=0)
         floor = torch.maximum(faintest, self.expected * (self.peaks < self.expected))
         if self.peaks.all():
-            return gauss_newton(self.run, system, weights, accuracy, STEPS, floor, balanced=self.balanced)
+            return gauss_newton(self.run, system, weights, accuracy, STEPS, floor, ceiling=self.ceiling)
         # An unknown that stays at zero, as an absent species does, would chase its own round-off, which may grow.
         owners = system.space.owners
         unborn = (self.peaks == 0) & (weights.abs().sum(0) @ owners == 0)
         trace = TINIEST * self._absent * unborn  # at zero itself it would be given the others' scale
         start = weights + constant(system.space, trace)
-        fit = gauss_newton(self.run, system, start, accuracy, STEPS, floor.maximum(trace), balanced=self.balanced)
+        fit = gauss_newton(self.run, system, start, accuracy, STEPS, floor.maximum(trace), ceiling=self.ceiling)
         norms = system.mass.norms(fit.weights)
         suspects = unborn & (self._absent == 0) & (norms < ROUND_OFF_OF_ZERO)
         for most in norms[suspects].sort(descending=True).values if len(norms) > 1 else ():
@@ -102,6 +103,9 @@ class Track:
             self.decay = float((self._norms / norms.clamp(min=fit.scales)).log().max()) / apart
         self._norms = norms
         self.peaks, self.faded = norms.clamp(min=self.peaks), bool((norms < FAINTEST**0.5 * self.peaks).any())
+        self.ceiling = torch.where(
+            norms > FAINT * fit.balances, (self.peaks / FAINT) * (self.ceiling > 0), self.ceiling
+        )
 
     def state(self, changes: Mapping[int, Tensor] | None = None) -> State:
         """All slabs as one network, which is NaN at times not reached. `changes` are added, by slab."""
