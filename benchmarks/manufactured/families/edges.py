@@ -135,8 +135,6 @@ def free_corner(draft: Draft) -> None:
     draft.lines.append(f"minimize {draft.size():g}*integral({density})")
     held = draft.pick((X,), (Y,), (X, Y), (X, Y), (X, Y))
     hinged = len(held) == 2 and draft.chance(0.7)
-    if not hinged:  # where a clamped edge meets a free one, symnn claims no more than three digits
-        draft.tolerance = 1e-3
     for symbol in held:
         draft.condition(u, symbol, end := draft.pick(0, 1))
         if not hinged:

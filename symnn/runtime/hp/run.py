@@ -39,7 +39,7 @@ class Answer:
     deviations: list[State] = field(default_factory=list)
     mode_comparisons: list[State] = field(default_factory=list)
     goals: dict[str, Goal] | None = None  # kept by `Run.goals`
-    in_doubt: bool = False  # about a mode that the solution may lack, which more features settle
+    in_doubt: bool = False  # about a mode that the solution may lack, which a higher degree settles
 
 
 class Run:

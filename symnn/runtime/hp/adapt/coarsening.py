@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from symnn.runtime.hp.adapt.indicators import Indicators, reach
+from symnn.runtime.hp.adapt.indicators import ORDER, Indicators, reach
 from symnn.runtime.hp.drivers.newton import Fit
 from symnn.runtime.hp.space.transfer import transform
 from symnn.runtime.quadrature import Array
@@ -20,7 +20,7 @@ def coarsen(
     space, mesh = fit.space, fit.space.mesh
     cells, lo, hi = mesh.cells, mesh.lo.copy(), mesh.hi.copy()
     whole = (cells.lo == lo[cells.tile]).all(1) & (cells.hi == hi[cells.tile]).all(1) & ~cells.cut
-    free, keep = whole & (found.excess < 0.1) & ~split[cells.tile].any(1), np.ones(len(lo), dtype=bool)
+    free, keep = whole & (found.excess < 1 / ORDER) & ~split[cells.tile].any(1), np.ones(len(lo), dtype=bool)
     top = space.tensor(space.modes.sum(1) > space.degree - 2)
     for axis in (axis for axis, c in enumerate(space.program.coordinates) if c.role != "time"):
         below, above = mesh.neighbours(axis)
@@ -40,7 +40,7 @@ def coarsen(
         tails = (((merged * top).square() @ space.owners).sqrt() / fit.scales).amax(1).cpu().numpy()
         sides = 2 * mesh.half[below]
         sides[:, axis] *= 2
-        easy = tails * reach(space.domain, sides, found.lasting) < 0.1 * target
+        easy = tails * reach(space.domain, sides, found.lasting) < target / ORDER
         below, above = below[easy], above[easy]
         hi[cells.tile[below], axis], keep[cells.tile[above]] = hi[cells.tile[above], axis], False
         free[below] = free[above] = False

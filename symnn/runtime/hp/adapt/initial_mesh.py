@@ -20,6 +20,7 @@ MOST_ALONG = 16  # tiles along a slender shape
 SLACK = 1e-9  # of a tile's side: round-off in its corners
 HALVINGS = 8  # at a singular point: the error that the last tile leaves is then below round-off's
 PLATE_ERROR = 1e-3  # above what such plates miss finite elements by; finer tiles only add round-off
+SAME_LINE = 1e-11  # of the axis: the geometry and the compiler may place one line this differently
 
 
 def first_degree(program: Program, tolerance: float) -> int:
@@ -56,7 +57,7 @@ class InitialMesh:
         for value in [*coordinate.jumps, *sorted(values)]:
             if (
                 coordinate.lo < value < coordinate.hi
-                and np.abs(np.array(kept) - value).min() > 1e-11 * self.domain.size[axis]
+                and np.abs(np.array(kept) - value).min() > SAME_LINE * self.domain.size[axis]
             ):
                 kept.append(value)
         return np.sort(kept)

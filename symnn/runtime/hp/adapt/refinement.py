@@ -33,7 +33,7 @@ def axes_to_split(mesh: Mesh, found: Indicators) -> Array:
     """For each cell, the axes that carry most of its tail."""
     dim, shares = mesh.domain.dim, found.shares.copy()
     sides = (mesh.hi - mesh.lo)[mesh.cells.tile]
-    if mesh.cells.cut.any():  # a cut cell's features mix the axes of space
+    if mesh.cells.cut.any():  # a cut cell's polynomials mix the axes of space
         longest = sides[:, :dim] > (1 - ALIKE) * sides[:, :dim].max(1, keepdims=True)
         even = longest * shares[:, :dim].mean(1, keepdims=True)
         shares[:, :dim] = np.where(mesh.cells.cut[:, None], even, shares[:, :dim])

@@ -31,6 +31,8 @@ BEYOND = 3.0  # times the training points' range, within which a polynomial's re
 MARGIN = 10.0  # three samples may see only a tenth of a peak
 POLE_MARGIN = 3.0  # they integrate a power well
 ON_WALL = 1e-10  # of the domain: far more than the boxes at a pole, and less than any distance that is meant
+ENDLESS = 1e30  # stands for an infinite effect, and can be squared and summed
+NOTHING = 1e-200  # the scale of a solution that is zero
 
 
 @dataclass(frozen=True)
@@ -100,7 +102,7 @@ def _missed(fit: Fit, term: Term) -> tuple[Boxes, Array] | None:
         beyond = np.maximum(abs(values - middle[cell]) - BEYOND * spread_seen[cell], 0)
         far = beyond / np.fmin(residual.sizes(slopes, residual.extent), typical[cell])
         near = beyond / residual.sizes(slopes, np.where(sides > 0, sides, residual.extent))
-        far, near = (np.nan_to_num(each, posinf=1e30).clip(max=1e30) for each in (far, near))
+        far, near = (np.nan_to_num(each, posinf=ENDLESS).clip(max=ENDLESS) for each in (far, near))
     load, local = (np.bincount(box, shares * each, len(boxes)) * boxes.weight for each in (far, near**2))
     return boxes, MARGIN * np.maximum(load, local / (np.sqrt(local.sum()) or 1.0))
 
@@ -137,7 +139,7 @@ class _Residual:
         self.slots = [slot for slot, probe in enumerate(probes) if isinstance(probe, Jet)]
         jets = [probe for probe in probes if isinstance(probe, Jet)]
         # Beside a solution that is zero, whose scale is a placeholder, any source matters.
-        scales = fit.scales.cpu().numpy() * (1.0 if fit.weights.any() else 1e-200)
+        scales = fit.scales.cpu().numpy() * (1.0 if fit.weights.any() else NOTHING)
         self.scales = scales[[jet.unknown for jet in jets]] if jets else scales.max(keepdims=True)
         self.orders = np.array([jet.orders for jet in jets] or [(0,) * len(self.extent)])
 

@@ -8,7 +8,7 @@ import numpy as np
 from torch import Tensor
 
 from symnn.runtime.hp.adapt.estimate import weakest_mode
-from symnn.runtime.hp.adapt.indicators import Indicators
+from symnn.runtime.hp.adapt.indicators import ORDER, Indicators
 from symnn.runtime.hp.assembly.moments import greatest_boost
 from symnn.runtime.hp.assembly.weighted import PATIENT_ITERATIONS
 from symnn.runtime.hp.drivers.newton import Fit
@@ -22,6 +22,8 @@ FAINT = 1e-7  # one whose square is at round-off, so that a step's size may not 
 WEAK = 1e-3  # one that truncation alone could give
 UNMET = 1e-3  # of the sources: a residual that is no round-off
 EXPLAINED = 100  # the most residual that a unit of truncation in one cell spreads over the rest
+CHANGING = 0.12  # the factor by which a higher degree changes a resistance that is only the truncation's
+NEAR_ROUND_OFF = 1e-9  # an error at which a stall is put down to round-off
 
 
 class _Weakest(NamedTuple):
@@ -79,7 +81,7 @@ def _resisted(fit: Fit, found: Indicators) -> _Weakest:
 
 
 def shared_error(coarse: Fit, rich: Fit, found: Indicators, tolerance: float) -> float | None:
-    """An error that both fits could have, or None if only more features can tell. Fails if there is no one answer."""
+    """An error that both fits could have, or None if only a higher degree can tell. Fails if there is no one answer."""
     (resistance, _, factor), boost = _resisted(rich, found), greatest_boost(rich.space.degree, rich.space.order)
     # Where a coefficient jumps at a value of the unknown, Gauss-Newton can circle, and leave a residual of its own.
     if found.inconsistent() and found.residual_norm() > max(tolerance * resistance * boost, boost * rich.unsettled):
@@ -91,7 +93,7 @@ def shared_error(coarse: Fit, rich: Fit, found: Indicators, tolerance: float) ->
         return 0.0
     # A resistance that changes as features are added is the truncation's, and may hide a zero.
     before = weakest_mode(coarse)[0]
-    if min(resistance, before) < min(WEAK / 10, 0.12 * max(resistance, before)):
+    if min(resistance, before) < min(WEAK / ORDER, CHANGING * max(resistance, before)):
         return None
     if factor is None:
         return 0.0
@@ -147,7 +149,7 @@ def _not_found() -> Failure:
 
 
 def stalled(estimate: float, tolerance: float) -> Failure:
-    if estimate < 1e-9:
+    if estimate < NEAR_ROUND_OFF:
         return Failure(Status.ROUND_OFF, f"Round-off holds the error at about {estimate:.0e}.")
     return Failure(
         Status.STALLED,

@@ -130,7 +130,7 @@ class _Integral:
 
 
 class CouplingRows:
-    """A reading, less a target. `cells` answer for each row's misfit."""
+    """A reading, less a target. `cells` answer for each row's residual."""
 
     def __init__(
         self, reading: Reading, cells: Tensor, roots: Tensor, first_row: int, target: Tensor | float = 0.0

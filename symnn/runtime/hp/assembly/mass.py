@@ -22,7 +22,7 @@ class MassMatrix:
             self._triangles = {own: torch.cat([self._triangle(own, s) for s in parts]) for own in set(space.bases)}
 
     def _triangle(self, own: Basis, quadrature: Quadrature) -> Tensor:
-        """For each cut cell, the matrix that takes weights to those on features orthonormal over the cell itself."""
+        """For each cut cell, the matrix that takes weights to those on a basis orthonormal over the cell itself."""
         gram = square(own.matrix(quadrature.table, (0,) * self.space.dim).mul_(quadrature.roots[..., None]))
         return cholesky(gram, gram.diagonal(dim1=1, dim2=2)).mT
 
@@ -43,7 +43,7 @@ class MassMatrix:
         return self.orthonormal(weights).square() @ self.space.owners
 
     def norms(self, weights: Tensor) -> Tensor:
-        """Each unknown's root mean square over the tiling. A complex one's parts both take that of the whole."""
+        """Each unknown's root mean square over the mesh. A complex one's parts both take that of the whole."""
         return (self.volume @ self.squares(weights) @ self.space.kin).sqrt()
 
     def flat(self, weights: Tensor) -> Tensor:

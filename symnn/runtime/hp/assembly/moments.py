@@ -1,6 +1,6 @@
 """Makes the low moments of a residual count for more than the rest.
 
-Plain least squares gives up a little conservation to shrink the residual's fine ripples, and that little is what
+Plain least squares gives up a little conservation to shrink the residual's fine oscillation, and that little is what
 carries error across the domain. Weighting low degrees up brings the answer close to a Galerkin one.
 """
 

@@ -1,4 +1,4 @@
-"""What whole cells share, since they have the same local points: the features' jets there, and the low moments."""
+"""What whole cells share, since they have the same local points: the basis's jets there, and the low moments."""
 
 from __future__ import annotations
 

@@ -122,7 +122,7 @@ def _emphasis(space: FunctionSpace, at: Evaluation, by_part: dict[int, Tensor]) 
 def _wall(space: FunctionSpace, term: Term, rows: LocalRows, shares: Tensor) -> Tensor | float:
     """A wall is light where the highest derivative across it is weak.
 
-    The misfit of a boundary layer that is not yet resolved then stays at the wall instead of spreading evenly.
+    The residual of a boundary layer that is not yet resolved then stays at the wall instead of spreading evenly.
     """
     axes = range(space.domain.dim) if term.where.boundary else [a for a, _ in term.where.fixed if a < space.domain.dim]
     orders = [(u, axis, space.program.unknowns[u].orders[axis]) for u in rows.spans for axis in axes]

@@ -22,8 +22,14 @@ from symnn.runtime.hp.space.function_space import FunctionSpace, State
 ROUND_OFF = 3e-15
 MONOTONICITY_STEPS = 12  # after these the loss must fall, or a problem with no solution would wander for ever
 FAINT = 1e-2  # of its balance: a smaller unknown may be mere round-off from the others
-SMALLEST = 1e-290  # a scale whose reciprocal could overflow
+SMALLEST = 1e-140  # a scale whose reciprocal could overflow when squared
 PEAK = 4.0  # where an unknown is more than this many times its usual size, its own size there is the scale
+FORCING = 0.1  # the inexactness allowed in a step, and in the Jacobian's forecast, before either is redone
+SMALL_STEP = 0.03  # of the solution: below it, the Jacobian hardly changes
+BELOW_TRUNCATION = 0.3  # of what the space cannot resolve: further steps would gain nothing
+LOOSEST = 3e-5  # however coarse the space, since the next one starts from this fit
+SHORTEST_STRIDE = 1e-6  # of a step, in the line search
+NEGLIGIBLE = 1e-9  # a step whose effect on the loss is round-off
 
 
 @dataclass
@@ -98,17 +104,17 @@ def gauss_newton(
         drift = (scales / row_scales).log()
         residual_norms = weighted.residual_norms(residuals) / drift.mean().exp()
         lopsided = float(drift.max() - drift.min()) > 2
-        rate = size / previous if 0 < previous < math.inf else 100 * size
+        rate = size / previous if 0 < previous < math.inf else size / FORCING**2
         unsettled, previous = 0.0 if system.linear else size * (min(rate, 1) if length == 1 else 1), size
         truncation = float(residual_norms.square().mean().sqrt()) / greatest_boost(
             system.space.degree, system.space.order
         )
-        enough = max(accuracy, min(0.3 * truncation, 3e-5))
+        enough = max(accuracy, min(BELOW_TRUNCATION * truncation, LOOSEST))
         if length == 0 or (unsettled <= enough and not lopsided):
             break
         # The wider the blocks, the more iterations with an old factor cost less than a new one.
         fresh = lopsided or iterations > min(3 + system.space.width / 25, 12)
-        fresh = fresh or (size > 0.03 and stride.is_bent(step, residuals - before))
+        fresh = fresh or (size > SMALL_STEP and stride.is_bent(step, residuals - before))
     oscillation = weighted.oscillation(residuals) / drift.mean().exp()
     return Fit(weighted, weights, jacobian, factor, row_scales, scales, balance, residual_norms, oscillation, unsettled)
 
@@ -127,7 +133,7 @@ class _Step:
         """Each change's size relative to the solution that is reached, with every cell counted alike."""
         mass = self.system.mass
         squares = mass.squares(torch.cat([changes, reached])) / self.scales**2
-        unit = max(float((mass.volume @ squares[-1]).max()), 0.0 if self.system.linear else 1e-4)
+        unit = max(float((mass.volume @ squares[-1]).max()), 0.0 if self.system.linear else FAINT**2)
         return (squares[:-1].mean(1).amax(1) / (unit or 1.0)).sqrt().tolist()
 
     def find(self, residuals: Tensor, accuracy: float) -> tuple[Tensor, float, int]:
@@ -138,7 +144,7 @@ class _Step:
             nonlocal size
             last, size = self.sizes(torch.cat([change, total]), self.weights + total)
             # A nonlinear step is only as good as the square of its size.
-            return not last > max(accuracy, 0.0 if self.system.linear else min(0.1 * size, size**2))
+            return not last > max(accuracy, 0.0 if self.system.linear else min(FORCING * size, size**2))
 
         steps, iterations = least_squares(self.jacobian, self.factor, -residuals[None], small)
         if not math.isfinite(size):
@@ -150,22 +156,22 @@ class _Step:
     ) -> tuple[float, Evaluation, Tensor]:
         """The longest part of the step that makes progress, and the system's values and residuals there.
 
-        In a curved valley the loss rises even on a good step. A `bold` search knows such a step by Deuflhard's
-        test: the next one, with the same Jacobian, is shorter.
+        In a curved valley the loss rises even on a good step. Deuflhard's test of `monotonicity` knows such a step:
+        the next one, with the same Jacobian, is shorter.
         """
         length, loss = 1.0, float(residuals @ residuals)
-        while length > 1e-6:
+        while length > SHORTEST_STRIDE:
             after = self.system.weighted(at := self.system.unweighted.evaluate(self.weights + length * step))
             if math.isfinite(reached := float(after @ after)):
-                if reached <= loss or self.system.linear or size < 1e-9:
+                if reached <= loss or self.system.linear or size < NEGLIGIBLE:
                     return length, at, after
                 following = self.factor.solve(self.jacobian.adjoint(after[None])) if monotonicity else step[None]
                 if self.sizes(following, (self.weights + step)[None])[0] < (1 - length / 3) * size:
                     return length, at, after
-            length /= 2 if length > 0.1 else 4
+            length /= 2 if length > FORCING else 4
         return 0.0, self.system.unweighted.evaluate(self.weights), residuals
 
     def is_bent(self, step: Tensor, change: Tensor) -> bool:
         """Whether the residuals' change is far from what the Jacobian foretold."""
         foretold = self.jacobian.apply(step[None])[0]
-        return bool((change - foretold).norm() > 0.1 * foretold.norm())
+        return bool((change - foretold).norm() > FORCING * foretold.norm())

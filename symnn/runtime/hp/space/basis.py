@@ -93,7 +93,7 @@ class Basis:
         self._pick = torch.nn.functional.one_hot(self.index, degree + 1).mT.double().contiguous()
 
     def matrix(self, table: Table, orders: Orders) -> Tensor:
-        """Each feature's derivative at each of the table's points."""
+        """Each basis function's derivative at each of the table's points."""
         count = self.line.degree + 1
         product = table(0, orders[0])[..., :count] @ self._pick[0]
         for axis in range(1, len(orders)):

@@ -1,4 +1,4 @@
-"""Which weight belongs to which cell, unknown and feature."""
+"""Which weight belongs to which cell, unknown and basis function."""
 
 from __future__ import annotations
 

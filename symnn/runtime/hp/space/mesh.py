@@ -44,7 +44,7 @@ class Mesh:
 
     @cached_property
     def volume(self) -> Array:
-        """Each cell's share of the tiling's volume."""
+        """Each cell's share of the mesh's volume."""
         volume = (self.half / self.domain.size).prod(1) * self.cells.fill
         return volume / volume.sum()
 
@@ -66,7 +66,7 @@ class Mesh:
         return found
 
     def during(self, start: float, end: float) -> Mesh:
-        """The same tiling of space over another interval of time."""
+        """The same mesh of space over another interval of time."""
         time, cells = self.domain.dim, self.cells
         lo, hi, frame_lo, frame_hi = (array.copy() for array in (self.lo, self.hi, cells.lo, cells.hi))
         lo[:, time], hi[:, time], frame_lo[:, time], frame_hi[:, time] = start, end, start, end

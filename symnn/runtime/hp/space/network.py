@@ -1,4 +1,4 @@
-"""The tiled network: a tiling, the shared hidden layer, and each cell's output weights."""
+"""The tiled network: a mesh, the shared hidden layer, and each cell's output weights."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Moves a function's weights from one layout to another."""
+"""Moves a function's weights from one space to another."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from symnn.runtime.quadrature import Array
 
 
 def with_degree(old: FunctionSpace, weights: Tensor, new: FunctionSpace) -> Tensor:
-    """The same function on the same cells with more or fewer features, which are ordered by degree."""
+    """The same function on the same cells with a higher or lower degree: a basis is ordered by degree."""
     moved = weights.new_zeros(*weights.shape[:-1], new.width)
     for source, target in zip(old.columns, new.columns, strict=True):
         count = min(source.stop - source.start, target.stop - target.start)
@@ -21,7 +21,7 @@ def with_degree(old: FunctionSpace, weights: Tensor, new: FunctionSpace) -> Tens
 
 
 def transfer(old: FunctionSpace, weights: Tensor, new: FunctionSpace) -> Tensor:
-    """Projects a function onto another tiling of the same box. Where cells were only split, it is unchanged."""
+    """Projects a function onto another mesh of the same box. Where cells were only split, it is unchanged."""
     weights = with_degree(old, weights, new) if old.degree != new.degree else weights
     before, after = old.mesh.cells, new.mesh.cells
     if before.same_as(after):

@@ -39,6 +39,11 @@ SEARCH_SHARE = 0.5  # of the time allowed; the rest is for finishing the best fi
 FIRST_SMOOTHING = 0.1
 SMOOTHING_POWERS = (-9, 2)
 NOISY = 1e-5  # relative misses above this are noise, from which a high derivative's penalty would flare at the edges
+LIGHTER = 10  # the factor by which the data's weight falls at a time
+ROUGHLY = 1e-3  # the accuracy of a fit whose weight or smoothing is about to change
+OPEN = 1e-6  # a resistance below which a PDE lacks conditions
+UNDETERMINED = 1e-13  # one that not even the data add to
+LIGHTEST = 1e-7  # a weight whose square is still above the round-off of the normal equations
 
 
 class Inverse(Equations):
@@ -72,7 +77,7 @@ class Inverse(Equations):
         if self.smoothing is None:
             weights = self._find_open_fields(space, weights)
         system = self._system(space)
-        loose = 1e-3 if self.weight == FIRST_WEIGHT else 0.0
+        loose = ROUGHLY if self.weight == FIRST_WEIGHT else 0.0
         fit = self._descend(system, weights, max(accuracy, loose), self.weight, self.smoothing or 0.0)
         while True:
             unpulled, tails = without_data_pull(fit)
@@ -83,14 +88,14 @@ class Inverse(Equations):
                     self.order, self.chosen_at, self.smoothing = 2, math.inf, 1e-2
                     system = self._system(space)
             elif self.weight > self.lightest and tails < (1e-2 if self.weight == FIRST_WEIGHT else 1e-4 * self.weight):
-                self.weight, before = max(self.weight / 10, self.lightest), fit.weights
-                loose = 1e-4 if self.smoothed and self.chosen_at == math.inf else 0.0
+                self.weight, before = max(self.weight / LIGHTER, self.lightest), fit.weights
+                loose = ROUGHLY / LIGHTER if self.smoothed and self.chosen_at == math.inf else 0.0
                 fit = self._descend(system, before, max(accuracy, loose), self.weight, self.smoothing or 0.0)
                 moved = float((system.mass.norms(fit.weights - before) / fit.scales).max())
                 if moved < self.run.tolerance and self.weight < FIRST_WEIGHT / 50:
                     self.lightest = self.weight
             elif lighter := self._lighter(system, fit, tails):
-                self.weight, fit = self.weight / 10, lighter
+                self.weight, fit = self.weight / LIGHTER, lighter
             else:
                 self.run.log(space, weight=self.weight, tails=tails)
                 self.run.offer(self.unchecked(fit, tails))
@@ -105,11 +110,11 @@ class Inverse(Equations):
     def _lighter(self, system: System, fit: Fit, tails: float) -> Fit | None:
         """A fit to lighter data, if the tails come from their pull. Refining would only let noise bend it more."""
         stalled = self.tails and tails > self.tails[-1] / HELPED
-        if self.smoothed or self.weight < 10 * self.lightest or not (stalled or tails > RESOLVED):
+        if self.smoothed or self.weight < LIGHTER * self.lightest or not (stalled or tails > RESOLVED):
             return None
-        lighter = self._descend(system, fit.weights, tails, self.weight / 10, 0.0, limit=3)
+        lighter = self._descend(system, fit.weights, tails, self.weight / LIGHTER, 0.0, limit=3)
         # On tiles that are too coarse the tails fall too, but by letting go of the data.
-        holds = data_misses(lighter).norm() * 10 < HELPED * data_misses(fit).norm()
+        holds = data_misses(lighter).norm() * LIGHTER < HELPED * data_misses(fit).norm()
         return lighter if holds and without_data_pull(lighter)[1] < tails / HELPED else None
 
     def _check_misses(self, fit: Fit) -> None:
@@ -133,14 +138,14 @@ class Inverse(Equations):
                 terms = tuple(with_number(term, index, partial(float, value)) for term in terms)
             terms = tuple(term for term in terms if term.kernel.probes)
             held = [Term("condition", jet_kernel(Jet(index, (0,) * space.dim)), 0) for index in self.numbers]
-            if weakest_mode(gauss_newton(self.run, System(space, (*terms, *held)), weights, 1.0, 1))[0] < 1e-6:
+            if weakest_mode(gauss_newton(self.run, System(space, (*terms, *held)), weights, 1.0, 1))[0] < OPEN:
                 fields = [index for index, unknown in enumerate(program.unknowns) if unknown.axes]
         self.smoothing = FIRST_SMOOTHING if fields else 0.0
         for _ in range(2 if fields else 0):  # the penalty is relative to each field's size, which the fit reveals
             system = System(space, self.terms)
             at = system.evaluate(weights)
             self.smoothed = {index: float(find_scales(system, at, 0.0)[0][index]) for index in fields}
-            weights = self._descend(self._system(space), weights, 1e-3, self.weight, self.smoothing, 8).weights
+            weights = self._descend(self._system(space), weights, ROUGHLY, self.weight, self.smoothing, 8).weights
         return weights
 
     def _choose_smoothing(self, system: System, fit: Fit, accuracy: float) -> Fit:
@@ -173,10 +178,10 @@ class Inverse(Equations):
     def judge(self, coarse: Fit, rich: Fit, before: Indicators, after: Indicators, tolerance: float) -> Answer:
         answer = self.compared(coarse, rich, before, after, tolerance)
         add_statistics(answer, coarse, rich, self.numbers)
-        if weakest_mode(rich)[0] < 1e-13:
+        if weakest_mode(rich)[0] < UNDETERMINED:
             raise Failure(Status.NOT_DETERMINED, "The data leave the solution open. Add measurements or conditions.")
         if answer.estimate > tolerance:
-            self.lightest = max(min(self.lightest, self.weight / 4), 1e-7)
+            self.lightest = max(min(self.lightest, self.weight / 4), LIGHTEST)
         if names := ", ".join(self.run.program.unknowns[index].name for index in self.smoothed):
             answer.notes.append(f"The data leave {names} open: the smoothest fit was taken, by cross-validation.")
         return answer

@@ -9,7 +9,7 @@ import numpy as np
 from torch import Tensor
 
 from symnn.runtime.hp.adapt.estimate import Gap, margin
-from symnn.runtime.hp.adapt.indicators import Indicators
+from symnn.runtime.hp.adapt.indicators import TINY, Indicators
 from symnn.runtime.hp.drivers.march.endings import HIGHEST, cannot_go_on
 from symnn.runtime.hp.drivers.march.perturbation import EPSILON, GROWN, Perturbation, carry
 from symnn.runtime.hp.drivers.march.slabs import Slab, Track
@@ -57,8 +57,8 @@ class ErrorHistory:
 
     @property
     def residual_ratio(self) -> float:
-        """How much of the coarse track's misfit the rich one has left."""
-        return math.sqrt(self._residual_norms[1] / max(self._residual_norms[0], 1e-300))
+        """How much of the coarse track's residual the rich one has left."""
+        return math.sqrt(self._residual_norms[1] / max(self._residual_norms[0], TINY))
 
     def answer(self) -> Answer:
         assert self.gap
@@ -84,7 +84,7 @@ class ErrorHistory:
         self.rich.accept(rich, found)
         mesh, residual_norms = rich.space.mesh, (coarse.residual_norm, found.residual_norm())
         end, height = mesh.hi[0, self.rich.time], float(rich.system.mass.squares(rich.weights).max().sqrt())
-        # A slab's gap was mostly made earlier, so earlier misfits count towards its margin, unless it has died away.
+        # A slab's gap was mostly made earlier, so earlier residuals count towards its margin, unless it has died away.
         size = self._relative(gap)
         self._residual_norms = self._residual_norms * min(size / self._last, 1) ** 2 + np.square(residual_norms)
         gap, self._last = gap.times(max(margin(*residual_norms), margin(*np.sqrt(self._residual_norms)))), size

@@ -1,4 +1,4 @@
-"""Solves an evolution problem slab by slab, and beside it a second time with more features for the estimate."""
+"""Solves an evolution problem slab by slab, and beside it a second time with a higher degree for the estimate."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from torch import Tensor
 from symnn.runtime.hp.adapt.coarsening import coarsen
 from symnn.runtime.hp.adapt.indicators import ORDER, Indicators
 from symnn.runtime.hp.adapt.initial_mesh import InitialMesh, first_degree
-from symnn.runtime.hp.adapt.refinement import FINEST, axes_to_split, better_degree, refine
+from symnn.runtime.hp.adapt.refinement import ALIKE, FINEST, NEAREST, axes_to_split, better_degree, refine
 from symnn.runtime.hp.adapt.verdicts import check_unique
 from symnn.runtime.hp.assembly.system import System
 from symnn.runtime.hp.drivers.march import events
@@ -42,6 +42,11 @@ SETTLED = 1e-3  # Gauss-Newton that is still moving by more than this has not fo
 SHORTEST = 300 * FINEST  # of the time: the shortest slab whose own points floats still place well
 CARE = 1e-5  # on the accuracy of solves that are slow to find a growing mode, whose seed may be far below the target
 LOST = 0.1  # an error past which a march learns nothing more
+YOUNG = 1e-3  # of an opening: so soon after a jump, slabs may be wholly wrong and do no harm
+STUCK = 1e-4  # of the time so far: a slab this short, with a large error, is at a singularity
+LOST_SHARE = 0.003  # of a lost march's error, which each further slab may add
+LOOSEST = 1e-6  # the target of a lost march, beyond which it could not tell how errors grow
+LEADING = 0.8  # of the largest share of a cell's tail: time with this much is at fault
 
 
 class March:
@@ -70,9 +75,8 @@ class March:
         try:
             while self.now < end and len(run.history) < budget:
                 self._advance()
-                # The very first slabs after a jump may be wholly wrong and do no harm.
-                if self.age > 1e-3 and history.estimate > LOST:
-                    if self.steps.length < 1e-4 * (self.now - start):  # errors grow near any singularity
+                if self.age > YOUNG and history.estimate > LOST:
+                    if self.steps.length < STUCK * (self.now - start):
                         raise history.stuck()
                     break
                 run.offer_later(history.answer)
@@ -96,9 +100,9 @@ class March:
         self.history.enter(self.coarse.slabs[-1], rich, after, gap, perturbation, modes.unresolved)
         self._plan_next(fit, found, modes)
         self.steps.length, self._before_event = max(self.steps.length, self._before_event), 0.0
-        if self.history.estimate > 10 * self.run.tolerance and self.now - self.history.lost_at > self.opening:
+        if self.history.estimate > ORDER * self.run.tolerance and self.now - self.history.lost_at > self.opening:
             # This march is lost, and goes on only to learn how errors grow. It need not add smaller ones than it has.
-            self.target = max(self.target, min(0.003 * self.history.estimate, 1e-6))
+            self.target = max(self.target, min(LOST_SHARE * self.history.estimate, LOOSEST))
 
     def _interval(self) -> tuple[float, float]:
         """The next slab. The last few before a stop share what is left, so that none is a sliver."""
@@ -123,7 +127,7 @@ class March:
         earlier, failure, steps, too_fast, left = self._recall(), None, self.steps, math.inf, math.inf
         event, tries = None, 0  # the switch at which to end an ODE's slab, and how many were tried
         for _ in range(ATTEMPTS):
-            if steps.length < (finest := FINEST * max(abs(self.now), 1e-30 * self.opening)):
+            if steps.length < (finest := FINEST * max(abs(self.now), NEAREST * self.opening)):
                 break
             interval, event = self._interval() if event is None else (self.now, event), None
             space = FunctionSpace(self.mesh.during(*interval), self.degree, self.run.session.device)
@@ -186,7 +190,7 @@ class March:
         if weights is None:
             tried = (start for _, start in starts(self.run, system.space, resume=False))
             weights = next((start for start in tried if system.evaluate(start).is_finite()), system.space.zeros())
-        return self.coarse.solve(system, weights, 0.1 * self.target)
+        return self.coarse.solve(system, weights, self.target / ORDER)
 
     def _sketch(self, system: System) -> Tensor:
         """A start for a slab: the incoming state held still, or, if steps are dear, a solve with half the degree."""
@@ -196,8 +200,12 @@ class March:
             return system.incoming.derivatives[0]
         plain = self.coarse.system(FunctionSpace(space.mesh, degree, space.device))
         assert plain.incoming
-        fit = self.coarse.solve(plain, plain.incoming.derivatives[0], 1e-3)
-        return transfer(plain.space, fit.weights, space) if fit.unsettled < 0.01 else system.incoming.derivatives[0]
+        fit = self.coarse.solve(plain, plain.incoming.derivatives[0], SETTLED)
+        return (
+            transfer(plain.space, fit.weights, space)
+            if fit.unsettled < ORDER * SETTLED
+            else system.incoming.derivatives[0]
+        )
 
     def _retry(self, fit: Fit, found: Indicators) -> None:
         """Raises the degree, splits tiles or shortens the slab, whichever its failing cells call for."""
@@ -205,12 +213,12 @@ class March:
         if self.time and not self.coarse.slabs and fit.unsettled < SETTLED:
             # A field that grows from nothing is judged by where it is going, or its start would never end.
             self.coarse.expected = self.rich.expected = (fit.scales / 3).clamp(min=self.coarse.expected)
-        failing = found.excess > max(steps.safety, 0.01 * found.excess.max())
+        failing = found.excess > max(steps.safety, found.excess.max() / ORDER**2)
         if self.time > 1 and (degree := better_degree(space, found, failing, LEEWAY)):
             self.degree = degree
             return
         axes = axes_to_split(space.mesh, found) & failing[:, None]
-        late = axes[:, self.time] & (found.shares[:, self.time] >= 0.8 * found.shares.max(1))
+        late = axes[:, self.time] & (found.shares[:, self.time] >= LEADING * found.shares.max(1))
         axes[:, self.time] = False
         if finer := refine(space.mesh, found, axes, self.initial):
             self.mesh = finer
@@ -230,7 +238,7 @@ class March:
         """Lengthens the slab, splits cells that are close to failing, and merges those with digits to spare."""
         steps, mesh = self.steps, fit.space.mesh
         # A cell whose error lies mostly along space gains nothing from a shorter slab.
-        factor = self._ideal(found, np.maximum(steps.safety, 1.5 * found.excess * (found.shares[:, self.time] < 0.4)))
+        factor = self._ideal(found, np.maximum(steps.safety, 1.5 * found.excess * (found.shares[:, self.time] < ALIKE)))
         if found.excess.max() > LEEWAY:  # it was as short as floats allow
             factor = max(factor, steps.recovery)
         most = steps.factor_retry / modes.excess if 0 < modes.excess <= 1 else math.inf

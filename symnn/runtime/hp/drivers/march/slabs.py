@@ -11,7 +11,7 @@ from torch import Tensor
 
 from symnn.program import Jet
 from symnn.runtime.hp.adapt.estimate import Gap, compare, richer_degree
-from symnn.runtime.hp.adapt.indicators import Indicators
+from symnn.runtime.hp.adapt.indicators import ORDER, Indicators
 from symnn.runtime.hp.assembly.system import Incoming, System
 from symnn.runtime.hp.drivers.newton import FAINT, Fit, gauss_newton
 from symnn.runtime.hp.drivers.starts import constant
@@ -89,9 +89,9 @@ class Track:
         return replace(fit, weights=fit.weights * (owners @ ((trace == 0) | (norms > trace)).double()))
 
     def enrich(self, slab: Slab, target: float) -> tuple[Fit, Indicators, Gap]:
-        """Solves another track's slab with more features, from this track's own state."""
+        """Solves another track's slab with a higher degree, from this track's own state."""
         richer = FunctionSpace(slab.space.mesh, richer_degree(slab.space.degree, slab.space.dim), slab.space.device)
-        fit = self.solve(self.system(richer), transfer(slab.space, slab.weights, richer), 0.1 * target)
+        fit = self.solve(self.system(richer), transfer(slab.space, slab.weights, richer), target / ORDER)
         found = Indicators(fit, target, slab.lasting)
         return fit, found, compare((slab.space, slab.weights), fit, found)
 
