@@ -77,3 +77,9 @@ def test_a_faint_resonance_inside_a_family_is_not_stepped_over():
 def test_periodic_time_is_solved_for_all_times_at_once():
     found = solved("time t in [0, 2*pi]; periodic t; unknown u(t); u' = -u + cos(t); report first = u(0)")
     assert found["reports"]["first"] == pytest.approx(0.5, rel=1e-7)
+
+
+def test_a_seed_grows_although_stiff_diffusion_all_but_hides_its_mode():
+    text = "domain x in [0, 1]; time t in [0, 16]; unknown u(x, t); u_t = 1e8*u_xx + u - 1; u_x = 0 on boundary; "
+    found = solved(text + "u(x, 0) = 1 + 1e-8; exact u = 1 + 1e-8*exp(t)", tolerance=1e-4, seconds=2)
+    assert found["status"] != "converged" or found["errors"]["l2"] < 1e-4

@@ -11,6 +11,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from symnn.runtime.hp.adapt.estimate import weakest_mode
+from symnn.runtime.hp.adapt.verdicts import FAINT
 from symnn.runtime.hp.drivers.march.perturbation import EPSILON, Perturbation
 from symnn.runtime.hp.drivers.march.symbol import Dispersion, dispersion
 from symnn.runtime.hp.drivers.newton import Fit
@@ -26,6 +28,7 @@ class Growth:
     overstated: float  # by how much the frozen coefficients exceed the measured rate, surely
     unresolved: float = 0.0  # the rate at which waves that are too short for the tiles grow
     ill_posed: tuple[float, float] | None = None  # a wavelength and its rate, where shorter waves grow ever faster
+    loss: float = 0.0  # the relative size at which round-off seeds what is `unresolved`
 
 
 def growth(fit: Fit, perturbation: Perturbation, overstated: float) -> Growth:
@@ -39,6 +42,7 @@ def growth(fit: Fit, perturbation: Perturbation, overstated: float) -> Growth:
         return Growth(excess, widest, 0.0)
     held = RADIANS * space.degree / sides[found.cells, : max(time, 1)]
     roots = found.fastest(held)[0]
+    everywhere = roots.real.min() * span > 1
     roots = np.append(roots, found.at_walls) if found.at_walls > 0 else roots
     frozen, roots = roots.real.max(), roots - overstated
     excess = max(excess, (abs(roots) + roots.real)[roots.real * span > 1].max(initial=0) * length / space.degree)
@@ -51,6 +55,9 @@ def growth(fit: Fit, perturbation: Perturbation, overstated: float) -> Growth:
     shortest = np.full(len(sides), np.inf)
     np.minimum.at(shortest, found.cells, found.roots[..., -1].real.max(1))
     unresolved = min(shortest[found.cells].max() - overstated, frozen - overstated)
+    # Round-off moves a direction that the slab hardly resists, and swamps the perturbation that should measure it.
+    if frozen * span > 1 and (everywhere or perturbation.slow) and (resistance := weakest_mode(fit)[0]) < FAINT:
+        return Growth(excess, widest, 0.0, frozen, _ill_posed(found, span), EPSILON / max(resistance, EPSILON))
     return Growth(excess, widest, overstated, unresolved, _ill_posed(found, span))
 
 

@@ -39,7 +39,7 @@ class ErrorHistory:
         self._loss = 0.0  # the most that both tracks have left out of a slab, relatively
         self._added = 0.0  # the most that was added to the perturbation, relative to the unknowns' peaks
         self._grown: dict[int, Tensor] = {}  # the perturbation, on the slabs where it counts
-        self.rates: list[float] = []  # at which unresolved waves grow, by slab
+        self.rates: list[tuple[float, float]] = []  # at which unresolved waves grow, by slab
         self._waves = np.zeros(len(run.program.unknowns))
         self._times = [self.time.lo]
         self._heights: list[float] = []
@@ -78,10 +78,17 @@ class ErrorHistory:
         return gap.estimate(self.run.program, self.run.tolerance)
 
     def enter(
-        self, coarse: Slab, rich: Fit, found: Indicators, gap: Gap, perturbation: Perturbation, rate: float
+        self,
+        coarse: Slab,
+        rich: Fit,
+        found: Indicators,
+        gap: Gap,
+        perturbation: Perturbation,
+        modes: tuple[float, float],
     ) -> None:
-        """Adds a slab to the rich track, on which unresolved waves grow at `rate`. Fails if the march is stuck."""
+        """Adds a slab to the rich track, with the rate and seed of its unresolved `modes`. Fails if it is stuck."""
         self.rich.accept(rich, found)
+        self.rates.append(modes)
         mesh, residual_norms = rich.space.mesh, (coarse.residual_norm, found.residual_norm())
         end, height = mesh.hi[0, self.rich.time], float(rich.system.mass.squares(rich.weights).max().sqrt())
         # A slab's gap was mostly made earlier, so earlier residuals count towards its margin, unless it has died away.
@@ -90,7 +97,7 @@ class ErrorHistory:
         gap, self._last = gap.times(max(margin(*residual_norms), margin(*np.sqrt(self._residual_norms)))), size
         shared = residual_norms[1] > SHARED * residual_norms[0]
         loss = max(residual_norms[1] - found.noise, 0) * (found.lasting or 0) * shared
-        unseen = self._follow(perturbation, coarse) ** 2 + self._unresolved(rich, loss, rate) ** 2
+        unseen = self._follow(perturbation, coarse) ** 2 + self._unresolved(rich, max(loss, modes[1]), modes[0]) ** 2
         volume = (2 * mesh.half / mesh.domain.size).prod(1) @ mesh.cells.fill
         gap = replace(gap, difference=gap.difference + volume * unseen)
         gap.residual_norm, self._loss = (
@@ -122,7 +129,6 @@ class ErrorHistory:
 
     def _unresolved(self, fit: Fit, loss: float, rate: float) -> Array | float:
         """Each unknown's size of the waves that both tracks left out, if they grow. The perturbation lacks them too."""
-        self.rates.append(rate)
         growth = math.exp(rate * 2 * fit.space.mesh.half[0, self.rich.time])
         self._waves = growth * np.maximum(self._waves, loss * fit.scales.cpu().numpy())
         return self._waves * (rate > 0)

@@ -97,7 +97,7 @@ class March:
         if self.coarse.faded and not self.coarse.relative and leaves_out_growth(fit):
             self.coarse.relative = self.rich.relative = True  # only the solution itself can show a regrowth
         self.now, self.overstated = fit.space.mesh.hi[0, self.time], modes.overstated
-        self.history.enter(self.coarse.slabs[-1], rich, after, gap, perturbation, modes.unresolved)
+        self.history.enter(self.coarse.slabs[-1], rich, after, gap, perturbation, (modes.unresolved, modes.loss))
         self._plan_next(fit, found, modes)
         self.steps.length, self._before_event = max(self.steps.length, self._before_event), 0.0
         if self.history.estimate > ORDER * self.run.tolerance and self.now - self.history.lost_at > self.opening:
