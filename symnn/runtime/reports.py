@@ -70,6 +70,7 @@ def _add_numbers(summary: dict[str, Any], extent: Extent, result: Result) -> Non
         if program.spectrum is not None:
             del numbers[program.unknowns[program.spectrum.unknown].name]
         known = checked and comparison is not None
+        others = deviated if program.spectrum is None else deviated[mode : mode + 1]  # each mode has its own
         for name, goal in numbers.items():
             label = mode_name(name, "", mode if several else None)
             summary["unknowns"][label] = goal.value
@@ -78,7 +79,7 @@ def _add_numbers(summary: dict[str, Any], extent: Extent, result: Result) -> Non
         for name, goal in reports.items():
             label = mode_name(name, "", mode if several else None)
             summary["reports"][label] = goal.value
-            error = math.hypot(goal.uncertainty, *(other[name].value - goal.value for other in deviated))
+            error = math.hypot(goal.uncertainty, *(other[name].value - goal.value for other in others))
             summary["uncertainty"][label] = error if known else None
             if remark := _remark(goal, tolerance if known else math.inf):
                 summary["notes"].append(f"The report {label} (line {lines[name]}) {remark}.")

@@ -20,7 +20,7 @@ from symnn.runtime.hp.drivers.newton import Fit
 from symnn.runtime.hp.failure import Failure
 from symnn.runtime.hp.linalg.arnoldi import TIED
 from symnn.runtime.hp.run import Answer, Run
-from symnn.runtime.hp.space.function_space import FunctionSpace
+from symnn.runtime.hp.space.function_space import FunctionSpace, State
 from symnn.runtime.hp.space.network import TiledNetwork
 from symnn.runtime.hp.space.transfer import transfer
 from symnn.runtime.quadrature import radial_measure, rule_on
@@ -94,7 +94,7 @@ class Modes(Equations):
             margin(before.residual_norm(), after.residual_norm()), pollution_margin(space.program, before, after)
         )
         answer, own = self._answer(rich, 1.0), 1 + self.twice
-        gaps, rough, mixed = [], [], []
+        gaps, mixed, rough, opposite = [], [], list[State](), list[State]()
         for number, (value, (_, mode)) in enumerate(zip(answer.eigenvalues, answer.states, strict=True), 1):
             distances, order = (earlier - value).abs().sort()
             change, size, target = float(distances[0]), self._size(value), flat(self._without_value(space, mode))
@@ -102,28 +102,31 @@ class Modes(Equations):
             # The nearest combination of the coarse modes has this one's sign and, if repeated, its orientation.
             shares, gap = _nearest(known[close], target)
             gaps.append(max(gap, change / size))
+            back = None
             if len(close) > own:
                 split = float(distances[own])
                 alone, mixing = _nearest(known[close[:own]], target)
                 mixing = TURN if split <= ORDER * change else max(ORDER * mixing, NOISE * size / split)
                 if mixing > tolerance:
                     mixed.append(number)
-                    shares = self._turned(rich, mode, known[close], shares, min(mixing, TURN))
+                    angle = min(mixing, TURN)  # both ways, since one turn may leave a report as it was by chance
+                    shares, back = (self._turned(rich, mode, known[close], shares, way * angle) for way in (1, -1))
                 else:
                     close, shares = close[:own], alone
-            rough.append(torch.tensordot(shares, self.coarse_modes[close], 1))
-            rough[-1][:, coarse.space.columns[self.spectrum.unknown]] = earlier[order[0]].real
+            for found, parts in ((rough, shares), (opposite, shares if back is None else back)):
+                found.append((coarse.space, torch.tensordot(parts, self.coarse_modes[close], 1)))
+                found[-1][1][:, coarse.space.columns[self.spectrum.unknown]] = earlier[order[0]].real
         estimate = max(max(gaps) * widest, after.residual_norm(), NOISE)
         slack = ORDER * max(tolerance, BLURRED**0.5)
         if missed := estimate <= tolerance and self.search.miscounted(coarse.system.unweighted, earlier, slack):
             estimate = 1.0
         notes = [_mixed_note(mixed)] * bool(mixed) + [UNCHECKED] * (not self.search.understood)
-        comparisons = [(coarse.space, mode) for mode in rough]
         return replace(
             answer,
             estimate=estimate,
             checked=True,
-            mode_comparisons=comparisons,
+            mode_comparisons=rough,
+            deviations=opposite if mixed else [],
             notes=notes,
             in_doubt=missed or self.restarted,
         )
