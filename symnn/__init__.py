@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from symnn.diagnostics import InputError
 
 __all__ = ["InputError", "compile", "load", "solve"]
-__version__ = "0.1.1"
+__version__ = "0.2.0"
 
 
 def __getattr__(name: str) -> Any:
