@@ -76,7 +76,7 @@ _READERS: dict[str, Any] = {
     **dict.fromkeys(("kernel", "guess", "exact", "trial"), _kernel),
     "probes": lambda probes: tuple(map(_probe, probes)),
     "operations": tuple,  # or a probe that holds bounds could not be hashed
-    "bounds": lambda bounds: program.Bounds(**_fields(bounds)),
+    **dict.fromkeys(("bounds", "waves"), lambda bounds: program.Bounds(**_fields(bounds))),
     "where": lambda where: program.Where(**where),
     "against": _probe,
 }

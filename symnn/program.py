@@ -121,6 +121,7 @@ class Kernel:
     hessian: Callable[..., tuple[tuple[Any, ...], ...]] | None = None  # second derivatives by the probes, if needed
     bounds: Bounds | None = None  # None for a polynomial
     switches: bool = False  # whether it jumps or kinks at places that the unknowns decide
+    waves: Bounds | None = None  # if searched for a peak or a zero: gives its value, then each wave's argument
 
 
 @dataclass(frozen=True)

@@ -42,6 +42,14 @@ def critical_arguments(problem: Problem, expr: Expr, cut: bool) -> dict[Expr, li
     return arguments
 
 
+def wave_arguments(symbols: Symbols, expr: Expr) -> list[Expr]:
+    """The phases of all that is periodic in an expression, or nearly so."""
+    nodes = [node for node in postorder(expr) if node.args and not symbols.is_constant(node)]
+    phases = [node.args[-1] for node in nodes if node.func in (*WAVES, sp.tan)]
+    phases += [2 * sp.pi * node.args[0] / node.args[1] for node in nodes if node.func is sp.Mod]
+    return list(dict.fromkeys(phases))
+
+
 def _of(symbols: Symbols, node: Basic) -> Iterator[tuple[Behaviour, Expr]]:
     first, last = node.args[0], node.args[-1]
     if node.func in SATURATING:

@@ -8,7 +8,7 @@ from typing import Any, Literal
 import sympy as sp
 from sympy import Basic, Expr, Symbol
 
-from symnn.codegen.bounds import critical_arguments, switches_on_unknowns
+from symnn.codegen.bounds import critical_arguments, switches_on_unknowns, wave_arguments
 from symnn.codegen.layout import Code
 from symnn.codegen.printer import INTERVALS, Printer
 from symnn.derive.algebra.linearise import linearise
@@ -39,8 +39,12 @@ class KernelWriter:
         dummies: Sequence[Symbol] = (),
         hessian: bool = False,
         role: Literal["bulk", "boundary", "given"] = "bulk",
+        searched: bool = False,
     ) -> dict[str, Any]:
-        """What is merely `given`, such as a guess, is never searched for narrow features."""
+        """What is merely `given`, such as a guess, is never searched for narrow features.
+
+        What is `searched` for a peak or a zero needs its waves bounded too.
+        """
         symbols = self.symbols
         defined = definitions(symbols, self.trials, expr)
         probes = symbols.probes_in(sp.Tuple(expr, *defined.values()) if defined else expr)
@@ -60,6 +64,8 @@ class KernelWriter:
         ):
             written = dict(zip(probes, kernel.get("probes", ()), strict=True))
             kernel["bounds"] = self._bounds(name, critical, [*symbols.coordinates, *dummies], written)
+        if searched and (phases := wave_arguments(symbols, whole)):
+            kernel["waves"] = self._waves(name, (whole, *phases), list(probes), kernel.get("probes", []))
         if hessian:
             rows = tuple(linearise(symbols, slope, list(probes), defined) for slope in slopes)
             kernel["hessian"] = self._function(f"{name}_hessian", arguments, rows, "", defined)
@@ -88,6 +94,12 @@ class KernelWriter:
         ]
         return {"call": Code(name), "operations": operations} | ({"probes": [probes[s] for s in read]} if read else {})
 
+    def _waves(self, name: str, results: tuple[Expr, ...], read: list[Symbol], probes: list[Any]) -> dict[str, Any]:
+        inputs, name = [*self.symbols.coordinates, *read], self.printer.names.fresh(f"{name}_waves")
+        note = "its value and the arguments of its waves, on intervals, to find the highest crest or the first zero"
+        self.functions.append(self.printer.function(name, inputs, results, note, intervals=True))
+        return {"call": Code(name), "operations": []} | ({"probes": probes} if probes else {})
+
     def probe(self, probe: Probe, name: str, dummies: Sequence[Symbol]) -> tuple[Any, ...]:
         match probe:
             case Jet(unknown, orders, at):
@@ -103,7 +115,11 @@ class KernelWriter:
                 limits = self._function(f"{name}_limits", self.symbols.coordinates, (lower, upper))
                 return "line integral", kernel, dummy.name, limits
             case Extreme(inner, largest):
-                return "extreme", self.kernel(name, inner, "the function whose extreme is wanted"), largest
+                return (
+                    "extreme",
+                    self.kernel(name, inner, "the function whose extreme is wanted", searched=True),
+                    largest,
+                )
         raise TypeError(f"{probe} should have been resolved")
 
     def where(self, region: Region, name: str) -> dict[str, Any]:

@@ -88,14 +88,15 @@ def _unknown(writer: KernelWriter, unknown: Unknown) -> dict[str, Any]:
     return {"name": unknown.name, "axes": unknown.axes, "orders": unknown.orders, **optional, **given}
 
 
-def _named(writer: KernelWriter, kind: str, record: Any) -> dict[str, Any]:
-    kernel = writer.kernel(f"{kind}_{record.name}", record.expr, _quoted(record.span))
+def _named(writer: KernelWriter, kind: str, record: Any, searched: bool = False) -> dict[str, Any]:
+    kernel = writer.kernel(f"{kind}_{record.name}", record.expr, _quoted(record.span), searched=searched)
     return {"name": record.name, "kernel": kernel, "line": record.span.line}
 
 
 def _report(writer: KernelWriter, report: Report) -> dict[str, Any]:
     crossing = {} if report.crossing is None else {"crossing": report.crossing}
-    return _named(writer, "report", report) | _present(axes=report.axes, fixed=writer.fixed(report.fixed)) | crossing
+    named = _named(writer, "report", report, searched=bool(crossing))
+    return named | _present(axes=report.axes, fixed=writer.fixed(report.fixed)) | crossing
 
 
 def _present(**entries: Any) -> dict[str, Any]:

@@ -106,9 +106,9 @@ class Search:
             switches.append(boxes[narrow & hiding.any(0)])
             if ended.all():
                 break
-            axes = _two_at_most((shares * (wanted & going[:, None])).max(0).T)
+            axes = two_at_most((shares * (wanted & going[:, None])).max(0).T)
             chosen, weight = self._thinned(boxes, going, active, axes)
-            boxes, parent = _split(Boxes(boxes.lo[chosen], boxes.hi[chosen], boxes.owner[chosen], weight), axes[chosen])
+            boxes, parent = split(Boxes(boxes.lo[chosen], boxes.hi[chosen], boxes.owner[chosen], weight), axes[chosen])
             kept = self.keep(boxes) if self.keep else slice(None)
             boxes, before = boxes[kept], going[:, chosen[parent[kept]]]
         leaves = Boxes.joined(smooth)
@@ -167,13 +167,13 @@ class Search:
         return rows[kept], boxes.weight[rows[kept]] * (sizes / counts)[group[kept]]
 
 
-def _two_at_most(shares: Array) -> Array:
+def two_at_most(shares: Array) -> Array:
     axes = np.zeros(shares.shape, dtype=bool)
     np.put_along_axis(axes, np.argsort(-shares, 1)[:, :2], True, 1)
     return axes & (shares > 0)
 
 
-def _split(boxes: Boxes, axes: Array) -> tuple[Boxes, Array]:
+def split(boxes: Boxes, axes: Array) -> tuple[Boxes, Array]:
     """Each box in equal parts along its marked axes, and the box that each part is of."""
     parent = np.arange(len(boxes))
     for axis in np.flatnonzero(axes.any(0)):

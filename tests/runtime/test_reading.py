@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import torch
 from manufactured.study import attempt
+from scipy.optimize import brentq
 
 import symnn
 from symnn.output.display import supported
@@ -66,6 +67,16 @@ def test_singular_and_sharp_expressions():
     reports |= {"maximum(1/(1e-16 + (x - 0.3)^2))": 1e16, "maximum(u + 2*exp(-((u - 0.3)/1e-6)^2))": 2.3}
     reports |= {"integral(1 if u > 0.9993 else 0)": 7e-4, "maximum(cos(900*(x - 0.7)) - (x - 0.7)^2/100)": 1}
     check(LINE, reports)
+
+
+def test_the_highest_crest_and_first_crossing_of_fast_waves():
+    rise = math.asin(1 / 5000)
+    crests = (math.pi / 2 + rise + 2 * math.pi * np.arange(796)) / 5000
+    first = crests[crests + math.cos(rise) > 1.5][0]
+    place = brentq(lambda x: math.sin(5000 * x) + x - 1.5, first - 5e-4, first, xtol=1e-15)
+    top = crests[-1] + math.cos(rise)
+    check(LINE, {"maximum(x + sin(5000*x))": top, "x where sin(5000*u) + u = 1.5": place})
+    check(DISK, {"minimum((u - 0.3)^2 + (y - 0.2)^2 - cos(700*(u - 0.3))*cos(900*(y - 0.2)))": -1})
 
 
 def test_a_sharp_finite_peak_stays_a_number():

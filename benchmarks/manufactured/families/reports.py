@@ -207,6 +207,25 @@ def level_sets(draft: Draft) -> None:
     draft.report("area", f"integral({switch})/{length}^2", area)
 
 
+def fast_waves(draft: Draft) -> None:
+    """A formula with up to a million waves on a rising line: its last crest is highest, and one is first to a level."""
+    u = spell(_held(draft, X, X))
+    wave, level = float(draft.decades(2.5, 6.5)), float(draft.number(1.1, 1.8))
+    phase = draft.pick("X", u)
+    name, shift = draft.pick(("sin", math.pi / 2), ("cos", 0.0))
+
+    def height(x: float) -> float:
+        return x + math.cos(wave * x - shift)
+
+    crests = (shift + math.asin(1 / wave) + 2 * math.pi * np.arange(wave / 6)) / wave
+    crests = crests[crests <= 1]
+    first = crests[crests + math.sqrt(1 - wave**-2) > level][0]
+    place = optimize.brentq(lambda x: height(x) - level, first - math.pi / wave, first, xtol=1e-15)
+    start, span = draft.ranges[X]
+    draft.report("top", f"maximum({u} + {name}({wave}*{phase}))", max(height(crests[-1]), height(1)), wave)
+    draft.report("first", f"x where {u} + {name}({wave}*{phase}) = {level}", start + span * place, span + abs(start))
+
+
 def slow_growth(draft: Draft) -> None:
     """Powers that only just converge, and poles that the solution places."""
     u = spell(_held(draft, X + X**2, X))
@@ -218,4 +237,4 @@ def slow_growth(draft: Draft) -> None:
 
 
 SHARES = {quench: 2, peaks: 2, crossings: 3, report_integrals: 3, corner_reports: 2, mode_reports: 2, integral_terms: 2}
-SHARES |= {level_sets: 2, slow_growth: 2}
+SHARES |= {level_sets: 2, slow_growth: 2, fast_waves: 2}

@@ -3,6 +3,7 @@
 A sample has a sign only if it is further from zero than its error allows. A crossing lies between two samples of
 opposite signs, and its uncertainty comes from the run of unsigned ones between them, which is error over slope at a
 simple zero. Samples are added at changes of sign, at the ends of such runs, and in dips that might reach zero.
+Where a formula's waves are too fast for the samples, its enclosure says which intervals may hold a zero.
 """
 
 from __future__ import annotations
@@ -17,10 +18,14 @@ from symnn.runtime.reading.estimates import COVERAGE, EPSILON
 
 PARTS = 16  # into which an interval is divided
 ROUNDS = 40  # at most; fourteen reach round-off, and the rest are for what lies behind poles
+AT_ONCE = 512  # of a row's intervals with unresolved waves, the earliest are divided in each round
 POLE = 4  # times the size it has PARTS samples away, for a change of sign to be a pole
 
 Sampler = Callable[[Array, Array], tuple[Array, Array]]
 """From rows and places along the line to values and their errors."""
+
+Screen = Callable[[Array, Array, Array], tuple[Array, Array]]
+"""From rows and the ends of intervals to whether each may hold a zero, and whether its waves are unresolved."""
 
 
 @dataclass(frozen=True)
@@ -35,11 +40,20 @@ class Crossing:
 class _Samples:
     """All rows end to end, each in ascending order. Interval `i` joins samples `i` and `i + 1`."""
 
-    def __init__(self, sample: Sampler, rows: Array, places: Array) -> None:
+    def __init__(self, sample: Sampler, rows: Array, places: Array, screen: Screen | None) -> None:
         self.sample, self.count, self.rows, self.places = sample, rows[-1] + 1, rows, places
         self.values, self.errors = sample(self.rows, self.places)
         self.finest = 2 * EPSILON * abs(places).max()
         self.depths = np.zeros(len(self.rows))  # the relief of the dip that each sample was added to
+        self.screen = screen
+        self.barren, self.wavy = np.zeros((2, len(rows)), dtype=bool)  # of each interval, once it is screened
+        self._screen(np.arange(len(rows)))
+
+    def _screen(self, intervals: Array) -> None:
+        intervals = intervals[self._widths()[intervals] > 0]
+        if self.screen and len(intervals):
+            possible, fast = self.screen(self.rows[intervals], self.places[intervals], self.places[intervals + 1])
+            self.barren[intervals], self.wavy[intervals] = fast & ~possible, fast & possible
 
     def signs(self) -> Array:
         clear = (abs(self.values) > COVERAGE * self.errors) | np.isinf(self.values)
@@ -80,7 +94,10 @@ class _Samples:
         horizon = np.full(self.count, len(self.rows))
         horizon[self.rows[left]] = left
         dips = dips[dips <= horizon[self.rows[dips]]]
-        marked[dips] = marked[np.maximum(dips - 1, 0)] = True
+        beside = np.append(dips, np.maximum(dips - 1, 0))
+        marked[beside[~self.barren[beside]]] = True
+        wavy = np.flatnonzero(self.wavy & (np.arange(len(marked)) <= horizon[self.rows]))
+        marked[wavy[np.arange(len(wavy)) - np.searchsorted(self.rows[wavy], self.rows[wavy]) < AT_ONCE]] = True
         depths = np.zeros(len(marked))
         depths[dips] = depths[np.maximum(dips - 1, 0)] = relief[dips]
         self.depths[dips] = np.inf
@@ -90,9 +107,12 @@ class _Samples:
         at = (marked + 1).repeat(PARTS - 1)
         rows = self.rows[at]
         places = (self.places[marked, None] + widths[marked, None] * np.arange(1, PARTS) / PARTS).ravel()
-        added = rows, places, *self.sample(rows, places), depths[at - 1]
-        for name, new in zip(("rows", "places", "values", "errors", "depths"), added, strict=True):
+        divided = np.zeros(len(widths), dtype=bool)
+        divided[marked] = self.wavy[marked]
+        added = rows, places, *self.sample(rows, places), depths[at - 1], self.barren[at - 1], self.wavy[at - 1]
+        for name, new in zip(("rows", "places", "values", "errors", "depths", "barren", "wavy"), added, strict=True):
             setattr(self, name, np.insert(getattr(self, name), at, new))
+        self._screen(np.flatnonzero(np.insert(divided, at, divided[at - 1])))
         return True
 
     def _dips(self) -> tuple[Array, Array]:
@@ -110,9 +130,9 @@ class _Samples:
         return np.flatnonzero(lowest & deep & (self.signs() != 0)), relief
 
 
-def first_crossing(sample: Sampler, rows: Array, places: Array) -> Crossing:
+def first_crossing(sample: Sampler, rows: Array, places: Array, screen: Screen | None = None) -> Crossing:
     """Where each row's sign first changes, from samples in order. To start on the level is not to cross it."""
-    samples = _Samples(sample, rows, places)
+    samples = _Samples(sample, rows, places, screen)
     count, signs, sizes = samples.count, samples.signs(), abs(samples.values)
     # A level that is met just at the end of the range is reached, whichever side the error leaves it on.
     last = np.searchsorted(rows, np.arange(count), "right") - 1
@@ -133,4 +153,8 @@ def first_crossing(sample: Sampler, rows: Array, places: Array) -> Crossing:
     entries = 1 + np.flatnonzero((signs[:-1] != 0) & (signs[1:] == 0) & (np.diff(samples.rows) == 0))
     entries = entries[abs(samples.values[entries]) < abs(samples.values[entries - 1])][::-1]
     touch[samples.rows[entries]] = places[entries]
+    # Waves that are still unresolved may hide an earlier zero.
+    unsure = np.full(count, np.nan)
+    unsure[samples.rows[samples.wavy][::-1]] = places[samples.wavy][::-1]
+    error, touch = np.where(unsure < place, np.maximum(error, place - unsure), error), np.fmin(touch, unsure)
     return Crossing(place, error, touch)

@@ -22,8 +22,9 @@ from symnn.runtime.reading.gradients import ASIDE, SMOOTH, agrees, slopes_of, tr
 from symnn.runtime.reading.integration import Integrand, integral
 from symnn.runtime.reading.jets import Jets
 from symnn.runtime.reading.measures import AlongLine, Measure, OverSpace
-from symnn.runtime.reading.peaks import Function, Survey
+from symnn.runtime.reading.peaks import Function, Survey, survey_side
 from symnn.runtime.reading.slivers import slivers
+from symnn.runtime.reading.waves import Waves, with_crest
 from symnn.runtime.result import DEFAULT_TOLERANCE
 
 ROWS_AT_ONCE = 512  # of an integral, each of which brings a whole rule with it
@@ -53,6 +54,9 @@ class Evaluation:
 
     def enclose(self, *dummies: str) -> Enclose:
         return on_network(self.program, self.jets.network, dummies)
+
+    def waves(self, kernel: Kernel) -> Waves | None:
+        return Waves(kernel.waves, self.enclose()) if kernel.waves else None
 
     def reading(self, kernel: Kernel, errors: Errors = Errors.ROUND_OFF) -> Reading:
         return partial(self.read, kernel, errors)
@@ -157,24 +161,29 @@ class Evaluation:
         members, inverse = distinct(points, self.pinned)
         with torch.no_grad():
             summits = [self.summit(probe, {axis: row[axis] for axis in self.pinned}) for row in members.tolist()]
-        value, error, size = self.extent.tensor([[each.value, each.error, each.size] for each in summits]).T
+        value, error, size, floor = self.extent.tensor([[s.value, s.error, s.size, s.floor] for s in summits]).T
         unbounded = value.isinf()
         if self.pinned and tracked(points):
             peaks = torch.stack([each.point for each in summits])
             value = with_slopes(value, members, self._extreme_slopes(probe.kernel, peaks))
-        return Estimate(value, error, size, unbounded, 0 * error)[inverse]
+        return Estimate(value, error, size, unbounded, floor)[inverse]
 
     def summit(self, probe: Extreme, pinned: Mapping[int, float]) -> Summit:
         key, sign = (id(probe), *pinned.values()), 1 if probe.largest else -1
         if key not in self._summits:
             free = [axis for axis in range(len(self.extent.lo)) if axis not in pinned]
             lo, hi = self._survey_boxes(probe.kernel, pinned)
-            survey = Survey(self._function(probe.kernel, sign), self.extent, lo, hi, self.jets.boxes[2], free)
+            function, ceiling = self._function(probe.kernel, sign), -math.inf
+            if free and (waves := self.waves(probe.kernel)):
+                side = survey_side(len(lo), self.jets.boxes[2], len(free))
+                lo, hi, ceiling = with_crest(waves, sign, function, self.extent, lo, hi, side, self.tolerance)
+            survey = Survey(function, self.extent, lo, hi, self.jets.boxes[2], free)
             rough = self.rough._function(probe.kernel, sign) if self.rough else None
             at, near = (self.reading(probe.kernel, errors) for errors in (Errors.AT, Errors.NEARBY))
             plain = not any(isinstance(jet, Jet) and any(jet.orders) for jet in probe.kernel.probes)
             found = highest(survey, sign, rough, at, near, self.tolerance, plain)
-            self._summits[key] = replace(found, value=sign * found.value)
+            gap = ceiling - found.value if ceiling > found.value else 0.0
+            self._summits[key] = replace(found, value=sign * found.value, error=found.error + gap, floor=gap)
         return self._summits[key]
 
     def _survey_boxes(self, kernel: Kernel, pinned: Mapping[int, float]) -> tuple[Tensor, Tensor]:

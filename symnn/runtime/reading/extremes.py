@@ -23,6 +23,7 @@ class Summit:
     error: float  # inf if it may be
     size: float
     point: Tensor
+    floor: float = 0.0  # the part of the error that is the search's
 
 
 def highest(

@@ -25,13 +25,18 @@ FINEST = 1e-14  # of the domain's size
 MOST_MOVES = 1000
 
 
+def survey_side(boxes: int, order: int, axes: int) -> int:
+    """The points along each axis of a box."""
+    return max(3, min(4 * order + 1, int((SURVEY_POINTS / boxes) ** (1 / axes))))
+
+
 class Survey:
     """A function's heights at points in groups, one for each box. Points that do not count have -inf."""
 
     def __init__(self, function: Function, extent: Extent, lo: Tensor, hi: Tensor, order: int, free: list[int]) -> None:
         self.function, self.extent, self.free, self.lo, self.hi = function, extent, free, lo, hi
         if extent.gridded and free:
-            self.side = max(3, min(4 * order + 1, int((SURVEY_POINTS / len(lo)) ** (1 / len(free)))))
+            self.side = survey_side(len(lo), order, len(free))
             self.points = torch.lerp(lo[:, None], hi[:, None], (_lattice(extent, free, self.side) + 1) / 2)
             self.spacing = (hi - lo) / (self.side - 1)
             if extent.shape is not None:
@@ -41,7 +46,7 @@ class Survey:
             self.side, self.lo, self.hi = 0, lo.amin(0, keepdim=True), hi.amax(0, keepdim=True)
             self.points = extent.scatter(SURVEY_POINTS // 10 if free else 1).clamp(self.lo, self.hi)[None]
             self.spacing = (self.hi - self.lo) / 2
-        self.heights = _heights(function, extent, self.points)
+        self.heights = heights_at(function, extent, self.points)
 
     def peak(self, within: Tensor | None = None) -> tuple[float, Tensor]:
         """The largest value and its point, in the whole domain or `within` the marked boxes."""
@@ -96,7 +101,7 @@ def _climb(
         trials = trials.clamp(lo[active, None], hi[active, None])
         if extent.shape is not None and not extent.gridded:
             trials = _drawn_in(extent, trials, free)
-        return trials, _heights(function, extent, trials)
+        return trials, heights_at(function, extent, trials)
 
     for _ in range(MOST_MOVES):
         if not len(active):
@@ -127,7 +132,7 @@ def _climb(
     return (float(tops.max()) if tops.max() > -torch.inf else torch.nan), centres[tops.argmax()]
 
 
-def _heights(function: Function, extent: Extent, points: Tensor) -> Tensor:
+def heights_at(function: Function, extent: Extent, points: Tensor) -> Tensor:
     moved, cornered = _off_interfaces(extent, points.flatten(0, 1))
     heights = function(moved).index_fill(0, cornered, torch.nan)
     counts = extent.contains(points.flatten(0, 1), FINEST) & ~heights.isnan()

@@ -22,6 +22,7 @@ from symnn.runtime.reading.extremes import Summit
 from symnn.runtime.reading.gradients import tracked, with_slopes
 from symnn.runtime.reading.integration import MOST_EXAMINED
 from symnn.runtime.reading.jets import Jets
+from symnn.runtime.reading.waves import RESOLVED
 from symnn.runtime.result import Network
 
 LEAST_SAMPLES = 256  # along the whole range of a crossing
@@ -84,11 +85,21 @@ class Reader:
             found = evaluation.read(report.kernel, Errors.NEARBY, Place(moved))
             return found.value.cpu().numpy(), found.error.cpu().numpy()
 
+        waves = evaluation.waves(report.kernel)
+
+        def screen(group: Tensor, rows: Array, *ends: Array) -> tuple[Array, Array]:
+            assert waves is not None
+            lo, hi = group.detach().cpu().numpy()[rows], group.detach().cpu().numpy()[rows]
+            lo[:, axis], hi[:, axis] = ends
+            value, sweep = waves.on(lo, hi)
+            return ~(value.lo > 0) & ~(value.hi < 0), sweep > RESOLVED
+
         with torch.no_grad():
             edges, parts = extent.resolving_line(self.network, axis, 1).cpu().numpy(), []
             for group in points.split(max(1, SAMPLES_AT_ONCE // (len(edges) * 2 * self.jets.boxes[2]))):
                 rows, places = self._samples(evaluation, report.kernel, group, axis, edges)
-                parts.append(vars(first_crossing(partial(sample, group), rows, places)).values())
+                found = first_crossing(partial(sample, group), rows, places, partial(screen, group) if waves else None)
+                parts.append(vars(found).values())
         place, error, touch = (extent.tensor(np.concatenate(column)) for column in zip(*parts, strict=True))
         if tracked(points):
             place = with_slopes(place, points, evaluation.crossing_slopes(report.kernel, points, axis, place))
