@@ -22,7 +22,7 @@ KNOT = sp.Function("knot", real=True)
 """`KNOT(index, s)`: where `s` lies among the knots of a table, counted so that each knot is a whole number."""
 
 HIGHEST_POWER = 16  # a higher one, as in cos(x)^1000, is a pulse that no cell's rule integrates
-SATURATING = (sp.exp, sp.sinh, sp.cosh, sp.tanh, sp.sech, sp.erf, sp.erfc, sp.atan, sp.asinh)
+SATURATING = (sp.exp, sp.sinh, sp.cosh, sp.tanh, sp.sech, sp.erf, sp.erfc)
 WAVES = (sp.sin, sp.cos, sp.besselj, sp.bessely)
 
 
@@ -62,6 +62,8 @@ def _of(symbols: Symbols, node: Basic) -> Iterator[tuple[Behaviour, Expr]]:
             yield "pole", first
     elif node.func in (sp.log, sp.gamma, sp.polygamma, sp.bessely):
         yield "pole", last
+    elif node.func in (sp.atan, sp.asinh):  # their tails fall only as a power
+        yield "pole", 1 + first**2
     elif node.func is sp.tan:
         yield "pole", call(sp.cos, first)
     elif node.func in (sp.asin, sp.acos, sp.atanh, sp.acosh):
