@@ -49,7 +49,14 @@ def _resolved(problem: Problem, found: Collector) -> Problem:
 
 
 def _with_orders(problem: Problem) -> Problem:
+    """A condition that holds at all times, as `q' = u(0, t)` does, carries state through time like an equation."""
     orders = orders_in(problem, problem.of_kind("equation"))
+    for time in (axis for axis, coordinate in enumerate(problem.coordinates) if coordinate.role == "time"):
+        lasting = [term for term in problem.of_kind("condition") if time not in dict(term.where.fixed)]
+        for term in lasting:
+            for jet in problem.symbols.jets_in(term.expr).values():
+                if time not in dict(jet.at) and not orders[jet.unknown][time]:
+                    orders[jet.unknown][time] = orders_in(problem, lasting)[jet.unknown][time]
     unknowns = (replace(unknown, orders=tuple(each)) for unknown, each in zip(problem.unknowns, orders, strict=True))
     return replace(problem, unknowns=tuple(unknowns))
 

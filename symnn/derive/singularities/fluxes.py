@@ -102,16 +102,21 @@ def _locate(problem: Problem, locator: Locator, node: Basic, holder: Expr, above
 
 
 def _is_continuous(problem: Problem, node: Basic, holder: Expr) -> bool:
-    """Whether the two branches of a test on one variable meet, as in `T if T > 0 else 0`."""
-    symbols = problem.symbols
-    if not isinstance(node, sp.Rel) or len(symbols.variables(node)) != 1:
-        return False
+    return branches_meet(problem, node, holder) is True
+
+
+def branches_meet(problem: Problem, node: Basic, holder: Expr) -> bool | None:
+    """Whether the two branches of a switch on one variable meet, as in `T if T > 0 else 0`. None if unknown."""
+    symbols, is_test = problem.symbols, isinstance(node, sp.Rel)
+    if not (is_test or node.func is sp.sign) or len(symbols.variables(node)) != 1:
+        return None
     (variable,) = symbols.variables(node)
-    if (place := linear_root(symbols, gap(node), variable)) is None:
-        return False
-    branches = (substitute(resolve(symbols, holder), {node: truth}) for truth in (S.true, S.false))
+    if (place := linear_root(symbols, gap(node) if is_test else node.args[0], variable)) is None:
+        return None
+    sides = (S.true, S.false) if is_test else (S.One, S.NegativeOne)
+    branches = (substitute(resolve(symbols, holder), {node: side}) for side in sides)
     then, otherwise = (substitute(branch, {variable: place}) for branch in branches)
-    return Samples(problem).vanishes(then - otherwise)
+    return bool(Samples(problem).vanishes(then - otherwise))
 
 
 def _warn_of_outer_jump(problem: Problem, term: Term, found: Collector) -> None:

@@ -11,6 +11,7 @@ from sympy import Expr, S
 from symnn.derive.algebra.identities import Samples
 from symnn.derive.algebra.polynomials import collected
 from symnn.derive.algebra.substitution import differentiated, stepped
+from symnn.derive.singularities.fluxes import branches_meet
 from symnn.derive.trial.traces import axis_across, pinned, traces_in
 from symnn.derive.variational.corner_terms import Variation, corner_conditions
 from symnn.derive.variational.energy import has_minimum, variation
@@ -18,7 +19,7 @@ from symnn.derive.variational.pieces import Piece, pieces
 from symnn.derive.variational.weak import Form, jet_of, radial_density, space_order
 from symnn.derive.variational.weak_boundary import free_work, is_natural, on_side, under_conditions
 from symnn.diagnostics import Span, error
-from symnn.model.core.calculus import derivative, localise, resolve
+from symnn.model.core.calculus import derivative, localise, resolve, switches
 from symnn.model.core.probes import Region, SpaceIntegral
 from symnn.model.core.problem import Problem, Term, Unknown
 from symnn.model.core.symbols import Symbols
@@ -36,6 +37,11 @@ def euler_lagrange(problem: Problem) -> Problem:
         if not set(symbols.space) <= set(unknown.axes):
             raise error(unknown.span, f"`minimize` varies functions of all of space, and `{unknown.name}` is not one")
     energies = list(_integrands(symbols, functional))
+    for energy in energies:
+        for node in switches(symbols, energy.expr):
+            if symbols.unknowns_in(node) and branches_meet(problem, node, energy.expr) is False:
+                message = "the functional jumps at a value of the unknown, so its variation is not a function"
+                raise error(span, message, "make the change gradual, with `tanh`")
     conditions = list(problem.of_kind("condition"))
     multipliers, constraints = _constraints(problem, conditions)
     inner = sp.Add(*(term.expr for term in energies + constraints if term.where == Region()))

@@ -87,7 +87,7 @@ class InitialMesh:
         if self.domain.program.singular_points:
             return PLATE_ERROR, "Where a plate's clamped edge meets a free one"
         floor = max(data_round_off(self.domain, axis, self.grid(axis)) for axis in range(len(self.lines)))
-        return floor, "Since a source is so narrow for its distance from zero"
+        return floor, "Since a source or a layer is so narrow for its distance from zero"
 
     def first_mesh(self) -> Mesh:
         mesh = Mesh(self.domain, *self._graded(*grid_boxes([self.grid(axis) for axis in range(len(self.lines))])))

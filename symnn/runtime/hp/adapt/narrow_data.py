@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from symnn.program import Term
+from symnn.program import Jet, Term
 from symnn.runtime.enclosures import BLUR, EDGE, NARROW, Boxes, Search, bisected_towards
 from symnn.runtime.hp.failure import require_memory
 from symnn.runtime.hp.space.mesh import Mesh
@@ -56,17 +56,24 @@ def _grouped(boxes: Boxes, axis: int) -> Iterator[float]:
 
 
 def data_round_off(domain: Domain, axis: int, lines: Array) -> float:
-    """The share of a source that floats leave in doubt: a pulse's edges are placed only to a few units of round-off."""
+    """The share of a source or a resistance that is in doubt, since floats place its edges only to round-off."""
     doubt, places = 0.0, [torch.tensor([middle]) for middle in (domain.lo + domain.hi) / 2]
     places[axis] = torch.from_numpy((lines[1:] + lines[:-1]) / 2)
+    highest = max(unknown.orders[axis] for unknown in domain.program.unknowns)
     blur = BLUR * np.maximum(abs(lines[1:]), abs(domain.lo[axis]))
     for term in _with_bounds(domain):
         fixed = {axis: torch.tensor([value], dtype=torch.float64) for axis, value in term.where.fixed}
         if axis not in fixed:
             at_rest = [torch.zeros(1, dtype=torch.float64)] * len(term.kernel.probes)
-            source = term.kernel.call(*(dict(enumerate(places)) | fixed).values(), *at_rest)[0]
-            sizes = spread(source, places[axis]).abs().nan_to_num(0, 0, 0).numpy()
-            doubt = max(doubt, sizes @ blur / (sizes @ np.diff(lines) or 1.0))
+            source, slopes = term.kernel.call(*(dict(enumerate(places)) | fixed).values(), *at_rest)
+            resistances = [
+                1 / spread(slope, places[axis])
+                for slope, probe in zip(slopes, term.kernel.probes, strict=True)
+                if isinstance(probe, Jet) and probe.orders[axis] == highest > 1
+            ]
+            for values in (spread(source, places[axis]), *resistances):
+                sizes = values.abs().nan_to_num(0, 0, 0).numpy()
+                doubt = max(doubt, sizes @ blur / (sizes @ np.diff(lines) or 1.0))
     return doubt
 
 

@@ -110,6 +110,8 @@ def gauss_newton(
             system.space.degree, system.space.order
         )
         enough = max(accuracy, min(BELOW_TRUNCATION * truncation, LOOSEST))
+        if length == 0 and not weights.any():  # beside zero, whose scale is a placeholder, no step is small
+            unsettled = 1.0
         if length == 0 or (unsettled <= enough and not lopsided):
             break
         # The wider the blocks, the more iterations with an old factor cost less than a new one.

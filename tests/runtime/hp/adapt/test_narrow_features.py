@@ -83,3 +83,8 @@ def test_a_seed_grows_although_stiff_diffusion_all_but_hides_its_mode():
     text = "domain x in [0, 1]; time t in [0, 16]; unknown u(x, t); u_t = 1e8*u_xx + u - 1; u_x = 0 on boundary; "
     found = solved(text + "u(x, 0) = 1 + 1e-8; exact u = 1 + 1e-8*exp(t)", tolerance=1e-4, seconds=2)
     assert found["status"] != "converged" or found["errors"]["l2"] < 1e-4
+
+
+def test_a_faint_source_that_trips_a_switch_is_not_taken_for_zero():
+    text = "time t in [0, 2]; unknown u(t); u' = (1 if u > 0 else 0) + 1e-9; u(0) = 0; report last = u(2)"
+    assert solved(text)["reports"]["last"] == pytest.approx(2, rel=1e-6)
