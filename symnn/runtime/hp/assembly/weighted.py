@@ -13,7 +13,7 @@ from symnn.runtime.hp.assembly.mass import MassMatrix
 from symnn.runtime.hp.assembly.system import Couplings, Evaluation, System
 from symnn.runtime.hp.assembly.weighting import Weighting, weigh
 from symnn.runtime.hp.failure import Failure, require_memory
-from symnn.runtime.hp.linalg.dissection import plan
+from symnn.runtime.hp.linalg.dissection import plan, slab_plan
 from symnn.runtime.hp.linalg.factor import DenseFactor, Factor, SparseFactor, least_squares
 from symnn.runtime.hp.linalg.jacobian import Jacobian
 from symnn.runtime.hp.linalg.orthogonal import OrthogonalFactor
@@ -109,7 +109,10 @@ class WeightedSystem:
         if couplings.plan is None:
             frames = self.space.mesh.cells
             rows, cells = jacobian.coupling_entries()
-            couplings.plan = plan(rows, cells, frames.lo + frames.hi)
+            centres, time = frames.lo + frames.hi, self.space.domain.dim
+            if self.unweighted.incoming:
+                centres[:, time] = 0
+            couplings.plan = (slab_plan if self.unweighted.incoming else plan)(rows, cells, centres)
         require_memory((1 + 2 * orthogonal) * couplings.plan.entries(width) + count * width**2, self.space.device)
         return (OrthogonalFactor if orthogonal else SparseFactor)(jacobian, couplings.plan)
 

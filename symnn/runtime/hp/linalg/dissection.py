@@ -8,6 +8,7 @@ cells are eliminated at once and nested dissection has thin separators.
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
@@ -81,6 +82,20 @@ def plan(rows: Array, cells: Array, centres: Array) -> Plan:
     widths = [batch.links.shape[1] for batch in leaves]
     fronts = _fronts(_bisect(centres, end_cell.reshape(2, -1)), end_cell, end_link, slot[real], home, place, widths)
     return Plan(share_of_entry, chain_length, np.bincount(end_share, minlength=len(keys)), links, leaves, fronts)
+
+
+def slab_plan(rows: Array, cells: Array, centres: Array) -> Plan:
+    """The same, remembered: successive slabs mostly have the same cells in space."""
+    return _remembered(
+        rows.astype(np.int64).tobytes(), cells.astype(np.int64).tobytes(), centres.tobytes(), len(centres)
+    )
+
+
+@lru_cache(maxsize=3)  # a march has a coarse track, a rich one, and a sketch of half the degree
+def _remembered(rows: bytes, cells: bytes, centres: bytes, count: int) -> Plan:
+    return plan(
+        np.frombuffer(rows, np.int64), np.frombuffer(cells, np.int64), np.frombuffer(centres).reshape(count, -1)
+    )
 
 
 def _fronts(
