@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 
 BOUNDARY = Symbol("the boundary")
 NEAR = 1e-9  # of a range: two places nearer than this are one
+LAST_DIGIT = 5e-15  # of a number: what writing it with 15 digits can change
 
 
 class Scope(NamedTuple):
@@ -111,10 +113,13 @@ class Context:
         """A constant as a place on an axis: an end of the range itself, if it is within rounding of one."""
         self.require_domain(span)
         coordinate, number = self.coordinates[axis], self.symbols.number(value)
+        inside = coordinate.lo < number < coordinate.hi
+        # A place inside is meant however near an end it is, since a fast transient or a thin layer may lie between.
+        slack = 0.0 if inside else 1e-3 * NEAR * (coordinate.hi - coordinate.lo)
         for end in self.symbols.bounds[axis]:
-            if abs(number - self.symbols.number(end)) <= 1e-3 * NEAR * (coordinate.hi - coordinate.lo):
+            if math.isclose(number, self.symbols.number(end), rel_tol=LAST_DIGIT, abs_tol=slack):
                 return end
-        if not coordinate.lo < number < coordinate.hi:
+        if not inside:
             extent = f"`{coordinate.name}` runs from {coordinate.lo:.15g} to {coordinate.hi:.15g}"
             raise error(span, f"{coordinate.name} = {number:.15g} is outside the domain", extent)
         return value
