@@ -55,6 +55,29 @@ def test_a_jump_in_the_data_leaves_no_overshoot_even_after_saving(tmp_path):
     assert symnn.load(tmp_path / "bar").eval("maximum(T)") == pytest.approx(100, abs=0.01)
 
 
+def test_the_square_with_a_hot_lid_has_the_extremes_of_its_data():
+    text = "domain x, y in [0, 1]\nunknown u(x, y)\nlaplace(u) = 0\nu = 100 on y = 1\n"
+    check(text + "u = 20 on boundary and not y = 1\n", {"maximum(u)": 100, "minimum(u)": 20}, 1e-4)
+
+
+def test_a_place_very_near_an_end_is_not_moved_to_it():
+    check("time t in [0, 1e6]\nunknown u(t)\nu' = -1e7*u\nu(0) = 1\n", {"u(1e-7)": math.exp(-1), "u(-1e-9)": 1})
+
+
+def test_round_off_at_a_removable_singularity_is_not_taken_for_an_extreme():
+    reports = {"maximum(x/(exp(x) - 1))": 1, "maximum((sin(x) - x*cos(x))/x^3)": 1 / 3}
+    reports |= {"maximum((1 - cos(u))/u^2)": 0.5}
+    reports |= {"maximum(((1 + x)^(-2) - 1)/(-x))": 2, "maximum(x^2*exp(x)/(exp(x) - 1)^2)": 1}
+    reports |= {"minimum((exp(x - 0.3) - 1 - (x - 0.3))/(x - 0.3)^2)": (math.exp(-0.3) - 0.7) / 0.09}
+    reports |= {
+        "maximum(floor(2*x + 0.5)/(1 + x))": 2 / 1.75,
+        "maximum(besselj(1, x)/x)": 0.5,
+        "minimum(sqrt(1 - x^2))": 0,
+    }
+    poles = ["maximum(1/(exp(x) - 1))", "maximum(exp(1/x))", "maximum(x/(1 - cos(x)))", "maximum(tan(3*x))"]
+    check(LINE, reports | dict.fromkeys(poles, "unbounded"))
+
+
 def test_what_grows_at_a_singular_end_is_null_and_what_converges_is_not():
     root = "domain x in [0, 1]\nunknown u(x)\nu'' = -0.25*x^(-1.5)\nu(0) = 0\nu(1) = 1\n"
     unbounded = dict.fromkeys(["u'(0)", "maximum(u')", "integral(u'^2)", "1/u(0)"], "unbounded")

@@ -15,10 +15,12 @@ from symnn.program import Extreme, Jet, Kernel, LineIntegral, Normal, Probe, Spa
 from symnn.runtime.enclosures import Enclose, on_network, resolving_boxes
 from symnn.runtime.evaluate import evaluate
 from symnn.runtime.integrals import Place, is_adaptive, spread, sums
+from symnn.runtime.reading.cancellation import round_off
 from symnn.runtime.reading.cubature import target_for
-from symnn.runtime.reading.estimates import CHANGE_MARGIN, Estimate, Reading, through
+from symnn.runtime.reading.estimates import CHANGE_MARGIN, COVERAGE, ROUND_OFF, Estimate, Reading, through
 from symnn.runtime.reading.extremes import Summit, highest
 from symnn.runtime.reading.gradients import ASIDE, SMOOTH, agrees, slopes_of, tracked, with_slopes
+from symnn.runtime.reading.growth import CLEAR
 from symnn.runtime.reading.integration import Integrand, integral
 from symnn.runtime.reading.jets import Jets
 from symnn.runtime.reading.measures import AlongLine, Measure, OverSpace
@@ -171,20 +173,41 @@ class Evaluation:
     def summit(self, probe: Extreme, pinned: Mapping[int, float]) -> Summit:
         key, sign = (id(probe), *pinned.values()), 1 if probe.largest else -1
         if key not in self._summits:
-            free = [axis for axis in range(len(self.extent.lo)) if axis not in pinned]
-            lo, hi = self._survey_boxes(probe.kernel, pinned)
-            function, ceiling = self._function(probe.kernel, sign), -math.inf
-            if free and (waves := self.waves(probe.kernel)):
-                side = survey_side(len(lo), self.jets.boxes[2], len(free))
-                lo, hi, ceiling = with_crest(waves, sign, function, self.extent, lo, hi, side, self.tolerance)
-            survey = Survey(function, self.extent, lo, hi, self.jets.boxes[2], free)
-            rough = self.rough._function(probe.kernel, sign) if self.rough else None
-            at, near = (self.reading(probe.kernel, errors) for errors in (Errors.AT, Errors.NEARBY))
-            plain = not any(isinstance(jet, Jet) and any(jet.orders) for jet in probe.kernel.probes)
-            found = highest(survey, sign, rough, at, near, self.tolerance, plain)
-            gap = ceiling - found.value if ceiling > found.value else 0.0
-            self._summits[key] = replace(found, value=sign * found.value, error=found.error + gap, floor=gap)
+            found = self._highest(probe.kernel, sign, pinned, cancels=False)
+            noise = float(round_off(probe.kernel, self._arguments(probe.kernel, found.point[None]), both_ways=True))
+            explained = found.error if math.isfinite(found.value + found.error) else 0.0
+            if noise == math.inf or noise > max(explained, CLEAR * ROUND_OFF * found.size):
+                found = self._highest(probe.kernel, sign, pinned, cancels=True)
+            self._summits[key] = replace(found, value=sign * found.value)
         return self._summits[key]
+
+    def _highest(self, kernel: Kernel, sign: int, pinned: Mapping[int, float], cancels: bool) -> Summit:
+        """A formula that `cancels` is searched less its round-off, or the search would find the worst of that."""
+        free = [axis for axis in range(len(self.extent.lo)) if axis not in pinned]
+        lo, hi = self._survey_boxes(kernel, pinned)
+        function, ceiling = self._function(kernel, sign, cancels), -math.inf
+        if free and (waves := self.waves(kernel)):
+            side = survey_side(len(lo), self.jets.boxes[2], len(free))
+            lo, hi, ceiling = with_crest(waves, sign, function, self.extent, lo, hi, side, self.tolerance)
+        survey = Survey(function, self.extent, lo, hi, self.jets.boxes[2], free)
+        rough = self.rough._function(kernel, sign, cancels) if self.rough else None
+        read = self._rounded if cancels else self.read
+        at, near = (partial(read, kernel, errors) for errors in (Errors.AT, Errors.NEARBY))
+        plain = not any(isinstance(jet, Jet) and any(jet.orders) for jet in kernel.probes)
+        found = highest(survey, sign, rough, at, near, self.tolerance, plain)
+        gap = ceiling - found.value if ceiling > found.value else 0.0
+        if cancels:  # the search stopped short of the limit, by as much as the round-off times its order
+            gap += COVERAGE * float(self._rounded(kernel, Errors.ROUND_OFF, Place(found.point[None])).floor)
+        return replace(found, error=found.error + gap, floor=gap)
+
+    def _rounded(self, kernel: Kernel, errors: Errors, place: Place) -> Estimate:
+        """A reading whose error includes the round-off of the formula itself."""
+        found, noise = self.read(kernel, errors, place), round_off(kernel, self._arguments(kernel, place.points))
+        return replace(found, error=found.error + noise, floor=found.floor + noise)
+
+    def _arguments(self, kernel: Kernel, points: Tensor) -> list[Tensor]:
+        inputs = self._inputs(kernel.probes, Errors.ROUND_OFF, Place(points))
+        return [*Place(points).arguments(), *(each.value for each in inputs)]
 
     def _survey_boxes(self, kernel: Kernel, pinned: Mapping[int, float]) -> tuple[Tensor, Tensor]:
         domain = self.extent.domain
@@ -197,7 +220,13 @@ class Evaluation:
             lo, hi, _ = resolving_boxes(kernel, lo, hi, self.enclose())
         return self.extent.tensor(lo), self.extent.tensor(hi)
 
-    def _function(self, kernel: Kernel, sign: int = 1) -> Function:
+    def _function(self, kernel: Kernel, sign: int = 1, cancels: bool = False) -> Function:
+        def surely(points: Tensor) -> Tensor:
+            arguments = self._arguments(kernel, points)
+            return sign * spread(kernel.call(*arguments)[0], points[:, 0]) - round_off(kernel, arguments)
+
+        if cancels:
+            return surely
         if all(isinstance(probe, Jet) for probe in kernel.probes):
             return lambda points: sign * evaluate(self.program, self.jets.network, kernel, points)
         return lambda points: sign * self.read(kernel, Errors.ROUND_OFF, Place(points)).value

@@ -74,11 +74,20 @@ def _geometric(increments: Array, errors: Array) -> tuple[Array, Array, Array]:
     return clear, ratios, np.flatnonzero(abs(np.log(ratios[1:] / ratios[:-1])) < np.log(STEADY))
 
 
-def _drowned(increments: Array, errors: Array, noise: float) -> bool:
-    """Whether there is steady growth, and then so much `noise` at the point that it cannot be seen to end."""
+def _drowned(increments: Array, errors: Array, noise: float) -> int | None:
+    """The last increment of steady growth, if there is so much `noise` at the point that it cannot be seen to end."""
     clear, ratios, steady = _geometric(increments, errors)
     growing = steady[ratios[steady + 1] >= NO_DECAY]
-    return len(growing) > 2 and noise > CLEAR * clear[growing + 2].max()
+    return int(growing[-1]) + 2 if len(growing) > 2 and noise > CLEAR * clear[growing + 2].max() else None
+
+
+def _outdone(heights: Array, last: int, surely: Array) -> bool:
+    """Whether a ray, after one more increment like its `last`, is below what others have `surely` reached further out.
+
+    A ray that only passes near a jump rises like a power at first, but from below. Diffusion makes a distance r in
+    time like one of sqrt(r) in space.
+    """
+    return bool(2 * heights[last + 1] - heights[last] < np.fmax.reduce(surely[last // 3 : last // 2 + 1]))
 
 
 def trend(increments: Array, errors: Array) -> Trend | None:
@@ -126,15 +135,10 @@ def approach(
         surely = np.fmax.reduce(values - COVERAGE * errors)
         for heights, doubts in zip(values, errors, strict=True):
             series = np.diff(heights), np.maximum(doubts[:-1], doubts[1:])
-            if _drowned(*series, noise):
+            if (last := _drowned(*series, noise)) and not _outdone(heights, last, surely):
                 limits.append((Growth.UNDECIDED, np.inf))
             rising = trend(*series)
-            if not rising:
-                continue
-            # A ray that only passes near a jump rises like a power at first, but from below what other rays have
-            # reached further out. Diffusion makes a distance r in time like one of sqrt(r) in space.
-            rivals = surely[rising.last // 3 : rising.last // 2 + 1]
-            if heights[rising.last + 1] + rising.increment < np.fmax.reduce(rivals):
+            if not rising or _outdone(heights, rising.last, surely):
                 continue
             if (growth := rising.growth(error)) or rising.decays:
                 limits.append((growth, float(heights[rising.last + 1] + rising.remainder)))
