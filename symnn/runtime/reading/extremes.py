@@ -61,7 +61,8 @@ def highest(
         limits.append(limit(point))
     growth, reach = max(limits)
     if growth:
-        return endless(growth)
+        # The flank of a narrow finite spike grows as that of a point source does. Only its top tells them apart.
+        return endless(Growth.UNDECIDED if plain and limits[0][0] < Growth.UNBOUNDED else growth)
     # The highest value that is sure to be reached tells which boxes are resolved well enough to count.
     tops = heights.amax(1)
     holds_top = ((survey.lo <= top.point) & (top.point <= survey.hi)).all(1)
