@@ -21,10 +21,13 @@ NUDGE = 1e-12  # of the domain's size: past round-off, and below any error that 
 
 @cache
 def _leggauss(order: int) -> tuple[Array, Array]:
-    """By Golub and Welsch's eigenproblem. numpy's own takes a tenth of a small solve's time."""
+    """Golub and Welsch's eigenvalues, then a Newton step. numpy's own takes a tenth of a small solve's time."""
     k = np.arange(1, order)
-    nodes, vectors = np.linalg.eigh(np.diag(k / np.sqrt(4.0 * k * k - 1), -1))
-    return (nodes - nodes[::-1]) / 2, vectors[0] ** 2 + vectors[0, ::-1] ** 2
+    nodes = np.linalg.eigvalsh(np.diag(k / np.sqrt(4.0 * k * k - 1), -1))
+    values = np.polynomial.legendre.legvander(nodes, order)
+    nodes -= values[:, -1] * (nodes**2 - 1) / (order * (nodes * values[:, -1] - values[:, -2]))
+    weights = 1 / (np.polynomial.legendre.legvander(nodes, order - 1) ** 2 @ (np.arange(order) + 0.5))
+    return (nodes - nodes[::-1]) / 2, (weights + weights[::-1]) / 2
 
 
 @cache

@@ -1,12 +1,13 @@
-"""Finds where a solution on a line makes a coefficient jump or kink. Halving a cell would gain only a bit at a time."""
+"""Switches and pulses in an unknown's value: where a solution on a line crosses one, and whether it jumped over one."""
 
 from __future__ import annotations
 
 import numpy as np
 
-from symnn.program import Bounds, Kernel
+from symnn.program import Bounds, Jet, Kernel
 from symnn.runtime import intervals
 from symnn.runtime.affine import Interval
+from symnn.runtime.enclosures import FLAT
 from symnn.runtime.evaluate import evaluate
 from symnn.runtime.hp.adapt.refinement import finest
 from symnn.runtime.hp.drivers.newton import Fit
@@ -62,3 +63,26 @@ def cut_at_switches(fit: Fit, marked: Array) -> Mesh | None:
     margin = 2 * np.maximum(finest(mesh, lo, hi), finest(mesh, hi - lo, hi - lo))
     places = switch_places(fit, lo + margin, hi - margin, MOST_CUTS)
     return Mesh(mesh.domain, *grid_boxes([np.unique([*mesh.lo.flat, *mesh.hi.flat, *places])])) if len(places) else None
+
+
+@np.errstate(all="ignore")
+def skips_a_window(fit: Fit, error: float) -> bool:
+    """Whether jumps between cells, of this relative size, could carry the solution over a whole pulse in its value.
+
+    The residual of such a jump is tiny, although passing through the pulse may change everything.
+    """
+    space, lo, hi = fit.space, fit.space.mesh.cells.lo, fit.space.mesh.cells.hi
+    network, corners = TiledNetwork(*fit.state), np.concatenate([lo, hi])
+    zeros, sizes = 0 * corners.T, error * fit.scales.cpu().numpy()
+    for term in space.program.terms:
+        if term.kind == "equation" and (bounds := term.kernel.bounds) and bounds.probes:
+            inputs = [Interval(column, zeros, zeros) for column in corners.T]
+            for probe in bounds.probes:
+                values = evaluate(space.program, network, Kernel(_last, (probe,)), space.tensor(corners)).cpu().numpy()
+                doubt = sizes[probe.unknown] if isinstance(probe, Jet) and not any(probe.orders) else 0.0
+                inputs.append(Interval(values, zeros, zeros + doubt / space.dim))
+            arguments = bounds.call(intervals, *inputs)
+            for argument in (arguments[index] for behaviour, index, _ in bounds.operations if behaviour == "scale"):
+                if ((argument.lo < FLAT) & (argument.hi > -FLAT) & (argument.hi - argument.lo > 2 * FLAT)).any():
+                    return True
+    return False
