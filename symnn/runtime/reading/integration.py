@@ -18,6 +18,7 @@ from symnn.runtime.reading.measures import Measure, Panels
 SHELL_ORDER = 6  # only the first two digits of a shell's integral matter
 UNRESOLVED = 1e-2  # of its own size: a panel with such an error may hold a singular point, however little it adds
 MOST_EXAMINED = 8  # rows that are tested for divergence
+ACROSS_A_SWITCH = 10  # times the gap between two rules, which can agree by chance on a panel that a curve cuts
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,8 @@ def integral(integrand: Integrand, measure: Measure, target: float, tolerance: f
         rows = np.zeros(panels.origin.max() + 1, dtype=int)
         rows[panels.origin] = panels.rows
         scatter = np.sqrt(by_row(np.bincount(leaves.origin, changes, len(rows)) ** 2, rows))
-        floor = by_row(sums.errors.sum(1) + sums.noise)
+        margin = ACROSS_A_SWITCH if integrand.slivers and len(measure.free) > 1 else 1
+        floor = by_row(margin * sums.errors.sum(1) + sums.noise)
         if measure.unseen:
             sample, counts = measure.unseen
             floor += by_row(counts * _sizes(integrand.value, measure, measure.classified(sample)), sample.rows)

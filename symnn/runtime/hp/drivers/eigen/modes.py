@@ -106,7 +106,7 @@ class Modes(Equations):
             if len(close) > own:
                 split = float(distances[own])
                 alone, mixing = _nearest(known[close[:own]], target)
-                mixing = TURN if split <= ORDER * change else max(ORDER * mixing, NOISE * size / split)
+                mixing = TURN if split <= ORDER * max(change, gap * size) else max(ORDER * mixing, NOISE * size / split)
                 if mixing > tolerance:
                     mixed.append(number)
                     angle = min(mixing, TURN)  # both ways, since one turn may leave a report as it was by chance

@@ -14,9 +14,11 @@ from symnn.runtime.hp.failure import Failure
 from symnn.runtime.hp.linalg.factor import least_squares
 from symnn.runtime.hp.run import Answer
 from symnn.runtime.misses import chance_excess
+from symnn.runtime.result import DEFAULT_TOLERANCE
 from symnn.status import Status
 
 PROBES = 64  # random disturbances of the data; with fewer data than this, each is disturbed in turn
+SHARED_PULL = 0.03  # of the tolerance
 DEVIATIONS = 12  # independent ways in which noise moves the solution; each costs a reading of every report
 UNSOLVED = 0.1  # a relative residual that the data's pull does not explain
 ENDLESS = 1e150  # beyond any number in any units, and its square is finite
@@ -67,7 +69,9 @@ def add_statistics(answer: Answer, coarse: Fit, fit: Fit, numbers: list[int]) ->
             noise = unit
     for index, spread in zip(numbers, spreads, strict=True):
         value, rougher = (float(each.weights[0, each.space.columns[index]]) for each in (fit, coarse))
-        numerical = max(abs(value - rougher), answer.estimate * float(fit.scales[index]))
+        # The data's weight is lowered only until its pull is within the tolerance, and both fits share that pull.
+        floor = max(answer.estimate, SHARED_PULL * (program.settings.tolerance or DEFAULT_TOLERANCE))
+        numerical = max(abs(value - rougher), floor * float(fit.scales[index]))
         answer.uncertainty[program.unknowns[index].name] = math.hypot(noise * spread, numerical)
     if program.reports and math.isfinite(noise):
         relative = fit.system.mass.flat(responses / (space.owners @ fit.scales))

@@ -20,7 +20,7 @@ from symnn.runtime.hp.drivers.march.growth import Growth, growth
 from symnn.runtime.hp.drivers.march.history import ErrorHistory
 from symnn.runtime.hp.drivers.march.perturbation import Perturbation
 from symnn.runtime.hp.drivers.march.recall import agree, refines, saved_slab
-from symnn.runtime.hp.drivers.march.slabs import Slab, Track
+from symnn.runtime.hp.drivers.march.slabs import FAINTEST, Slab, Track
 from symnn.runtime.hp.drivers.march.symbol import leaves_out_growth
 from symnn.runtime.hp.drivers.newton import Fit
 from symnn.runtime.hp.drivers.starts import saved_state, starts
@@ -75,7 +75,9 @@ class March:
         try:
             while self.now < end and len(run.history) < budget:
                 self._advance()
-                if self.age > YOUNG and history.estimate > LOST:
+                # An error relative to the far tail of a pulse says nothing yet.
+                begun = self.time or (self.coarse.peaks >= self.coarse.expected).any()
+                if self.age > YOUNG and history.estimate > LOST and begun:
                     if self.steps.length < STUCK * (self.now - start):
                         raise history.stuck()
                     break
@@ -213,6 +215,10 @@ class March:
         if self.time and not self.coarse.slabs and fit.unsettled < SETTLED:
             # A field that grows from nothing is judged by where it is going, or its start would never end.
             self.coarse.expected = self.rich.expected = (fit.scales / 3).clamp(min=self.coarse.expected)
+        elif not self.coarse.peaks.any() and fit.weights.any() and fit.system.linear:
+            # Nor need the far tail of a pulse have digits of its own. A linear fit cannot be wildly too large.
+            reached = fit.system.mass.norms(fit.weights) * FAINTEST**2
+            self.coarse.expected = self.rich.expected = reached.clamp(min=self.coarse.expected)
         failing = found.excess > max(steps.safety, found.excess.max() / ORDER**2)
         if self.time > 1 and (degree := better_degree(space, found, failing, LEEWAY)):
             self.degree = degree
