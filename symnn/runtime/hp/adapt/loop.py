@@ -14,6 +14,7 @@ from symnn.runtime.hp.adapt.adjoint import report_excess
 from symnn.runtime.hp.adapt.estimate import compare, margin, pollution_margin, smooth_part
 from symnn.runtime.hp.adapt.indicators import NOISE, ORDER, TINY, Indicators
 from symnn.runtime.hp.adapt.initial_mesh import InitialMesh
+from symnn.runtime.hp.adapt.kinks import has_false_kink
 from symnn.runtime.hp.adapt.marking import ENOUGH, finer, marked, richer
 from symnn.runtime.hp.adapt.switches import skips_a_window
 from symnn.runtime.hp.adapt.verdicts import check_unique, no_solution, shared_error, stalled
@@ -61,8 +62,8 @@ class Equations:
     def judge(self, coarse: Fit, rich: Fit, before: Indicators, after: Indicators, tolerance: float) -> Answer:
         answer = self.compared(coarse, rich, before, after, tolerance)
         shared = shared_error(coarse, rich, after, tolerance)
-        if shared is not None and answer.estimate <= tolerance and skips_a_window(rich, answer.estimate):
-            shared = 1.0
+        if shared is not None and answer.estimate <= tolerance:
+            shared = 1.0 if skips_a_window(rich, answer.estimate) or has_false_kink(rich) else shared
         return replace(
             answer, estimate=max(answer.estimate, 1.0 if shared is None else shared), in_doubt=shared is None
         )

@@ -93,3 +93,7 @@ def test_a_small_report_of_a_large_field_gets_its_own_digits(monkeypatch):
     assert refined["reports"]["bend"] == pytest.approx(-2 / 0.02**2, rel=1e-4) and not refined["notes"]
     monkeypatch.setattr(loop, "_meet_goals", lambda *arguments: None)
     assert symnn.solve(text).summary["uncertainty"]["bend"] > 1e-4 * 2 / 0.02**2
+
+
+def test_a_kink_squeezed_into_tiny_cells_is_not_converged():
+    assert not attempt(225, "power_law", seconds=2).false
