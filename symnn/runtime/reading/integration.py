@@ -10,7 +10,7 @@ import torch
 
 from symnn.runtime.quadrature import Array
 from symnn.runtime.reading.cubature import FINEST, Sums, integrate, totals
-from symnn.runtime.reading.estimates import CHANGE_MARGIN, Estimate, Reading
+from symnn.runtime.reading.estimates import CHANGE_MARGIN, ROUND_OFF, Estimate, Reading
 from symnn.runtime.reading.gradients import tracked
 from symnn.runtime.reading.growth import CLEAR, HALVINGS, Growth, Trend, trend
 from symnn.runtime.reading.measures import Measure, Panels
@@ -60,6 +60,10 @@ def integral(integrand: Integrand, measure: Measure, target: float, tolerance: f
             # A pole within the error moves a point's value without limit, but a panel's integral only by its size.
             most = sums.size if integrand.has_poles else np.inf
             error += by_row(np.minimum(_concentrated(integrand.full, measure, leaves, panels), most))
+            # So near a pole, round-off in the solution decides the value, and both solves may have the same.
+            span = np.ptp([*panels.lo, *panels.hi], axis=0)
+            blurred = (leaves.hi - leaves.lo < 2 * ROUND_OFF * span)[:, measure.free].any(1)
+            error += by_row(sums.size * blurred) * integrand.has_poles
         unbounded = by_row(sums.unbounded) > 0
         doubts = abs(changes) + sums.errors.sum(1)
         # Beside a pole the terms of the integrand are far larger than itself, and would excuse any error.

@@ -50,7 +50,7 @@ class Jets:
             found, heights = table.view(2, len(wanted), *around.shape[:2])
             # Round-off in the weights is as rough as the highest polynomial, and both solves may have the same.
             orders = self.extent.tensor([orders for _, orders in wanted])
-            noise = ROUND_OFF * _largest(heights[:, :-1]) / (spacing ** orders[:, None]).prod(2)
+            noise = ROUND_OFF * _largest(heights) / (spacing ** orders[:, None]).prod(2)
             errors = self._errors(around[:-1], found[:, :-1], wanted) + noise
             # At a zero of the function, as on a line of symmetry, only the values around it have digits to ask for.
             sizes = torch.where(values.abs() > errors, values.abs(), _largest(found))
