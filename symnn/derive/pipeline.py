@@ -53,10 +53,11 @@ def _with_orders(problem: Problem) -> Problem:
     orders = orders_in(problem, problem.of_kind("equation"))
     for time in (axis for axis, coordinate in enumerate(problem.coordinates) if coordinate.role == "time"):
         lasting = [term for term in problem.of_kind("condition") if time not in dict(term.where.fixed)]
+        carried = orders_in(problem, lasting)
         for term in lasting:
             for jet in problem.symbols.jets_in(term.expr).values():
                 if time not in dict(jet.at) and not orders[jet.unknown][time]:
-                    orders[jet.unknown][time] = orders_in(problem, lasting)[jet.unknown][time]
+                    orders[jet.unknown][time] = carried[jet.unknown][time]
     unknowns = (replace(unknown, orders=tuple(each)) for unknown, each in zip(problem.unknowns, orders, strict=True))
     return replace(problem, unknowns=tuple(unknowns))
 

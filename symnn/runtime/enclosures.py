@@ -233,13 +233,14 @@ def on_network(program: Program, network: Any, dummies: Sequence[str] = (), cell
 def _sampled(program: Program, network: Any, probe: Probe, lo: Array, hi: Array) -> Interval:
     """A plane through samples along each axis, with twice their greatest distance from it."""
     from symnn.runtime.evaluate import evaluate  # whose integrals use this module
+    from symnn.runtime.integrals import probe_kernel
 
     if isinstance(probe, Normal | Extreme):
         return Interval.coordinate(lo, hi, 0) * np.nan
     (nodes, weights), dim = gauss(2 * PARTS), lo.shape[1]
     points = (lo + hi)[:, None, None] / 2 + (hi - lo)[:, None, None] / 2 * np.eye(dim)[:, None] * nodes
     read = Jet(probe.unknown, probe.orders) if isinstance(probe, Jet) else probe
-    kernel, device = Kernel(lambda *inputs: (inputs[-1], (1.0,)), (read,)), network.boxes()[0].device
+    kernel, device = probe_kernel(read), network.boxes()[0].device
     found = evaluate(program, network, kernel, torch.as_tensor(points.reshape(-1, dim), device=device))
     values = found.detach().cpu().numpy().reshape(points.shape[:-1])
     centre, slopes = (values @ weights).mean(1), 3 * values @ (weights * nodes[:, 0])
@@ -247,13 +248,7 @@ def _sampled(program: Program, network: Any, probe: Probe, lo: Array, hi: Array)
     return Interval(centre, slopes.T, errors.T)
 
 
-def resolving_boxes(
-    kernel: Kernel,
-    lo: Array,
-    hi: Array,
-    enclose: Enclose | None = None,
-    keep: Callable[[Boxes], Array] | None = None,
-) -> tuple[Array, Array, Array]:
+def resolving_boxes(kernel: Kernel, lo: Array, hi: Array, enclose: Enclose | None = None) -> tuple[Array, Array, Array]:
     """The boxes, halved until a Gauss rule on each sees all that the kernel does, and the first box of each.
 
     Columns are the coordinates, then any dummy variables; a side may have no length. Without `enclose`, such as
@@ -262,4 +257,4 @@ def resolving_boxes(
     """
     if kernel.bounds is None or not len(lo):
         return lo, hi, np.arange(len(lo))
-    return bisected_towards(lo, hi, Boxes.joined(Search(kernel.bounds, enclose, keep).features(lo, hi)))
+    return bisected_towards(lo, hi, Boxes.joined(Search(kernel.bounds, enclose).features(lo, hi)))

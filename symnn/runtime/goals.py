@@ -7,7 +7,7 @@ import math
 import torch
 
 from symnn.program import Jet, Report
-from symnn.runtime.integrals import Place, jet_kernel
+from symnn.runtime.integrals import Place, probe_kernel
 from symnn.runtime.points import Extent
 from symnn.runtime.reading.evaluation import Errors
 from symnn.runtime.reading.reader import Reader
@@ -26,7 +26,7 @@ def read_numbers(extent: Extent, network: Network, comparison: Network | None, e
     """The same for the unknowns that depend on no coordinate."""
     reader, plain = Reader(extent, network, comparison, estimate), (0,) * len(extent.lo)
     return {
-        unknown.name: _goal(reader, Report(unknown.name, unknown.trial or jet_kernel(Jet(index, plain)), 0))
+        unknown.name: _goal(reader, Report(unknown.name, unknown.trial or probe_kernel(Jet(index, plain)), 0))
         for index, unknown in enumerate(extent.program.unknowns)
         if not unknown.axes
     }

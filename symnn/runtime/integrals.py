@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from symnn.program import Caputo, Jet, Kernel, LineIntegral, Program, SpaceIntegral, Where
+from symnn.program import Caputo, Jet, Kernel, LineIntegral, Probe, Program, SpaceIntegral, Where
 from symnn.runtime.quadrature import Array, Domain, gauss, radial_measure, rule_on
 from symnn.runtime.result import Network
 
@@ -59,8 +59,8 @@ class Sum:
     weights: Tensor
 
 
-def jet_kernel(jet: Jet) -> Kernel:
-    return Kernel(lambda *arguments: (arguments[-1], (1.0,)), (jet,))
+def probe_kernel(probe: Probe) -> Kernel:
+    return Kernel(lambda *arguments: (arguments[-1], (1.0,)), (probe,))
 
 
 def spread(value: object, like: Tensor) -> Tensor:
@@ -209,4 +209,4 @@ def _fractional(domain: Domain, probe: Caputo, place: Place, boxes: Boxes) -> Su
     points = place.points[rows]
     points[:, probe.axis] = nodes
     orders = tuple(whole * (axis == probe.axis) for axis in range(len(domain.lo)))
-    return Sum(jet_kernel(Jet(probe.unknown, orders)), Place(points), rows, weights)
+    return Sum(probe_kernel(Jet(probe.unknown, orders)), Place(points), rows, weights)

@@ -17,7 +17,7 @@ from torch import Tensor
 
 from symnn.program import Jet, Kernel, Probe, Program, SpaceIntegral, Where
 from symnn.runtime.evaluate import evaluate
-from symnn.runtime.integrals import Place, spread
+from symnn.runtime.integrals import Place, probe_kernel, spread
 from symnn.runtime.legendre import legendre
 from symnn.runtime.quadrature import radial_measure, rule
 from symnn.runtime.result import Network, Result
@@ -119,7 +119,7 @@ class _Variations:
 
     def _inputs(self, kernel: Kernel, place: Place) -> list[Tensor]:
         def read(probe: Probe) -> Tensor:
-            plain = Kernel(lambda *arguments: (arguments[-1], (1.0,)), (probe,))
+            plain = probe_kernel(probe)
             return evaluate(self.program, self.network, plain, place.points, normals=place.normals)
 
         return [read(probe) for probe in kernel.probes]

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from symnn.program import Jet, Kernel, Program, Settings, Term, Where
-from symnn.runtime.integrals import Place, jet_kernel
+from symnn.runtime.integrals import Place, probe_kernel
 from symnn.runtime.neural.blocks import Hat
 from symnn.runtime.neural.losses import Constraints, GalerkinLoss, Integrated, ResidualLoss, RitzLoss, Squared
 from symnn.runtime.neural.network import NamedNetwork
@@ -136,7 +136,7 @@ class Plan:
 
     def _test_rows(self, network: NamedNetwork, term: Term, sample: Sample) -> Rows:
         assert term.against
-        return self.rows(network, jet_kernel(term.against), sample)
+        return self.rows(network, probe_kernel(term.against), sample)
 
     def _row_weight(self, index: int, batch: Batch) -> float:
         term, where = self.terms[index], self.places[index]

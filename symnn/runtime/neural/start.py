@@ -11,7 +11,7 @@ from torch import Tensor
 
 from symnn.program import Jet, Kernel, Where
 from symnn.runtime.evaluate import evaluate, values
-from symnn.runtime.integrals import jet_kernel
+from symnn.runtime.integrals import probe_kernel
 from symnn.runtime.neural.losses import ResidualLoss, Squared
 from symnn.runtime.neural.network import NamedNetwork
 from symnn.runtime.neural.optimizers import Team
@@ -25,7 +25,7 @@ DATA_PULL = 100.0  # beside a guess
 
 
 def unknown_kernel(network: NamedNetwork, index: int) -> Kernel:
-    return network.program.unknowns[index].trial or jet_kernel(Jet(index, (0,) * len(network.centre)))
+    return network.program.unknowns[index].trial or probe_kernel(Jet(index, (0,) * len(network.centre)))
 
 
 class Starts:

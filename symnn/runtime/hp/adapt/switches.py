@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from symnn.program import Bounds, Jet, Kernel
+from symnn.program import Bounds, Jet
 from symnn.runtime import intervals
 from symnn.runtime.affine import Interval
 from symnn.runtime.enclosures import FLAT
@@ -13,6 +13,7 @@ from symnn.runtime.hp.adapt.refinement import finest
 from symnn.runtime.hp.drivers.newton import Fit
 from symnn.runtime.hp.space.mesh import Mesh
 from symnn.runtime.hp.space.network import TiledNetwork
+from symnn.runtime.integrals import probe_kernel
 from symnn.runtime.quadrature import Array, grid_boxes
 
 SHARES = np.linspace(0, 1, 2**8 + 1)  # of a bracket: so many points cost no more than one
@@ -41,7 +42,7 @@ def switch_places(fit: Fit, starts: Array, ends: Array, most: int) -> Array:
 def _changes(bounds: Bounds, network: TiledNetwork, points: Array) -> Array:
     """Between neighbours in each row of points: whether some switch that reads the solution changes its side."""
     space, flat = network.space, points.reshape(-1, 1)
-    values = [evaluate(space.program, network, Kernel(_last, (probe,)), space.tensor(flat)) for probe in bounds.probes]
+    values = [evaluate(space.program, network, probe_kernel(probe), space.tensor(flat)) for probe in bounds.probes]
     exact = (Interval(each, 0 * flat.T, 0 * flat.T) for each in (flat[:, 0], *(own.cpu().numpy() for own in values)))
     arguments, changes = bounds.call(intervals, *exact), np.zeros(points[:, 1:].shape, dtype=bool)
     for behaviour, index, inputs in bounds.operations:
@@ -49,10 +50,6 @@ def _changes(bounds: Bounds, network: TiledNetwork, points: Array) -> Array:
             value = arguments[index].lo.reshape(points.shape)
             changes |= abs(np.diff(np.floor(value) if behaviour == "whole" else np.heaviside(value, 0))) > 0
     return changes
-
-
-def _last(*arguments: object) -> tuple[object, tuple[float]]:
-    return arguments[-1], (1.0,)
 
 
 def cut_at_switches(fit: Fit, marked: Array) -> Mesh | None:
@@ -78,7 +75,7 @@ def skips_a_window(fit: Fit, error: float) -> bool:
         if term.kind == "equation" and (bounds := term.kernel.bounds) and bounds.probes:
             inputs = [Interval(column, zeros, zeros) for column in corners.T]
             for probe in bounds.probes:
-                values = evaluate(space.program, network, Kernel(_last, (probe,)), space.tensor(corners)).cpu().numpy()
+                values = evaluate(space.program, network, probe_kernel(probe), space.tensor(corners)).cpu().numpy()
                 doubt = sizes[probe.unknown] if isinstance(probe, Jet) and not any(probe.orders) else 0.0
                 inputs.append(Interval(values, zeros, zeros + doubt / space.dim))
             arguments = bounds.call(intervals, *inputs)

@@ -13,7 +13,7 @@ from symnn.runtime.hp.assembly.local_rows import LocalRows, is_local
 from symnn.runtime.hp.assembly.points import PlainQuadrature
 from symnn.runtime.hp.assembly.system import System
 from symnn.runtime.hp.space.mesh import group
-from symnn.runtime.integrals import Place, jet_kernel
+from symnn.runtime.integrals import Place, probe_kernel
 
 
 def data_size(program: Program) -> float:
@@ -44,7 +44,7 @@ def add_damping(system: System, numbers: dict[int, float], weight: float) -> Non
     cell = space.tensor([0])
     place = Place((space.lo + space.half)[cell, None])
     for index, value in numbers.items():
-        kernel, roots = jet_kernel(Jet(index, (0,) * space.dim)), space.lo.new_full((1, 1), weight / abs(value))
+        kernel, roots = probe_kernel(Jet(index, (0,) * space.dim)), space.lo.new_full((1, 1), weight / abs(value))
         rows = LocalRows(
             kernel, PlainQuadrature(space, cell, place, roots), system.height, torch.full_like(roots, value)
         )
@@ -56,7 +56,7 @@ def add_smoothing(system: System, sizes: dict[int, float], order: int) -> None:
     space = system.space
     for index, size in sizes.items():
         for axis in space.program.unknowns[index].axes:
-            kernel = jet_kernel(Jet(index, tuple(order * (other == axis) for other in range(space.dim))))
+            kernel = probe_kernel(Jet(index, tuple(order * (other == axis) for other in range(space.dim))))
             unit = (space.domain.size[axis] / (2 * math.pi)) ** order / size
             for quadrature in system.quadratures(Where()):
                 roots = quadrature.roots * unit * system.mass.volume[quadrature.cells, None].sqrt()

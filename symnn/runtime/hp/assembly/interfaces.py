@@ -15,7 +15,7 @@ from symnn.runtime.hp.assembly.local_rows import LocalRows, LocalValues
 from symnn.runtime.hp.assembly.points import Quadrature, groups
 from symnn.runtime.hp.linalg.jacobian import Block
 from symnn.runtime.hp.space.function_space import FunctionSpace
-from symnn.runtime.integrals import Place, jet_kernel
+from symnn.runtime.integrals import Place, probe_kernel
 from symnn.runtime.quadrature import Array, extrude
 
 Piece = tuple[Array, Array, Array, Array]  # points, weights, normals, and the cells behind and before each point
@@ -81,7 +81,7 @@ def _continuous(space: FunctionSpace) -> list[Kernel]:
         count = unknown.continuous if fluxes else max(unknown.orders[:dim])
         for orders in itertools.product(range(count if set(range(dim)) <= set(unknown.axes) else 1), repeat=dim):
             if sum(orders) < max(count, 1):
-                kernels.append(jet_kernel(Jet(index, orders + (0,) * (space.dim - dim))))
+                kernels.append(probe_kernel(Jet(index, orders + (0,) * (space.dim - dim))))
     return kernels
 
 

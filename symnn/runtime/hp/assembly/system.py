@@ -19,7 +19,7 @@ from symnn.runtime.hp.failure import require_memory
 from symnn.runtime.hp.linalg.dissection import Plan
 from symnn.runtime.hp.rewrites import reads_space
 from symnn.runtime.hp.space.function_space import FunctionSpace
-from symnn.runtime.integrals import jet_kernel
+from symnn.runtime.integrals import probe_kernel
 from symnn.runtime.quadrature import rule_on
 
 Rows = LocalRows | CouplingRows | InterfaceRows
@@ -139,7 +139,7 @@ class System:
         where = Where(fixed=((time, incoming.time),))
         for index, unknown in enumerate(space.program.unknowns):
             for order in range(unknown.orders[time]):
-                kernel = jet_kernel(Jet(index, tuple(order * (axis == time) for axis in range(space.dim))))
+                kernel = probe_kernel(Jet(index, tuple(order * (axis == time) for axis in range(space.dim))))
                 for quadrature in self.quadratures(where):
                     weights = incoming.derivatives[order][quadrature.cells, space.columns[index]]
                     target = quadrature.jets(space.bases[index], weights, ((0,) * space.dim,))[:, 0]

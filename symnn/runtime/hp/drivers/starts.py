@@ -27,7 +27,7 @@ from symnn.runtime.hp.space.function_space import FunctionSpace, State
 from symnn.runtime.hp.space.mesh import Mesh, halve
 from symnn.runtime.hp.space.network import TiledNetwork
 from symnn.runtime.hp.space.transfer import transfer
-from symnn.runtime.integrals import jet_kernel
+from symnn.runtime.integrals import probe_kernel
 
 POWERS = sorted(np.arange(-12, 12.1, 0.5), key=abs)  # of ten, to try for an unknown whose size nothing gives away
 FAITHFUL = 1e-3  # how closely a saved solution is copied onto other tiles, which is enough to keep its branch
@@ -72,7 +72,7 @@ def lift(space: FunctionSpace, terms: tuple[Term, ...]) -> Tensor:
         evolving = [axis for axis in space.program.axes("time") if unknown.orders[axis] and not space.program.data]
         for axis in evolving or unknown.axes:
             orders = tuple(max(unknown.orders[axis], 1) * (other == axis) for other in range(space.dim))
-            flat.append(Term("equation", jet_kernel(Jet(index, orders)), 0))
+            flat.append(Term("equation", probe_kernel(Jet(index, orders)), 0))
     system = System(space, (*conditions, *flat))
     add_data(system, linear_only=True)
     fixed = {"data": greatest_boost(space.degree, space.order) * data_size(space.program)} if space.program.data else {}

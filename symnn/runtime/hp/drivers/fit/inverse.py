@@ -28,7 +28,7 @@ from symnn.runtime.hp.rewrites import SMOOTHNESS, open_fields, with_number
 from symnn.runtime.hp.run import LOG, Answer, Run
 from symnn.runtime.hp.space.function_space import FunctionSpace, State
 from symnn.runtime.hp.space.network import TiledNetwork
-from symnn.runtime.integrals import jet_kernel
+from symnn.runtime.integrals import probe_kernel
 from symnn.runtime.misses import Misses, judge_misses
 from symnn.status import Status
 
@@ -137,7 +137,7 @@ class Inverse(Equations):
                 value = float(weights[0, space.columns[index]])
                 terms = tuple(with_number(term, index, partial(float, value)) for term in terms)
             terms = tuple(term for term in terms if term.kernel.probes)
-            held = [Term("condition", jet_kernel(Jet(index, (0,) * space.dim)), 0) for index in self.numbers]
+            held = [Term("condition", probe_kernel(Jet(index, (0,) * space.dim)), 0) for index in self.numbers]
             if weakest_mode(gauss_newton(self.run, System(space, (*terms, *held)), weights, 1.0, 1))[0] < OPEN:
                 fields = [index for index, unknown in enumerate(program.unknowns) if unknown.axes]
         self.smoothing = FIRST_SMOOTHING if fields else 0.0
