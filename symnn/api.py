@@ -20,13 +20,13 @@ if TYPE_CHECKING:
 PathOrText = str | os.PathLike[str]
 
 
-def compile(problem: PathOrText, set: Options | None = None, train: Options | None = None) -> Compiled:
+def compile(problem: PathOrText | Compiled, set: Options | None = None, train: Options | None = None) -> Compiled:
     """Compiles a `.pde` file, or a problem given as a string of several lines. `.source` is the generated code."""
     return _renderer(problem, set, train).compiled
 
 
 def solve(
-    problem: PathOrText,
+    problem: PathOrText | Compiled,
     set: Options | None = None,
     train: Options | None = None,
     *,
@@ -34,7 +34,7 @@ def solve(
     start: PathOrText | Solution | None = None,
     device: Any = "cpu",
 ) -> Any:
-    """Solves a `.pde` file, or a problem given as a string of several lines.
+    """Solves a `.pde` file, a problem given as a string of several lines, or what `compile` returned.
 
     Nothing is written unless `out` names a folder. `start` is a solution, or the folder of one, to go on from.
     Bad input raises `InputError`. A solve that fails or is interrupted warns, and returns its best.
@@ -74,10 +74,13 @@ def load(folder: PathOrText) -> Any:
     return _vouched_for(open_folder(Path(folder)))
 
 
-def _renderer(problem: PathOrText, set: Options | None, train: Options | None) -> Renderer:
+def _renderer(problem: PathOrText | Compiled, set: Options | None, train: Options | None) -> Renderer:
     from symnn.io.saved import plain
 
     set, train = ({name: str(plain(value)) for name, value in (given or {}).items()} for given in (set, train))
+    if not isinstance(problem, str | os.PathLike):
+        set, train = {**problem.set, **set}, {**problem.train, **train}
+        return Renderer(Request(problem.path, set, train, problem.text, problem.files))
     if isinstance(problem, str) and "\n" in problem:
         return Renderer(Request("problem.pde", set, train, text=problem))
     return Renderer(Request(os.fspath(problem), set, train))

@@ -5,12 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
+from fractions import Fraction
+from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from symnn import limits
+from symnn import limits, reuse
 from symnn.codegen.module import generate, generate_reports
+from symnn.codegen.names import origin
 from symnn.derive.checks.overrides import refuse_moved_conditions
 from symnn.derive.describe import describe
 from symnn.derive.pipeline import derive
@@ -18,17 +21,25 @@ from symnn.derive.singularities.walls import with_inner_values
 from symnn.diagnostics import Collector, Diagnostic, InputError, Source, error
 from symnn.model.build import build_problem
 from symnn.model.core.context import Context
+from symnn.model.core.tape import Given, GivenNumber, Tape
 from symnn.model.core.trees import room_for_sympy
 from symnn.model.expressions.elaborator import Elaborator
 from symnn.model.statements.definitions import with_overrides
 from symnn.model.statements.reports import reports
 from symnn.program import Settings
+from symnn.reuse import Template
 from symnn.syntax import nodes
 from symnn.syntax.files import Files, read_text
 from symnn.syntax.parser import LARGEST_FILE, parse, parse_expression
 
 Options = Mapping[str, Any]
 LEAST_SECONDS = 5.0  # for compiling, so that a tiny `seconds` still gives a run to stop
+
+
+class Symbolic(NamedTuple):
+    model: Any  # what the file says
+    derived: Any  # what the code was printed from
+    context: Context
 
 
 @dataclass(frozen=True)
@@ -42,16 +53,31 @@ class Compiled:
     data: Any  # the measurements, which stay out of model.py
     warnings: tuple[Diagnostic, ...]
     description: str
-    model: Any  # what the file says
-    derived: Any  # what the code was printed from
-    context: Context
+    template: Template  # which serves other values of the parameters too
+    found: Symbolic | None = None  # None if the code was reused
+
+    @cached_property
+    def symbolic(self) -> Symbolic:
+        """Reused code is compiled after all for whoever needs its expressions."""
+        return self.found or _compile(self.text, self.path, self.set, self.train, self.files, {})[1]
+
+    @property
+    def model(self) -> Any:
+        return self.symbolic.model
+
+    @property
+    def derived(self) -> Any:
+        return self.symbolic.derived
+
+    @property
+    def context(self) -> Context:
+        return self.symbolic.context
 
 
 def compile_file(path: str | PathLike[str], set: Options | None = None, train: Options | None = None) -> Compiled:
     return compile_text(read_text(Path(path), LARGEST_FILE), path, set, train)
 
 
-@room_for_sympy()
 def compile_text(
     text: str,
     path: str | PathLike[str] = "problem.pde",
@@ -59,14 +85,36 @@ def compile_text(
     train: Options | None = None,
     files: Mapping[str, str] | None = None,
 ) -> Compiled:
-    """With `files`, the CSV files that the text names come from there, and nothing is read from disk."""
-    source, set, train = Source(str(path), text), dict(set or {}), dict(train or {})
+    """With `files`, the CSV files that the text names come from there, and nothing is read from disk.
+
+    Code that was compiled for other numbers in `set` is reused, unless these would have changed it.
+    """
+    path, set, train = str(path), dict(set or {}), dict(train or {})
+    numbers = reuse.numbers_in(set)
+    kept = reuse.candidates(reuse.key_of(text, path, set, train), Path(path).parent, files)
+    template, symbolic = next((each for each in kept if each.tape.holds(list(numbers.values()))), None), None
+    if template is None:
+        template, symbolic = _compile(text, path, set, train, files, numbers)
+    outcome = template.files, template.data, template.warnings, template.description
+    return Compiled(template.source(path, set), text, path, set, train, *outcome, template, symbolic)
+
+
+@room_for_sympy()
+def _compile(
+    text: str, path: str, set: Options, train: Options, files: Mapping[str, str] | None, traced: Mapping[str, Fraction]
+) -> tuple[Template, Symbolic]:
+    """Keeps the template if any values are `traced`."""
+    source = Source(path, text)
     statements = parse(source)
     reader, found = Files(Path(path).parent, files), Collector()
     context = Context(found, reader.table)
     fuzzy = any(isinstance(statement, nodes.FUZZY_STATEMENTS) for statement in statements)
+    tape = Tape([] if fuzzy else list(traced.values()))
     with found.catching(source.at(1)):
-        overridden, settings = with_overrides(statements, _options("--set", set)), _options("--train", train)
+        given = _options("--set", set)
+        for name, number in zip(traced, tape.inputs, strict=False):
+            given[name] = GivenNumber(given[name].span, Given(traced[name], number))
+        overridden, settings = with_overrides(statements, given), _options("--train", train)
         with within_limits(_seconds(overridden, settings), "compiling this"):
             if fuzzy:
                 model, derived, code = _decision(context, overridden, settings, Path(path).name)
@@ -79,10 +127,13 @@ def compile_text(
                 code, description = generate(derived, Path(path).name, set), describe(derived)
                 data = {"measurements": [{"points": each.points, "values": each.values} for each in derived.data]}
     found.finish()
-    warnings = tuple(found.warnings)
-    return Compiled(
-        code, text, str(path), set, train, reader.texts, data, warnings, description, model, derived, context
-    )
+    tape.close()
+    context.symbols.settle()
+    key, comment = reuse.key_of(text, path, set, train), origin(Path(path).name, set)
+    template = Template(key, tape, code, comment, reader.texts, data, tuple(found.warnings), description)
+    if tape.inputs and all(each.span is None or each.span.source is source for each in found.warnings):
+        reuse.KEPT.appendleft(template)  # any other warning would quote the old values
+    return template, Symbolic(model, derived, context)
 
 
 @room_for_sympy()

@@ -14,7 +14,7 @@ from symnn.syntax.parser import grammar
 
 ROOT = Path(symnn.__file__).parent
 BASE = ["diagnostics", "limits", "memory", "status", "program", "fuzzy.program", "io.tables", "geometry"]
-SYMBOLIC = ["syntax", "model", "fuzzy.model", "derive", "fuzzy.derive", "codegen", "fuzzy.codegen", "compiler"]
+SYMBOLIC = ["syntax", "model", "fuzzy.model", "derive", "fuzzy.derive", "codegen", "fuzzy.codegen", "reuse", "compiler"]
 RUNTIME = ["runtime", "fuzzy.runtime"]
 ALLOWED = {stage: [*BASE, "grammars"] for stage in [*BASE, "loader"]}
 ALLOWED |= {stage: [*BASE, "grammars", *SYMBOLIC[: index + 1]] for index, stage in enumerate(SYMBOLIC)}

@@ -55,7 +55,7 @@ def _of(symbols: Symbols, node: Basic) -> Iterator[tuple[Behaviour, Expr]]:
     if node.func in SATURATING:
         yield "scale", first
     elif node.is_Pow:
-        power = symbols.number(last) if symbols.is_constant(last) else None
+        power = symbols.value(last) if symbols.is_constant(last) else None
         if power is None or abs(power) > HIGHEST_POWER:
             yield "scale", last * call(sp.log, call(sp.Abs, first))
         if (power is None or power < 0 or power % 1) and first.func not in (sp.exp, sp.cosh):
@@ -98,7 +98,7 @@ def _vanishes(symbols: Symbols, argument: Expr) -> bool:
     if not symbols.is_constant(partial(argument, symbol)) or degree(symbols, argument) != 1:
         return False
     ends = (substitute(argument, {symbol: end}) for end in symbols.bounds[symbols.coordinates.index(symbol)])
-    return symbols.number(sp.Mul(*ends)) <= 0
+    return bool(symbols.value(sp.Mul(*ends)) <= 0)
 
 
 def switches_on_unknowns(symbols: Symbols, expr: Expr) -> bool:

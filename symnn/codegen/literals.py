@@ -7,7 +7,8 @@ import math
 import sympy as sp
 from sympy import Basic
 
-from symnn.codegen.layout import ATOM, PRODUCT, Code
+from symnn.codegen.layout import ATOM, PRODUCT, SUM, Code
+from symnn.model.core.tape import Given, mark
 
 NAMED = {sp.true: "True", sp.false: "False", sp.pi: "math.pi", sp.E: "math.e"}
 
@@ -18,6 +19,8 @@ def is_fraction(value: sp.Rational) -> bool:
 
 
 def atom(node: Basic) -> Code:
+    if isinstance(node, Given):
+        return Code(mark(node.traced.place), SUM)
     if node in NAMED:
         return Code(NAMED[node])
     if node.is_Integer and abs(node.p) < 10**6:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import keyword
 import re
 import unicodedata
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Mapping
 
 from symnn.diagnostics import printable, shortened
 from symnn.model.core.symbols import claim_name
@@ -39,6 +39,11 @@ def identifier(name: str) -> str:
     text = unicodedata.normalize("NFKC", re.sub(r"^__+", "_", text))
     text = text if text.isidentifier() else f"_{text}"
     return f"{text}_" if keyword.iskeyword(text) else text
+
+
+def origin(name: str, overrides: Mapping[str, object]) -> str:
+    """The comment that says where a module came from."""
+    return comment(" ".join([f"From {name}", *(f"--set {key}={value}" for key, value in overrides.items())]))
 
 
 def comment(text: str) -> str:

@@ -227,10 +227,9 @@ class _Block:
         return self.printer.helper("_where")
 
     def _constant_call(self, node: Basic, parts: list[Code]) -> Code:
-        value = self.printer.symbols.number(node)
-        if node.func.__name__ in IN_MATH and math.isfinite(value):
+        if node.func.__name__ in IN_MATH and self.printer.symbols.decide(math.isfinite, [node]):
             return Code(f"math.{IN_MATH[node.func.__name__]}({', '.join(part.text for part in parts)})")
-        return number(value)
+        return number(self.printer.symbols.number(node))
 
     def _call(self, node: Basic, parts: list[Code]) -> Code:
         name, texts = node.func.__name__, [part.text for part in parts]

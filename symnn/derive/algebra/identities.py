@@ -8,12 +8,12 @@ from functools import cached_property
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
-import mpmath
 import sympy as sp
 from sympy import Basic, Expr, S, Symbol
 
 from symnn.model.core.problem import Problem
 from symnn.model.core.symbols import exact
+from symnn.model.core.tape import is_finite
 from symnn.model.core.trees import STEPS, TABLE, call, partial, postorder, substitute
 from symnn.model.regions.thresholds import turning_levels
 
@@ -83,7 +83,7 @@ class Samples:
         branches = expr.has(sp.Piecewise, sp.Min, sp.Max, *STEPS)
         defined = False
         for value in self.values(expr, count=SEARCH_SAMPLES if branches else SAMPLES):
-            if mpmath.isfinite(value):
+            if is_finite(value):
                 if value != 0:
                     return False
                 defined = True
@@ -91,7 +91,7 @@ class Samples:
 
     def largest(self, expr: Expr) -> float:
         if expr not in self._largest:
-            sizes = (float(abs(value)) for value in self.values(expr) if mpmath.isfinite(value))
+            sizes = (float(abs(value)) for value in self.values(expr) if is_finite(value))
             self._largest[expr] = max(sizes, default=0.0)
         return self._largest[expr]
 
@@ -116,7 +116,7 @@ class Samples:
         if self.symbols.is_constant(expr):
             return bool(self.symbols.value(expr) == 0)
         sizes = [abs(value) for value in self.values(expr, count=SEARCH_SAMPLES)]
-        if self.changes_sign(expr) or not all(mpmath.isfinite(size) for size in sizes):
+        if self.changes_sign(expr) or not all(is_finite(size) for size in sizes):
             return True
         least = min(sizes)
         point, step = self.point(expr, sizes.index(least)), 0.25

@@ -20,14 +20,19 @@ Interval = tuple[float, float]
 def has_bounded_data(problem: Problem, expr: Basic) -> bool:
     """Whether every part that holds no probe is certain to be real and finite. False says nothing."""
     symbols = problem.symbols
+    parts = [node for node in postorder(expr) if isinstance(node, sp.Expr) and symbols.is_constant(node)]
+    return symbols.decide(lambda *numbers: _is_bounded(problem, expr, dict(zip(parts, numbers, strict=True))), parts)
+
+
+def _is_bounded(problem: Problem, expr: Basic, numbers: dict[Basic, float]) -> bool:
+    symbols = problem.symbols
     known = {symbol: (each.lo, each.hi) for symbol, each in zip(symbols.coordinates, problem.coordinates, strict=True)}
     try:
         for node in postorder(expr, skip=set(known)):
             if not isinstance(node, sp.Expr):  # a test
                 return False
             if not symbols.probes_in(node):
-                constant = symbols.is_constant(node)
-                lo, hi = known[node] = (symbols.number(node),) * 2 if constant else _interval(node, known)
+                lo, hi = known[node] = (numbers[node],) * 2 if node in numbers else _interval(node, known)
                 if not -LARGEST < lo <= hi < LARGEST:
                     return False
     except (ArithmeticError, ValueError):

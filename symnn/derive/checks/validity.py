@@ -15,6 +15,7 @@ from symnn.diagnostics import Collector, Span
 from symnn.model.core.numbers import evaluate
 from symnn.model.core.probes import Region
 from symnn.model.core.problem import Problem
+from symnn.model.core.tape import is_finite
 from symnn.model.core.trees import postorder
 
 UNDEFINED_SOMEWHERE = (sp.log, sp.asin, sp.acos, sp.acosh, sp.atanh, sp.gamma, sp.bessely, sp.besselj, sp.tan)
@@ -61,7 +62,7 @@ def _is_risky(node: Basic) -> bool:
 
 
 def _is_finite(value: Any) -> bool:
-    return isinstance(value, (bool, tuple)) or bool(mpmath.isfinite(value))
+    return isinstance(value, (bool, tuple)) or is_finite(value)
 
 
 def _culprit(node: Basic, values: dict[Basic, Any]) -> Basic:

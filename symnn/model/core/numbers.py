@@ -6,6 +6,7 @@ import operator
 import sys
 from bisect import bisect_right
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import mpmath
@@ -13,12 +14,13 @@ import sympy as sp
 from mpmath import mpf
 from sympy import Basic
 
+from symnn.model.core.tape import DIGITS, Given, Traced, apply
 from symnn.model.core.trees import TABLE, postorder
 
-DIGITS = 50
 ROUND_OFF = 1e-42  # a result this small beside its operands is zero
 LARGEST = mpf(sys.float_info.max)
 SMALLEST = mpf(2) ** -5000
+BRANCH = sp.functions.elementary.piecewise.ExprCondPair
 
 
 class Interpolant(NamedTuple):
@@ -85,7 +87,7 @@ OPERATIONS: dict[type, Callable[..., Any]] = {
     sp.Gt: _compare(operator.gt),
     sp.Ge: _compare(operator.ge),
     sp.Piecewise: lambda *pairs: next((value for value, test in pairs if test), mpmath.nan),
-    sp.functions.elementary.piecewise.ExprCondPair: lambda value, test: (value, test),
+    BRANCH: lambda value, test: (value, test),
 }
 
 
@@ -94,23 +96,43 @@ def evaluate(root: Basic, known: dict[Basic, Any], tables: Sequence[Interpolant]
     with mpmath.workdps(DIGITS):
         for node in postorder(root, skip=known):
             arguments = [_lift(known[argument]) for argument in node.args]
-            try:
-                known[node] = _in_range(_apply(node, arguments, tables))
-            except (ArithmeticError, ValueError, TypeError, mpmath.libmp.NoConvergence):
-                known[node] = mpmath.nan
+            if Traced in map(type, arguments) and node.func is not BRANCH:
+                known[node] = apply(Operation(node, tuple(tables) if node.func is TABLE else ()), *arguments)
+            else:
+                known[node] = _result(node, arguments, tables)
         return _lift(known[root])
+
+
+@dataclass(frozen=True)
+class Operation:
+    """What a node does to the values of its arguments."""
+
+    node: Basic
+    tables: tuple[Interpolant, ...]
+
+    def __call__(self, *arguments: Any) -> Any:
+        return _result(self.node, arguments, self.tables)
+
+
+def _result(node: Basic, arguments: Sequence[Any], tables: Sequence[Interpolant]) -> Any:
+    try:
+        return _in_range(_apply(node, arguments, tables))
+    except (ArithmeticError, ValueError, TypeError, mpmath.libmp.NoConvergence):
+        return mpmath.nan
 
 
 def _lift(value: Any) -> Any:
     return mpf(value) if isinstance(value, (int, float)) and not isinstance(value, bool) else value
 
 
-def _apply(node: Basic, arguments: list[Any], tables: Sequence[Interpolant]) -> Any:
+def _apply(node: Basic, arguments: Sequence[Any], tables: Sequence[Interpolant]) -> Any:
     if node.is_Symbol:
         raise LookupError(f"no value for {node}")
     if node.is_Rational:
         return mpf(node.p) / node.q
     if not arguments:
+        if isinstance(node, Given):
+            return node.traced
         if node in (sp.true, sp.false):
             return bool(node)
         return mpf(node.evalf(DIGITS)) if node.is_extended_real else mpmath.nan
@@ -122,7 +144,7 @@ def _apply(node: Basic, arguments: list[Any], tables: Sequence[Interpolant]) -> 
 def _in_range(value: Any) -> Any:
     if isinstance(value, mpmath.mpc):
         return mpmath.nan
-    if isinstance(value, mpf) and not 0 < abs(float(value)) < 1e308 and value != 0:
+    if type(value) is mpf and not 0 < abs(float(value)) < 1e308 and value != 0:
         size = abs(value)
         return mpmath.sign(value) * mpmath.inf if size > LARGEST else mpf(0) if size < SMALLEST else value
     return value

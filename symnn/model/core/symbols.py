@@ -6,7 +6,7 @@ symbol stands for a record that holds the integrand.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import sympy as sp
@@ -14,6 +14,7 @@ from sympy import Basic, Expr, Symbol
 
 from symnn.model.core.numbers import Interpolant, evaluate
 from symnn.model.core.probes import Probe, Region, inner_expressions
+from symnn.model.core.tape import Given, Traced, apply, untraced
 from symnn.model.core.trees import postorder, substitute
 from symnn.program import Caputo, Jet, Normal
 
@@ -155,10 +156,23 @@ class Symbols:
             known = self._numbers[expr] = expr.p / expr.q if is_modest(expr) else float(self.value(expr))
         return known
 
+    def decide(self, test: Callable[..., bool], constants: Sequence[Basic]) -> bool:
+        """A test on the floats of some constants, and on no other value. Code is reused while its outcome stays.
+
+        Comparing the results of `value` does the same, whereas `number` ties the code to that very number.
+        """
+        values = [each if isinstance(each := self.value(expr), Traced) else self.number(expr) for expr in constants]
+        return apply(lambda *numbers: test(*map(float, numbers)), *values)
+
+    def settle(self) -> None:
+        """Once tracing has ended, gives the parameters their plain numbers."""
+        self.constants = {s: each.exact() if isinstance(each, Given) else each for s, each in self.constants.items()}
+        self._values = {expr: untraced(value) for expr, value in self._values.items()}
+
     def numeric(self, expr: Basic) -> Basic:
         """The expression with exact numbers for the named constants."""
         while names := {node: self.constants[node] for node in postorder(expr) if node in self.constants}:
-            expr = substitute(expr, names)
+            expr = substitute(expr, {s: each.exact() if isinstance(each, Given) else each for s, each in names.items()})
         return expr
 
     def exact_place(self, axis: int, place: float | str) -> Expr:

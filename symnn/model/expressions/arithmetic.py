@@ -12,6 +12,7 @@ from sympy import Basic, Expr, S
 from symnn.diagnostics import InputError, error
 from symnn.model.core.numbers import DIGITS
 from symnn.model.core.symbols import Symbols, is_modest
+from symnn.model.core.tape import is_finite, is_whole
 from symnn.model.core.trees import call, measure
 from symnn.model.core.values import (
     Complex,
@@ -75,11 +76,11 @@ class Arithmetic:
 
     def _finite(self, constant: Expr) -> mpmath.mpf:
         value = self.symbols.value(constant)
+        if is_finite(value):
+            return value
         if mpmath.isnan(value):
             raise error(None, "this has no real value", "an imaginary root is written `1i*sqrt(2)`")
-        if mpmath.isinf(value):
-            raise error(None, "this is infinite, or beyond the range of float64 (about 1e308)")
-        return value
+        raise error(None, "this is infinite, or beyond the range of float64 (about 1e308)")
 
     def add(self, *terms: Value) -> Value:
         return partwise(lambda *exprs: self.checked(sp.Add(*exprs)), *terms)
@@ -112,7 +113,7 @@ class Arithmetic:
     def power(self, base: Value, exponent: Value) -> Scalar:
         base, exponent = scalar(base), scalar(exponent)
         known = isinstance(exponent, Expr) and self.symbols.is_constant(exponent)
-        if known and mpmath.isint(size := self.symbols.value(exponent)) and abs(size) <= LARGEST_EXACT_POWER:
+        if known and is_whole(size := self.symbols.value(exponent)) and abs(size) <= LARGEST_EXACT_POWER:
             if size < 0:
                 base = self.reciprocal(base)
             if isinstance(base, Complex):
@@ -159,7 +160,7 @@ class Arithmetic:
 
     def _real(self, function: type, *arguments: Expr) -> Expr:
         result = call(function, *arguments)
-        if self.symbols.is_constant(result) and mpmath.isint(value := self._finite(result)) and abs(value) < 1e15:
+        if self.symbols.is_constant(result) and is_whole(value := self._finite(result)) and abs(value) < 1e15:
             return S(int(value))
         return self.admit(result)
 

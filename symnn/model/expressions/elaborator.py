@@ -9,6 +9,7 @@ from sympy import Basic, Expr, S
 
 from symnn.diagnostics import Diagnostic, InputError, error, in_backticks
 from symnn.model.core.context import BOUNDARY, Context, Scope
+from symnn.model.core.tape import GivenNumber
 from symnn.model.core.trees import call, piecewise
 from symnn.model.core.values import Complex, Figure, Test, Value, kind, numeric, partwise, real, shape_of
 from symnn.model.expressions import calls, names
@@ -101,6 +102,8 @@ class Elaborator:
             case nodes.Number():
                 number = sp.Rational(node.value.numerator, node.value.denominator)
                 return Complex(S.Zero, number) if node.imaginary and number else number
+            case GivenNumber():
+                return node.given
             case nodes.Name() | nodes.Prime():
                 return names.bare(self, node, scope)
             case nodes.Bracket():
