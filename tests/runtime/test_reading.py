@@ -46,6 +46,11 @@ def test_random_reports_are_true(family):
         assert outcome.converged and not outcome.false, str(outcome)
 
 
+def test_a_point_report_counts_its_own_round_off():
+    summary = symnn.solve(LINE + "report r = (1 - cos(1e-6*u(1)))/(1e-6*u(1))^2\n").summary
+    assert 1e-5 < abs(summary["reports"]["r"] - 0.5) < 3 * summary["uncertainty"]["r"]
+
+
 def test_a_jump_in_the_data_leaves_no_overshoot_even_after_saving(tmp_path):
     bar = "domain x in [0, 1]\ntime t in [0, 0.1]\nunknown T(x, t)\nT_t = T_xx\nT(x, 0) = 20\nT(0, t) = 100\n"
     reports = {"maximum(T)": 100, "minimum(T)": 20, "T_x(0, 0)": "unbounded"}

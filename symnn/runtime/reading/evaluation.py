@@ -38,7 +38,7 @@ class Errors(IntEnum):
     ROUND_OFF = 0  # and that of quadrature
     AT = 1  # the change from the comparison
     NEARBY = 2  # the largest such change nearby
-    SINGULAR = 3  # whether a value at a point is unbounded
+    SINGULAR = 3  # whether a value at a point is unbounded, and the round-off of its formula
 
 
 class Evaluation:
@@ -64,7 +64,12 @@ class Evaluation:
         return partial(self.read, kernel, errors)
 
     def read(self, kernel: Kernel, errors: Errors, place: Place) -> Estimate:
-        return through(kernel, place, self._inputs(kernel.probes, errors, place), linearly=errors == Errors.ROUND_OFF)
+        inputs = self._inputs(kernel.probes, errors, place)
+        found = through(kernel, place, inputs, linearly=errors == Errors.ROUND_OFF)
+        if errors < Errors.SINGULAR or (kernel.linear and not kernel.bounds):
+            return found
+        noise = round_off(kernel, [*place.arguments(), *(each.value for each in inputs)], both_ways=True)
+        return replace(found, error=found.error + noise, floor=found.floor + noise)
 
     def _inputs(self, probes: Sequence[Probe], errors: Errors, place: Place) -> list[Estimate]:
         found: dict[Jet, Estimate] = {}
