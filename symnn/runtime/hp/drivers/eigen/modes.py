@@ -95,6 +95,7 @@ class Modes(Equations):
         )
         answer, own = self._answer(rich, 1.0), 1 + self.twice
         gaps, mixed, rough, opposite = [], [], list[State](), list[State]()
+        blur = NOISE  # the most that close modes are mixed, of those that are told apart
         for number, (value, (_, mode)) in enumerate(zip(answer.eigenvalues, answer.states, strict=True), 1):
             distances, order = (earlier - value).abs().sort()
             change, size, target = float(distances[0]), self._size(value), flat(self._without_value(space, mode))
@@ -103,6 +104,8 @@ class Modes(Equations):
             shares, gap = _nearest(known[close], target)
             gaps.append(max(gap, change / size))
             back = None
+            if len(close) < len(distances):
+                blur = max(blur, NOISE * size / float(distances[len(close)]))
             if len(close) > own:
                 split = float(distances[own])
                 alone, mixing = _nearest(known[close[:own]], target)
@@ -112,11 +115,11 @@ class Modes(Equations):
                     angle = min(mixing, TURN)  # both ways, since one turn may leave a report as it was by chance
                     shares, back = (self._turned(rich, mode, known[close], shares, way * angle) for way in (1, -1))
                 else:
-                    close, shares = close[:own], alone
+                    close, shares, blur = close[:own], alone, max(blur, mixing)
             for found, parts in ((rough, shares), (opposite, shares if back is None else back)):
                 found.append((coarse.space, torch.tensordot(parts, self.coarse_modes[close], 1)))
                 found[-1][1][:, coarse.space.columns[self.spectrum.unknown]] = earlier[order[0]].real
-        estimate = max(max(gaps) * widest, after.residual_norm(), NOISE)
+        estimate = max(max(gaps) * widest, after.residual_norm(), blur)
         slack = ORDER * max(tolerance, BLURRED**0.5)
         if missed := estimate <= tolerance and self.search.miscounted(coarse.system.unweighted, earlier, slack):
             estimate = 1.0
