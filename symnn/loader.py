@@ -79,4 +79,5 @@ _READERS: dict[str, Any] = {
     **dict.fromkeys(("bounds", "waves"), lambda bounds: program.Bounds(**_fields(bounds))),
     "where": lambda where: program.Where(**where),
     "against": _probe,
+    "balance": lambda kernels: tuple(map(_kernel, kernels)),
 }

@@ -142,6 +142,7 @@ class Term:
     where: Where = Where()
     against: Jet | None = None
     natural: bool = False  # a condition that the energy or weak terms already hold
+    balance: tuple[Kernel, Kernel] | None = None  # a degenerate equation again, as a flux and its derivative
 
 
 @dataclass(frozen=True)

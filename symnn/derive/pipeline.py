@@ -12,6 +12,7 @@ from symnn.derive.checks.validity import check_values
 from symnn.derive.methods.choice import choose_method, with_equations
 from symnn.derive.singularities.breaks import with_breaks
 from symnn.derive.singularities.clamps import with_singular_points
+from symnn.derive.singularities.degenerate import with_balances
 from symnn.derive.singularities.fluxes import with_fluxes
 from symnn.derive.singularities.walls import resolved_in_cells, with_inner_values
 from symnn.diagnostics import Collector
@@ -34,7 +35,8 @@ def derive(problem: Problem, found: Collector) -> Problem:
     problem = with_limits(with_breaks(with_fluxes(problem, written.of_kind("equation"), found), written), found)
     found.finish()
     problem = with_singular_points(problem)
-    return with_inner_values(choose_method(problem, written.of_kind("equation")))
+    problem = choose_method(problem, written.of_kind("equation"))
+    return with_inner_values(with_balances(problem, written.of_kind("equation")))
 
 
 def _resolved(problem: Problem, found: Collector) -> Problem:

@@ -15,7 +15,7 @@ ALMOST_FLAT = 1e-30  # a gradient that adds nothing to an equation, and by which
 
 
 def prepared(program: Program) -> Program:
-    return _name_integrals(_join_open_fields(program))
+    return _name_integrals(_name_fluxes(_join_open_fields(program)))
 
 
 def open_fields(program: Program) -> list[int]:
@@ -71,6 +71,35 @@ def _name_integrals(program: Program) -> Program:
     axes = program.axes("time") + program.axes("parameter")
     added = tuple(Unknown(f"integral {number}", axes, plain, continuous=1) for number in range(1, len(named) + 1))
     return replace(program, terms=tuple(terms), unknowns=program.unknowns + added)
+
+
+def _name_fluxes(program: Program) -> Program:
+    """The mixed form  q' = source,  q = flux,  of each equation that has a `balance`.
+
+    The second-order form divides by a tangent that is zero or infinite, and so loses flux where the gradient vanishes.
+    """
+    if not any(term.balance for term in program.terms):
+        return program
+    terms, unknowns = [], list(program.unknowns)
+    for term in program.terms:
+        if not term.balance:
+            terms.append(term)
+            continue
+        for order, kernel in enumerate(term.balance):
+            terms.append(replace(term, kernel=_less(kernel, Jet(len(unknowns), (order,))), balance=None))
+        unknowns.append(Unknown(f"the flux of line {term.line}", (0,), (1,)))
+    jets = [p for term in terms if term.kind == "equation" for p in term.kernel.probes if isinstance(p, Jet)]
+    orders = [max((jet.orders for jet in jets if jet.unknown == index), default=(0,)) for index in range(len(unknowns))]
+    unknowns = [replace(unknown, orders=own) for unknown, own in zip(unknowns, orders, strict=True)]
+    return replace(program, terms=tuple(terms), unknowns=tuple(unknowns))
+
+
+def _less(kernel: Kernel, jet: Jet) -> Kernel:
+    def call(*arguments: Any) -> tuple[Any, tuple[Any, ...]]:
+        value, slopes = kernel.call(*arguments[:-1])
+        return value - arguments[-1], (*slopes, -1.0)
+
+    return replace(kernel, call=call, probes=(*kernel.probes, jet))
 
 
 def _difference(*arguments: Any) -> tuple[Any, tuple[float, float]]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 
 import torch
 from torch import Tensor
@@ -11,6 +12,7 @@ from torch import Tensor
 from symnn.program import Program
 from symnn.runtime.hp.adapt.indicators import ORDER
 from symnn.runtime.hp.adapt.initial_mesh import InitialMesh, first_degree
+from symnn.runtime.hp.adapt.verdicts import check_scale
 from symnn.runtime.hp.drivers.dichotomy import check_dichotomy
 from symnn.runtime.hp.drivers.eigen.modes import solve_modes
 from symnn.runtime.hp.drivers.fit.inverse import solve_inverse
@@ -29,6 +31,17 @@ NO_ANSWER = (Status.NO_SOLUTION, Status.NOT_UNIQUE, Status.NOT_DETERMINED, Statu
 
 @torch.inference_mode()
 def train(program: Program, session: Session) -> Result:
+    if not any(term.balance for term in program.terms):
+        return _train(program, session)
+    # The cold starts and the test of stability need the second-order form, so that picks the root, unrefined.
+    terms, settings = tuple(replace(term, balance=None) for term in program.terms), program.settings
+    rough = _train(replace(program, terms=terms, reports=(), settings=replace(settings, tolerance=1.0)), session)
+    session.start = rough.networks[0] if rough.networks else session.start
+    result = _train(program, session)
+    return replace(result, notes=[*dict.fromkeys([*rough.notes, *result.notes])])
+
+
+def _train(program: Program, session: Session) -> Result:
     run = Run(program, session)
     try:
         initial, asked = InitialMesh(run.domain), run.tolerance
@@ -44,6 +57,7 @@ def train(program: Program, session: Session) -> Result:
             driver(run, initial, first)
             if driver is solve_steady and not run.linear:
                 check_dichotomy(*run.best.states[0])
+        check_scale(*run.best.states[0])
         if floor > run.best.estimate:
             run.best.estimate, run.best.goals = floor, None
         if floor > asked:

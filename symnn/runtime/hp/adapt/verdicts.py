@@ -10,10 +10,12 @@ from torch import Tensor
 from symnn.runtime.hp.adapt.estimate import weakest_mode
 from symnn.runtime.hp.adapt.indicators import ORDER, Indicators
 from symnn.runtime.hp.assembly.moments import greatest_boost
+from symnn.runtime.hp.assembly.system import System
 from symnn.runtime.hp.assembly.weighted import PATIENT_ITERATIONS
-from symnn.runtime.hp.drivers.newton import Fit
+from symnn.runtime.hp.drivers.newton import SMALLEST, Fit
 from symnn.runtime.hp.failure import Failure
 from symnn.runtime.hp.linalg.factor import Factor, least_squares
+from symnn.runtime.hp.space.function_space import FunctionSpace
 from symnn.runtime.result import DEFAULT_TOLERANCE
 from symnn.status import Status
 
@@ -99,6 +101,15 @@ def shared_error(coarse: Fit, rich: Fit, found: Indicators, tolerance: float) ->
         return 0.0
     residuals = rich.system.residuals(rich.weights)[None]
     return _size(rich, least_squares(rich.jacobian, factor, -residuals, lambda *_: False, PATIENT_ITERATIONS)[0][0])
+
+
+def check_scale(space: FunctionSpace, weights: Tensor) -> None:
+    """Fails if the solution is too small for its squares to be seen, and zero does not solve the problem."""
+    if weights.abs().max() > ORDER * SMALLEST:
+        return
+    if any(System(space, space.program.terms).sources):
+        cause = f"The solution is smaller than {SMALLEST:.0e}, where its squares underflow."
+        raise Failure(Status.NOT_FINITE, f"{cause} Choose units in which it is larger.")
 
 
 def no_solution(fit: Fit) -> Failure:

@@ -6,6 +6,7 @@ import sympy
 from manufactured.study import attempt
 
 import symnn
+from symnn.derive import pipeline
 from symnn.runtime.hp.adapt import estimate, loop
 from symnn.runtime.hp.adapt.marking import BULK, marked
 
@@ -95,5 +96,11 @@ def test_a_small_report_of_a_large_field_gets_its_own_digits(monkeypatch):
     assert symnn.solve(text).summary["uncertainty"]["bend"] > 1e-4 * 2 / 0.02**2
 
 
-def test_a_kink_squeezed_into_tiny_cells_is_not_converged():
+def test_a_kink_squeezed_into_tiny_cells_is_not_converged(monkeypatch):
+    monkeypatch.setattr(pipeline, "with_balances", lambda problem, _: problem)  # as beside materials or data
     assert not attempt(225, "power_law", seconds=2).false
+
+
+def test_the_mixing_of_close_modes_counts_in_their_reports():
+    outcome = attempt(20537, "double_wells")
+    assert outcome.converged and not outcome.false

@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 import pytest
 from compiling import LINE, SQUARE
 
@@ -50,6 +51,31 @@ def test_a_power_law_whose_flux_vanishes_at_a_wall():
     solution = solve(LINE + "-diff(abs(u')^0.5*u', x) = 1; u(0) = 0.6; u(1) = 0", tolerance=1e-6)
     assert solution.summary["status"] == "converged"
     assert solution(x=0.5) == pytest.approx(0.6 * (1 - 0.5 ** (5 / 3)), rel=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("left", "power"),
+    [
+        ("diff(abs(u')*u', x)", 3),
+        ("diff((u'^2)^-0.25*u', x)", 1.5),
+        ("1.5*abs(u')^0.5*u''", 2.5),
+        ("3*u'^2*u''", 4),
+    ],
+)
+def test_a_power_law_whose_flux_vanishes_inside(left, power):
+    solution, exponent = solve(LINE + f"-{left} = 1; u = 0 on boundary", seconds=20), power / (power - 1)
+    x = np.linspace(0, 1, 501)
+    truth = (0.5**exponent - abs(x - 0.5) ** exponent) / exponent
+    assert solution.solved and np.linalg.norm(solution(x=x) - truth) < 1e-6 * np.linalg.norm(truth)
+
+
+@pytest.mark.parametrize("size", ["1e-160", "1e-300"])
+@pytest.mark.parametrize(
+    "text", [LINE + "-u'' = {}; u = 0 on boundary", "time t in [0, 1]; unknown u(t); u' = -u; u(0) = {}"]
+)
+def test_a_solution_whose_squares_underflow_is_not_taken_for_zero(text, size):
+    assert not solve(text.format(size)).solved
+    assert solve(text.format(0)).solved and solve(text.format("1e-120")).solved
 
 
 @pytest.mark.parametrize("flux", ["u'", "exp(u)*u'"])

@@ -1,0 +1,68 @@
+"""Equations whose flux is a power of the gradient, so that their operator is zero or infinite where that vanishes."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import sympy as sp
+from sympy import Expr, S
+
+from symnn.derive.algebra.identities import Samples
+from symnn.model.core.calculus import highest_order, is_linear, resolve, total
+from symnn.model.core.probes import Deferred
+from symnn.model.core.problem import Problem, Term
+from symnn.model.core.symbols import Symbols, exact
+from symnn.model.core.tape import is_finite
+from symnn.model.core.trees import partial, substitute
+
+Balance = tuple[Expr, Expr]  # a flux, and the source that is its derivative
+DIGITS = 12  # of a power that is read off samples, which the identity then confirms
+
+
+def with_balances(problem: Problem, written: Sequence[Term]) -> Problem:
+    """States each such equation of a steady problem on a line as `flux' = source` too."""
+    plain = len(problem.coordinates) == len(problem.axes("space")) == 1 and not problem.of_kind("flux")
+    if not plain or problem.data or problem.spectrum or problem.trials or problem.settings.network:
+        return problem
+    balances = {
+        term: _balance(problem, _as_written(problem.symbols, own.expr) or _of_power(problem, term.expr))
+        for term, own in zip(problem.of_kind("equation"), written, strict=True)
+        if not is_linear(problem.symbols, term.expr)
+    }
+    return replace(problem, terms=tuple(replace(term, balance=balances.get(term)) for term in problem.terms))
+
+
+def _as_written(symbols: Symbols, expr: Expr) -> Balance | None:
+    """The flux is what stands under `diff` or `div`."""
+    inner = {symbol: probe.inner for symbol, probe in symbols.probes_in(expr).items() if isinstance(probe, Deferred)}
+    weights = [partial(expr, symbol) for symbol in inner]
+    if not inner or symbols.unknowns_in(weights[0]) or not all(symbols.is_constant(w / weights[0]) for w in weights):
+        return None
+    flux = sp.Add(*(weight / weights[0] * part for weight, part in zip(weights, inner.values(), strict=True)))
+    return resolve(symbols, flux), -substitute(expr, dict.fromkeys(inner, S.Zero)) / weights[0]
+
+
+def _of_power(problem: Problem, expr: Expr) -> Balance | None:
+    """In a*u'' + b = 0, with a of degree m in u', the flux is a*u'/(m + 1) by Euler's theorem."""
+    symbols = problem.symbols
+    seconds = [(symbol, jet) for symbol, jet in symbols.jets_in(expr).items() if jet.orders == (2,) and not jet.at]
+    if len(seconds) != 1:
+        return None
+    ((second, jet),), samples = seconds, Samples(problem)
+    slope, tangent = symbols.jet(jet.unknown, (1,)), partial(expr, second)
+    growth = slope * partial(tangent, slope)
+    degree = next((exact(round(float(m), DIGITS)) for m in samples.values(growth / tangent) if is_finite(m)), S.Zero)
+    if degree == 0 or degree <= -1 or not samples.vanishes(growth - degree * tangent):
+        return None
+    flux = tangent * slope / (degree + 1)
+    return flux, substitute(total(symbols, flux, 0) - expr, {second: S.Zero})
+
+
+def _balance(problem: Problem, found: Balance | None) -> Balance | None:
+    """Unless the flux has a finite, nonzero tangent at a zero gradient, or a second derivative is left."""
+    if not found or max(highest_order(problem.symbols, part) for part in found) != 1:
+        return None
+    flat = {symbol: S.Zero for symbol, jet in problem.symbols.jets_in(found[0]).items() if any(jet.orders)}
+    tangents = (Samples(problem).values(substitute(partial(found[0], slope), flat)) for slope in flat)
+    return None if all(any(is_finite(value) and value != 0 for value in values) for values in tangents) else found
