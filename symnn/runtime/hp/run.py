@@ -50,6 +50,7 @@ class Run:
         self.tolerance = stated.settings.tolerance or DEFAULT_TOLERANCE
         self.history: list[dict[str, float]] = []
         self.best = Answer([], math.inf)
+        self.factor_range = math.inf  # the relative step over which earlier slabs' factors stayed worth keeping
 
     @property
     def linear(self) -> bool:

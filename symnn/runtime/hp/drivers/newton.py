@@ -80,6 +80,7 @@ def gauss_newton(
 ) -> Fit:
     """Steps until what is left to gain is below `accuracy`, or far below what the space cannot resolve."""
     previous, fresh, accuracy = math.inf, True, max(accuracy, ROUND_OFF)
+    moved = 0.0  # since the factor was made
     run.session.suit(weights.numel() * system.space.width)
     at = system.evaluate(weights)
     couplings = system.couplings(at)
@@ -115,7 +116,11 @@ def gauss_newton(
         if length == 0 or (unsettled <= enough and not lopsided):
             break
         # The wider the blocks, the more iterations with an old factor cost less than a new one.
-        fresh = lopsided or iterations > min(3 + system.space.width / 25, 12)
+        slow = iterations > min(3 + system.space.width / 25, 12)
+        if slow and not fresh and system.incoming:
+            run.factor_range = min(run.factor_range, moved / 2)
+        moved = size if fresh else moved + size
+        fresh = lopsided or slow or moved > run.factor_range
         fresh = fresh or (size > SMALL_STEP and stride.is_bent(step, residuals - before))
     oscillation = weighted.oscillation(residuals) / drift.mean().exp()
     return Fit(weighted, weights, jacobian, factor, row_scales, scales, balance, residual_norms, oscillation, unsettled)
