@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import mpmath
-from sympy import Expr
+from sympy import Expr, S
 
 from symnn.derive.algebra.identities import Point, Samples
 from symnn.model.core.calculus import slope
@@ -43,19 +43,35 @@ class Coefficients:
         if self.uniform:
             return False
         axis = max(range(len(direction)), key=lambda each: abs(direction[each]))
-        coordinate = self.samples.problem.coordinates[axis]
+        near, nearer = (self._inside(point, direction, axis, depth) for depth in (NEAR, NEARER))
         for top, rest in self.leading(axis):
-            sizes = []
-            for depth in (NEAR, NEARER):
-                step, inside = depth * (coordinate.hi - coordinate.lo), dict(point)
-                with mpmath.workdps(DIGITS):
-                    for symbol, share in zip(self.symbols.coordinates, direction, strict=False):
-                        inside[symbol] -= mpmath.mpf(step * share)
-                sizes.append([sum(abs(self.at(factor, inside)) for factor in factors) for factors in (top, rest)])
-            (top_near, rest_near), (top_nearer, rest_nearer) = sizes
-            if not 3 * top_nearer > top_near or rest_nearer * top_near > 3 * rest_near * top_nearer:
+            top_near, top_nearer = (sum(abs(self.at(factor, place)) for factor in top) for place in (near, nearer))
+            # Each factor by itself, since their sizes depend on the units.
+            grows = (abs(self.at(f, nearer)) * top_near > 3 * abs(self.at(f, near)) * top_nearer for f in rest)
+            if not 3 * top_nearer > top_near or any(grows):
                 return True
         return False
+
+    def _inside(self, point: Point, direction: Sequence[float], axis: int, depth: float) -> Point:
+        coordinate = self.samples.problem.coordinates[axis]
+        step, inside = depth * (coordinate.hi - coordinate.lo), dict(point)
+        with mpmath.workdps(DIGITS):
+            for symbol, share in zip(self.symbols.coordinates, direction, strict=False):
+                inside[symbol] -= mpmath.mpf(step * share)
+        return inside
+
+    def leaves_a_choice(self, point: Point, end: int) -> bool:
+        """Whether both solutions of a lone ODE a*u'' + b*u' + c*u = 0 are bounded at a singular end.
+
+        At a distance d they are like d^r, where r*(r - 1) + r*d*b/a + d^2*c/a = 0 (Frobenius).
+        """
+        factors = {jet.orders: factor for jet, factor in self.rows[0].items() if not jet.at}
+        if len(self.rows) > 1 or max(factors, default=()) != (2,):
+            return False
+        inside, coordinate = self._inside(point, [end], 0, NEARER), self.samples.problem.coordinates[0]
+        a, b, c = (self.at(factors.get((order,), S.Zero), inside) for order in (2, 1, 0))
+        distance = -end * NEARER * (coordinate.hi - coordinate.lo)
+        return bool(a != 0 and 1 - distance * b / a > NEAR**0.5 and distance**2 * c / a > -(NEAR**0.5))
 
     def turns(self, axis: int) -> bool:
         """Whether the factor of a highest derivative changes sign, so that the equation changes its kind."""

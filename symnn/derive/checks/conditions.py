@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Sequence
 
-from symnn.derive.algebra.identities import Samples
+from symnn.derive.algebra.identities import Point, Samples
 from symnn.derive.checks.counting import NEVER_OVERRIDES, OR_A_NUMBER, Tally, many
 from symnn.derive.checks.edges import check_boundary
 from symnn.derive.checks.sides import plane_axis
@@ -93,7 +93,10 @@ def _check_ode(tally: Tally) -> None:
     least = 0 if periodic or tally.coefficients.turns(0) else order
     for end, place in zip((-1, 1), symbols.bounds[0], strict=True):
         point = {symbols.coordinates[0]: symbols.value(place)}
-        least = max(0, least - (order + 1) // 2 * tally.coefficients.singular(point, [end]))
+        if tally.coefficients.singular(point, [end]):
+            least = max(0, least - (order + 1) // 2)
+            if len(terms) < order + len(tally.numbers) and not tally.measured:
+                _warn_of_choice(tally, point, end)
     subject = f"this {'equation' if len(tally.equations) == 1 else 'system'}"
     if len(terms) < least:
         tally.report_missing(f"{subject} is of order {order} and", least, len(terms), _ode_hint(tally))
@@ -101,6 +104,14 @@ def _check_ode(tally: Tally) -> None:
         raise tally.undetermined()
     elif len(terms) > (most := tally.most(0) + len(tally.numbers)) + _gauges(tally):
         tally.report_surplus(terms, most, subject, OR_A_NUMBER)
+
+
+def _warn_of_choice(tally: Tally, point: Point, end: int) -> None:
+    ends = [end_of(tally.symbols, *term.where.fixed[0]) for term in tally.system.conditions if term.where.fixed]
+    if end not in ends and tally.coefficients.leaves_a_choice(point, end):
+        ((name, place),) = point.items()
+        message = f"several solutions stay bounded at {name} = {float(place):g}, and the smoothest there is taken"
+        tally.found.warn(tally.equations[0].span, message, "to choose another, give its value there")
 
 
 def _gauges(tally: Tally) -> int:
