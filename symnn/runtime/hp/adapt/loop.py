@@ -62,11 +62,13 @@ class Equations:
     def judge(self, coarse: Fit, rich: Fit, before: Indicators, after: Indicators, tolerance: float) -> Answer:
         answer = self.compared(coarse, rich, before, after, tolerance)
         shared = shared_error(coarse, rich, after, tolerance)
-        if shared is not None and answer.estimate <= tolerance:
-            shared = 1.0 if skips_a_window(rich, answer.estimate) or has_false_kink(rich) else shared
-        return replace(
-            answer, estimate=max(answer.estimate, 1.0 if shared is None else shared), in_doubt=shared is None
-        )
+        if shared is None:
+            return replace(answer, estimate=max(answer.estimate, 1.0), in_doubt=True)
+        if answer.estimate <= tolerance and (skips_a_window(rich, answer.estimate) or has_false_kink(rich)):
+            return replace(answer, estimate=1.0)
+        if shared.change is not None and shared.size > NOISE * ORDER:
+            answer.deviations = [(rich.space, rich.weights + shared.change)]
+        return replace(answer, estimate=max(answer.estimate, shared.size))
 
     def compared(self, coarse: Fit, rich: Fit, before: Indicators, after: Indicators, tolerance: float) -> Answer:
         gap, program = compare(coarse.state, rich, after), self.run.program

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from symnn.runtime.hp.adapt.estimate import weakest_mode
@@ -16,6 +17,7 @@ from symnn.runtime.hp.drivers.newton import SMALLEST, Fit
 from symnn.runtime.hp.failure import Failure
 from symnn.runtime.hp.linalg.factor import Factor, least_squares
 from symnn.runtime.hp.space.function_space import FunctionSpace
+from symnn.runtime.reading.estimates import EPSILON
 from symnn.runtime.result import DEFAULT_TOLERANCE
 from symnn.status import Status
 
@@ -25,6 +27,7 @@ WEAK = 1e-3  # one that truncation alone could give
 UNMET = 1e-3  # of the sources: a residual that is no round-off
 EXPLAINED = 100  # the most residual that a unit of truncation in one cell spreads over the rest
 CHANGING = 0.12  # the factor by which a higher degree changes a resistance that is only the truncation's
+SAMPLES = 3  # of round-off, since one may miss the weak mode by chance
 NEAR_ROUND_OFF = 1e-9  # an error at which a stall is put down to round-off
 
 
@@ -34,6 +37,13 @@ class _Weakest(NamedTuple):
     resistance: float
     mode: Tensor
     factor: Factor | None = None  # one that finds the mode, if it is so faint that the fit may have stopped short
+
+
+class Shared(NamedTuple):
+    """An error's relative size and, if they are known, its weights."""
+
+    size: float
+    change: Tensor | None = None
 
 
 def _weakest(fit: Fit) -> _Weakest:
@@ -82,7 +92,7 @@ def _resisted(fit: Fit, found: Indicators) -> _Weakest:
     )
 
 
-def shared_error(coarse: Fit, rich: Fit, found: Indicators, tolerance: float) -> float | None:
+def shared_error(coarse: Fit, rich: Fit, found: Indicators, tolerance: float) -> Shared | None:
     """An error that both fits could have, or None if only a higher degree can tell. Fails if there is no one answer."""
     (resistance, _, factor), boost = _resisted(rich, found), greatest_boost(rich.space.degree, rich.space.order)
     # Where a coefficient jumps at a value of the unknown, Gauss-Newton can circle, and leave a residual of its own.
@@ -90,17 +100,21 @@ def shared_error(coarse: Fit, rich: Fit, found: Indicators, tolerance: float) ->
         switches = any(term.kernel.switches for term in rich.space.program.terms)
         if _contradictory(rich, found) if rich.system.linear else not switches:
             raise no_solution(rich)
-        return min(found.residual_norm() / (resistance * boost), 1.0)
+        return Shared(min(found.residual_norm() / (resistance * boost), 1.0))
     if resistance >= WEAK:
-        return 0.0
+        return Shared(0.0)
     # A resistance that changes as features are added is the truncation's, and may hide a zero.
     before = weakest_mode(coarse)[0]
     if min(resistance, before) < min(WEAK / ORDER, CHANGING * max(resistance, before)):
         return None
-    if factor is None:
-        return 0.0
-    residuals = rich.system.residuals(rich.weights)[None]
-    return _size(rich, least_squares(rich.jacobian, factor, -residuals, lambda *_: False, PATIENT_ITERATIONS)[0][0])
+    # What Gauss-Newton left, and what the rounding of each row's terms does to so weak a mode.
+    terms = rich.jacobian.apply(rich.weights * rich.space.random(SAMPLES, 1))
+    targets = EPSILON * terms * rich.space.tensor(np.random.default_rng(0).standard_normal(terms.shape))
+    if factor:
+        targets = torch.cat([targets, -rich.system.residuals(rich.weights)[None]])
+    iterations = PATIENT_ITERATIONS if factor else 1
+    changes = least_squares(rich.jacobian, factor or rich.factor, targets, lambda *_: False, iterations)[0]
+    return max((Shared(_size(rich, change), change) for change in changes), key=lambda each: each.size)
 
 
 def check_scale(space: FunctionSpace, weights: Tensor) -> None:

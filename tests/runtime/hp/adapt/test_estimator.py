@@ -1,5 +1,6 @@
 """The estimate against true errors where the two solves converge slowly, and the marker against its definition."""
 
+import mpmath
 import numpy as np
 import pytest
 import sympy
@@ -104,3 +105,23 @@ def test_a_kink_squeezed_into_tiny_cells_is_not_converged(monkeypatch):
 def test_the_mixing_of_close_modes_counts_in_their_reports():
     outcome = attempt(20537, "double_wells")
     assert outcome.converged and not outcome.false
+
+
+@pytest.mark.parametrize(("viscosity", "excess"), [("0.05", "1e-7"), ("0.06", "1e-6")])
+def test_round_off_that_a_weak_mode_amplifies_counts_in_reports(viscosity, excess):
+    text = f"domain x in [-1, 1]\nunknown u(x)\n{viscosity}*u'' = u*u'\nu(-1) = 1 + {excess}\nu(1) = -1\n"
+    summary = symnn.solve(text + "report z = x where u = 0").summary
+    with mpmath.workdps(40):  # u = -a*tanh(a*(x - z)/(2*viscosity))
+        width, left = 2 * mpmath.mpf(viscosity), 1 + mpmath.mpf(excess)
+
+        def reach(log, value):
+            return width / (a := left + mpmath.exp(log)) * mpmath.atanh(value / a)
+
+        log = mpmath.findroot(lambda s: reach(s, left) + reach(s, 1) - 2, (-60, -1), solver="illinois", maxsteps=500)
+        assert abs(summary["reports"]["z"] - (reach(log, left) - 1)) < 3 * summary["uncertainty"]["z"] < 1e-7
+
+
+def test_a_report_inherits_the_error_of_a_tiny_eigenvalue():
+    text = "domain x in [0, 1]\nunknown u(x)\neigenvalue k lowest 1\n-u'' = k*u\nu'(0) = 0\nu'(1) + 1e-11*u(1) = 0\n"
+    summary = symnn.solve(text + "report life = 1/k").summary
+    assert abs(summary["reports"]["life"] - 1e11) < 3 * summary["uncertainty"]["life"] < 1e9

@@ -120,6 +120,10 @@ class Modes(Equations):
                 found.append((coarse.space, torch.tensordot(parts, self.coarse_modes[close], 1)))
                 found[-1][1][:, coarse.space.columns[self.spectrum.unknown]] = earlier[order[0]].real
         estimate = max(max(gaps) * widest, after.residual_norm(), blur)
+        for value, (_, weights) in zip(answer.eigenvalues * 2, rough + opposite, strict=True):
+            least = max(estimate * self._size(value), NOISE * self.search.unit)  # a tiny one has few digits of its own
+            column = weights[:, coarse.space.columns[self.spectrum.unknown]]
+            column[(column - value).abs() < least] = value + least
         slack = ORDER * max(tolerance, BLURRED**0.5)
         if missed := estimate <= tolerance and self.search.miscounted(coarse.system.unweighted, earlier, slack):
             estimate = 1.0

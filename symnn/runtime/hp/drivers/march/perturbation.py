@@ -19,8 +19,8 @@ from symnn.runtime.hp.linalg.factor import least_squares
 from symnn.runtime.hp.space.basis import Line
 from symnn.runtime.hp.space.function_space import FunctionSpace, State
 from symnn.runtime.hp.space.transfer import transfer, transform
+from symnn.runtime.reading.estimates import EPSILON
 
-EPSILON = float(np.finfo(float).eps)
 GROWN = 10  # times what is added: below that a perturbation is within the estimate's margin
 
 
