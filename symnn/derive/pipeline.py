@@ -32,7 +32,12 @@ def derive(problem: Problem, found: Collector) -> Problem:
     with found.catching():
         check_conditions(problem, found)
     found.finish()
-    problem = with_limits(with_breaks(with_fluxes(problem, written.of_kind("equation"), found), written), found)
+    problem = with_fluxes(problem, written.of_kind("equation"), found)
+    if problem.of_kind("energy", "weak"):
+        from symnn.derive.variational.point_terms import with_jump_conditions
+
+        problem = with_jump_conditions(problem)
+    problem = with_limits(with_breaks(problem, written), found)
     found.finish()
     problem = with_singular_points(problem)
     problem = choose_method(problem, written.of_kind("equation"))

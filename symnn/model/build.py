@@ -15,6 +15,7 @@ from symnn.model.statements.formulas import attach
 from symnn.model.statements.measurements import read_data
 from symnn.model.statements.reports import add_reports, read_report
 from symnn.model.statements.settings import read_settings
+from symnn.model.statements.weak_forms import close_tests, declare_tests
 from symnn.syntax import nodes
 from symnn.syntax.nodes import Node
 
@@ -24,6 +25,7 @@ def build_problem(context: Context, statements: Sequence[Node], train: Mapping[s
     found, elaborator = context.found, Elaborator(context)
     extents = declarations.declare_coordinates(context, statements, top)
     unknowns = declarations.declare_unknowns(context, statements, top)
+    declare_tests(context, statements)
     declare_definitions(context, statements)
     declarations.refuse_ambiguous_names(context, unknowns)
     found.finish()
@@ -52,6 +54,7 @@ def build_problem(context: Context, statements: Sequence[Node], train: Mapping[s
                     data += read_data(elaborator, statement)
     settings, spans = read_settings(elaborator, statements, train)
     found.finish()
+    close_tests(context, [*terms, *reports.values(), *data])
     _refuse_mixed_energy(terms)
     return Problem(
         context.symbols,

@@ -65,11 +65,12 @@ class _Variations:
             for place, weights in self._places(term.where):
                 rows = term.kernel.hessian(*place.arguments(), *self._inputs(term.kernel, place))
                 jets = {index: self._jet(probe, place) @ free for index, probe in self._varied(term.kernel)}
-                for (i, left), (j, right) in itertools.product(jets.items(), repeat=2):
-                    if isinstance(rows[i][j], Tensor) or rows[i][j]:
-                        factor = (weights * spread(rows[i][j], weights))[:, None]
-                        second += left.T @ (factor * right)
-                        size += left.T @ (factor.abs() * left) if i == j else 0
+                for i, left in jets.items():
+                    pulled = torch.zeros_like(left)
+                    for j in (j for j in jets if isinstance(rows[i][j], Tensor) or rows[i][j]):
+                        pulled.addcmul_((weights * spread(rows[i][j], weights))[:, None], jets[j])
+                    second += left.T @ pulled
+                    size += left.T @ ((weights * spread(rows[i][i], weights)).abs()[:, None] * left)
         total = second + NEGATIVE * size
         if not total.numel() or not total.isfinite().all():
             return False

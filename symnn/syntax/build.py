@@ -176,6 +176,11 @@ class Builder:
     def unknowns(self, *unknowns: tuple[Any, ...]) -> list[Node]:
         return [nodes.Unknown(self.span, name, names or (), bool(word)) for word, name, names in unknowns]
 
+    tested = parameters
+
+    def test_functions(self, *pairs: tuple[Node, Node]) -> list[Node]:
+        return [nodes.TestFunction(self.span, *pair) for pair in pairs]
+
     def eigenvalue(self, *parts: Any) -> list[Node]:
         return [nodes.Eigenvalue(self.span, *parts)]
 

@@ -17,6 +17,7 @@ EXAMPLES = {
     "spherical": "spherical r",
     "shape": "shape hole = disk((0, 0), 0.3)",
     "unknown": "unknown u(x, t), k",
+    "test": "test v for u",
     "eigenvalue": "eigenvalue E lowest 4",
     "param": "param nu = 0.01, L = 2",
     "let": "let g(s) = s^2",
@@ -57,6 +58,7 @@ CHARACTER_HINTS = {
 }
 WORDS = {"_EQUALS": "`=`", "_IN": "`in`", "_ELSE": "`else`", "_OVER": "`over`", "COLON": "`:`", "COMMA": "`,`"}
 WORDS |= {"_CLOSE": "`)`", "RSQB": "`]`", "RBRACE": "`}`", "LBRACE": "`{`", "LSQB": "`[`", "$END": "the line's end"}
+WORDS |= {"_FOR": "`for`"}
 
 
 def explain_parse_error(failure: UnexpectedInput, statement: Span, offset: int) -> InputError:

@@ -165,6 +165,11 @@ class Unknown(Node):
     complex: bool
 
 
+class TestFunction(Node):
+    name: Name
+    unknown: Name
+
+
 class Eigenvalue(Node):
     name: Name
     lowest: Node | None

@@ -9,11 +9,13 @@ from sympy import Basic, Expr, S
 
 from symnn.derive.algebra.identities import Samples
 from symnn.diagnostics import shortened
+from symnn.model.core.calculus import is_linear
 from symnn.model.core.symbols import Symbols
-from symnn.model.core.trees import rewrite
+from symnn.model.core.trees import measure, rewrite
 
 MOST_TERMS = 400
 HIGHEST_POWER = 6
+LONGEST_COLLECTED = 40  # parts of a nonlinear expression: about a line of text
 
 
 def multiplied_out(expr: Expr, matters: Callable[[Expr], bool]) -> dict[Expr, Expr]:
@@ -46,6 +48,13 @@ def terms_of(samples: Samples, expr: Expr) -> list[Expr]:
 
 def collected(samples: Samples, expr: Expr) -> Expr:
     return S.Zero if samples.vanishes(expr) else sp.Add(*terms_of(samples, expr))
+
+
+def compact(samples: Samples, expr: Expr) -> Expr:
+    """Collected, unless it is long and nonlinear, as a hyperelastic stress is: multiplying that out makes it swell."""
+    if is_linear(samples.symbols, expr) or measure(expr, {})[0] <= LONGEST_COLLECTED:
+        return collected(samples, expr)
+    return S.Zero if samples.vanishes(expr) else expr
 
 
 def tidied(symbols: Symbols, expr: Expr) -> Expr:

@@ -27,7 +27,11 @@ class Choice:
 
 
 def with_equations(problem: Problem) -> Problem:
-    """Gives a `minimize` problem its equations and natural conditions."""
+    """Gives a `minimize` problem, or a weak form, its equations and natural conditions."""
+    if problem.of_kind("weak"):
+        from symnn.derive.variational.strong_form import strong_form
+
+        return strong_form(problem)
     if not problem.of_kind("energy"):
         return problem
     from symnn.derive.variational.euler_lagrange import euler_lagrange
@@ -39,6 +43,7 @@ def choose_method(problem: Problem, written: Sequence[Term]) -> Problem:
     """Fills in the settings, the trial functions and the terms of the loss. `written` are the unresolved equations."""
     stated = problem = with_defaults(problem)
     samples, loss, choice = Samples(problem), problem.settings.loss, Choice(problem, tuple(written))
+    problem = replace(problem, terms=tuple(term for term in problem.terms if term.kind != "weak"))
     formulation = None
     if loss in ("ritz", "galerkin"):
         from symnn.derive.variational.formulations import formulate

@@ -47,9 +47,12 @@ def corner_conditions(
     """The first variation is the domain's. What the conditions hold fixed, or already say, needs no condition."""
     symbols, work = samples.symbols, dict[tuple[Ends, Jet], Expr]()
     inner = InnerValues(symbols, samples.problem.coordinates, None)
+    loads = dict[tuple[Ends, Jet], Expr]()
     for variation in variations:
         for ends, trace, part in _corner_work(samples, variation):
-            work[ends, trace] = work.get((ends, trace), S.Zero) + part
+            work.setdefault((ends, trace), S.Zero)
+            kept = loads if len(variation.where.fixed) > 1 else work
+            kept[ends, trace] = kept.get((ends, trace), S.Zero) + part
     for (ends, trace), part in work.items():
         fixed = tuple((axis, symbols.bounds[axis][end > 0]) for axis, end in ends)
         force, near = (
@@ -59,8 +62,14 @@ def corner_conditions(
         essential = [
             term for term in near if not is_natural(symbols, variations[0].form, term, axis_across(symbols, term))
         ]
-        if _is_held(samples, trace, dict(fixed), essential) or _follows(samples, force, dict(fixed), near):
+        if _is_held(samples, trace, dict(fixed), essential):
             continue
+        if _follows(samples, force, dict(fixed), near):
+            if (ends, trace) in loads:
+                message = "the conditions at this corner leave no twisting moment to carry its point term"
+                raise error(span, message, "on a line of symmetry, model the whole plate")
+            continue
+        force += loads.get((ends, trace), S.Zero)
         there = collected(samples, tidied(symbols, move(symbols, force, symbols.by_coordinate(fixed))))
         yield Term("condition", localise(symbols, there, symbols.by_axis(fixed)), span, Region(fixed), natural=True)
 
@@ -73,7 +82,7 @@ def _corner_work(samples: Samples, variation: Variation) -> Iterator[tuple[Ends,
         jet = jet_of(symbols, test)
         along = [axis for axis in symbols.space if jet.orders[axis] and axis not in face]
         if along and variation.where.test is not None:
-            message = "under `minimize`, an integral over part of a face can hold no derivative along it"
+            message = "an integral over part of a face can hold no derivative along it of what is varied"
             raise error(variation.span, message)
         walled = [axis for axis in along if not coordinates[axis].periodic]
         for axes in (each for count in range(2 - len(face), len(walled) + 1) for each in combinations(walled, count)):

@@ -8,17 +8,23 @@ from sympy import Expr, S
 
 from symnn.derive.algebra.antiderivative import antiderivative
 from symnn.derive.algebra.identities import SAMPLES, Samples
+from symnn.derive.algebra.linearise import gradient
 from symnn.derive.algebra.polynomials import collected, shown, terms_of
 from symnn.derive.variational.weak import Form, jet_of, jets_of, space_order, strong_form
 from symnn.diagnostics import Span, error
 from symnn.model.core.calculus import is_linear
 from symnn.model.core.trees import partial
+from symnn.model.statements.weak_forms import tests_in
 
 ROUND_OFF = 1e-10
 
 
 def variation(samples: Samples, density: Expr) -> Form:
-    return {symbol: partial(density, symbol) for symbol in samples.symbols.jets_in(density)}
+    """What multiplies each jet of a variation. In a weak form, the test functions are that already."""
+    symbols = samples.symbols
+    jets = tests_in(symbols, density, nested=False) or symbols.jets_in(density)
+    keys = [symbols.jet(jet.unknown, jet.orders, jet.at) for jet in jets.values()]
+    return dict(zip(keys, gradient(symbols, density, list(jets), {}), strict=True))
 
 
 def potential(samples: Samples, form: Form, spans: dict[int, Span]) -> Expr:
@@ -55,7 +61,9 @@ def has_minimum(samples: Samples, density: Expr, unknown: int) -> bool:
     own = jets_of(symbols, density, unknown)
     order = max((space_order(symbols, symbol) for symbol in own), default=0)
     top = [symbol for symbol in own if space_order(symbols, symbol) == order]
-    rows = [[partial(slope, other) for other in top] for slope in (partial(density, symbol) for symbol in top)]
+    form = variation(samples, density)
+    rows = [gradient(symbols, form[symbol], top, {}) for symbol in top]
+    quadratic = is_linear(symbols, sp.Tuple(*form.values()))
     verdicts = []
     for index in range(SAMPLES):
         point = samples.point(density, index)
@@ -64,8 +72,9 @@ def has_minimum(samples: Samples, density: Expr, unknown: int) -> bool:
         )
         if np.isfinite(matrix).all() and matrix.any():
             verdicts.append(np.linalg.eigvalsh(matrix)[0] >= -ROUND_OFF * np.abs(matrix).max())
-    quadratic = is_linear(symbols, sp.Tuple(*variation(samples, density).values()))
-    return bool(verdicts) and (all(verdicts) if quadratic else any(verdicts))
+            if verdicts[-1] and not quadratic:
+                return True
+    return bool(verdicts) and all(verdicts)
 
 
 def _unexplained(samples: Samples, form: Form, density: Expr, unknown: int) -> Expr:

@@ -9,21 +9,24 @@ import sympy as sp
 from sympy import Expr, S
 
 from symnn.derive.algebra.identities import Samples
-from symnn.derive.algebra.polynomials import collected
+from symnn.derive.algebra.polynomials import compact
 from symnn.derive.algebra.substitution import differentiated, stepped
 from symnn.derive.singularities.fluxes import branches_meet
 from symnn.derive.trial.traces import axis_across, pinned, traces_in
 from symnn.derive.variational.corner_terms import Variation, corner_conditions
 from symnn.derive.variational.energy import has_minimum, variation
+from symnn.derive.variational.functional import integrands, setting, varied
 from symnn.derive.variational.pieces import Piece, pieces
+from symnn.derive.variational.point_terms import check_point, inner_points, is_at_point
 from symnn.derive.variational.weak import Form, jet_of, radial_density, space_order
-from symnn.derive.variational.weak_boundary import free_work, is_natural, on_side, under_conditions
-from symnn.diagnostics import Span, error
-from symnn.model.core.calculus import derivative, localise, resolve, switches
+from symnn.derive.variational.weak_boundary import free_work, is_natural, on_side, reach, under_conditions
+from symnn.diagnostics import error
+from symnn.model.core.calculus import derivative, switches
 from symnn.model.core.probes import Region, SpaceIntegral
 from symnn.model.core.problem import Problem, Term, Unknown
 from symnn.model.core.symbols import Symbols
-from symnn.model.core.trees import partial, substitute
+from symnn.model.core.trees import partial
+from symnn.model.regions.point_sets import end_of
 
 
 def euler_lagrange(problem: Problem) -> Problem:
@@ -36,7 +39,7 @@ def euler_lagrange(problem: Problem) -> Problem:
     for unknown in problem.unknowns:
         if not set(symbols.space) <= set(unknown.axes):
             raise error(unknown.span, f"`minimize` varies functions of all of space, and `{unknown.name}` is not one")
-    energies = list(_integrands(symbols, functional))
+    energies = list(integrands(problem, functional))
     for energy in energies:
         for node in switches(symbols, energy.expr):
             if symbols.unknowns_in(node) and branches_meet(problem, node, energy.expr) is False:
@@ -48,48 +51,50 @@ def euler_lagrange(problem: Problem) -> Problem:
     for index, unknown in enumerate(problem.unknowns):
         if not multipliers and not has_minimum(samples, inner, index):
             raise error(span, f"this has no minimum: it is not convex in the highest derivatives of `{unknown.name}`")
-    form = _by_fields(problem, variation(samples, radial_density(problem) * inner))
-    equations = [Term("equation", _stationary(problem, form, index), span) for index in range(len(problem.unknowns))]
-    outer = [term for term in energies + constraints if term.where != Region() and symbols.unknowns_in(term.expr)]
-    boundary = pieces(problem, conditions + outer)
+    rest = replace(problem, terms=tuple(term for term in problem.terms if term != functional))
+    derived = stationarity(rest, samples, energies + constraints)
+    return replace(derived, unknowns=(*problem.unknowns, *multipliers))
+
+
+def stationarity(problem: Problem, samples: Samples, parts: list[Term]) -> Problem:
+    """Adds the `parts` of a functional or a weak form, and the equations and natural conditions that they give."""
+    symbols = problem.symbols
+    inner = [term for term in parts if term.where == Region()]
+    form = _by_fields(problem, variation(samples, radial_density(problem) * sp.Add(*(term.expr for term in inner))))
+    spans = {jet_of(symbols, each).unknown: term.span for term in inner for each in varied(symbols, term, term.expr)}
+    tested = sorted({jet_of(symbols, test).unknown for test in form})
+    equations = [Term("equation", _stationary(problem, form, index), spans[index]) for index in tested]
+    outer = [term for term in parts if term.where != Region() and varied(symbols, term, term.expr)]
+    for term in outer:
+        if missing := {jet_of(symbols, test).unknown for test in _on_face(problem, samples, term).form} - {*tested}:
+            name = problem.unknowns[min(missing)].name
+            raise error(term.span, f"no integral over the domain gives `{name}` an equation")
+        if is_at_point(symbols, term):
+            check_point(samples, form, term)
+    if not tested:
+        return problem
+    span, conditions = inner[0].span, [term for term in problem.of_kind("condition") if _binds(symbols, form, term)]
+    walls = [term for term in outer if len(term.where.fixed) < 2 and not inner_points(problem, [term])]
+    boundary = pieces(problem, conditions + walls)
     placed = {term for piece in boundary for term in piece.conditions}
-    for term in (*outer, *(term for term in conditions if axis_across(symbols, term) is not None)):
+    for term in (*walls, *(term for term in conditions if axis_across(symbols, term) in symbols.space)):
         if term not in placed:
-            raise error(term.span, "under `minimize`, the unknown can be taken only in integrals and on the boundary")
-    natural = [term for piece in boundary for term in _natural(problem, samples, form, piece, span)]
+            message = f"{setting(inner[0])[0]}, the unknown can be held only on the boundary"
+            raise error(term.span, message, "an inner support is a stiff spring, such as the energy `1e9*w(0.5)^2`")
+    natural = [term for piece in boundary for term in _natural(problem, samples, form, piece, inner[0])]
     if problem.shape is None and len(symbols.space) > 1:
-        variations = [Variation(form, Region(), span), *(_on_face(problem, samples, term) for term in outer)]
-        natural += corner_conditions(samples, variations, conditions, span)
+        faces = [_on_face(problem, samples, term) for term in outer if not inner_points(problem, [term])]
+        natural += corner_conditions(samples, [Variation(form, Region(), span), *faces], conditions, span)
     given = {replace(term, natural=False) for term in natural}
-    others = [term for term in problem.terms if term != functional and term not in given]
-    terms = (*equations, *others, *dict.fromkeys(natural), *energies, *constraints)
-    return replace(problem, unknowns=(*problem.unknowns, *multipliers), terms=terms)
+    others = [term for term in problem.terms if term not in given]
+    return replace(problem, terms=(*equations, *others, *dict.fromkeys(natural), *parts))
 
 
-def _integrands(symbols: Symbols, term: Term) -> Iterator[Term]:
-    """A sum of multiples of integrals, and of values at an end, as one term for each place."""
-    rest = resolve(symbols, term.expr)
-    for symbol, probe in symbols.probes_in(rest).items():
-        if not symbols.unknowns_in(symbol) or symbol in symbols.jets_in(rest):
-            continue
-        weight, rest = partial(rest, symbol), substitute(rest, {symbol: S.Zero})
-        if not isinstance(probe, SpaceIntegral) or symbols.unknowns_in(weight):
-            message = "only a sum of terms such as `integral(f)` and `integral(f on part)` can be minimised"
-            raise error(term.span, message)
-        for integrand, where in probe.parts:
-            inner = symbols.unknown_probes(integrand)
-            if any(each not in symbols.jets_in(integrand) or jet_of(symbols, each).at for each in inner):
-                raise error(term.span, "under `minimize`, an integrand can take the unknown only at its own point")
-            yield Term("energy", weight * integrand, term.span, where)
-    for part in sp.Add.make_args(rest):
-        if places := {jet.at for jet in symbols.jets_in(part).values()}:
-            (at, *more) = places
-            if more or len(at) != 1 or len(symbols.space) != 1:
-                message = "outside an integral, a term can take the unknown only at one end of an interval"
-                raise error(term.span, message)
-            ((axis, place),) = at
-            end = symbols.exact_place(axis, place)
-            yield Term("energy", localise(symbols, part, {axis: float(place)}), term.span, Region(((axis, end),)))
+def _binds(symbols: Symbols, form: Form, term: Term) -> bool:
+    """Whether a condition can restrict the variations. One at a moment cannot, nor one that only sets a level."""
+    on_wall = term.where.boundary or any(end_of(symbols, *each) for each in term.where.fixed)
+    stiff = any(reach(symbols, form, unknown, None) for unknown in symbols.unknowns_in(term.expr))
+    return all(axis in symbols.space for axis, _ in term.where.fixed) and (stiff or on_wall)
 
 
 def _constraints(problem: Problem, conditions: list[Term]) -> tuple[list[Unknown], list[Term]]:
@@ -104,7 +109,7 @@ def _constraints(problem: Problem, conditions: list[Term]) -> tuple[list[Unknown
                 name += "_"
             symbols.outputs.append((name, problem.axes("parameter")))
             multipliers.append(Unknown(name, problem.axes("parameter"), term.span, guess=S.One))
-            parts = _integrands(symbols, replace(term, expr=term.expr / partial(term.expr, integrals[0])))
+            parts = integrands(problem, Term("energy", term.expr / partial(term.expr, integrals[0]), term.span))
             terms += [replace(part, expr=symbols.jet(len(symbols.outputs) - 1) * part.expr) for part in parts]
     return multipliers, terms
 
@@ -124,9 +129,9 @@ def _stationary(problem: Problem, form: Form, unknown: int) -> Expr:
     return sp.Add(*terms)
 
 
-def _natural(problem: Problem, samples: Samples, form: Form, piece: Piece, span: Span) -> Iterator[Term]:
+def _natural(problem: Problem, samples: Samples, form: Form, piece: Piece, source: Term) -> Iterator[Term]:
     """One condition for each trace that the piece leaves free. The file may state it, but not contradict it."""
-    symbols = problem.symbols
+    symbols, span = problem.symbols, source.span
     extra = _boundary_variation(problem, samples, piece)
     piece = replace(piece, conditions=tuple(term for term in piece.conditions if term.kind == "condition"))
     work = free_work(samples, form, piece, span, extra)
@@ -134,6 +139,9 @@ def _natural(problem: Problem, samples: Samples, form: Form, piece: Piece, span:
         work = _across_outline(symbols, work, piece)
     stated = [term for term in piece.conditions if is_natural(symbols, form, term, piece.axis)]
     missing = [flux for flux in work.values() if not samples.vanishes(under_conditions(samples, form, flux, piece))]
+    if len(work) - len(missing) < len(stated) and source.kind == "weak":
+        message = "the weak form gives the flux here already, and gives it otherwise"
+        raise error(stated[0].span, message, "leave this out, and add its term, as in `integral(g*v on x = 1)`")
     if len(work) - len(missing) < len(stated):
         message = "a minimum cannot be held to this, as it is of as high an order as the integrand"
         raise error(stated[0].span, message, "leave it out, and add its work to the functional, as in `- g*u(1)`")
@@ -141,9 +149,9 @@ def _natural(problem: Problem, samples: Samples, form: Form, piece: Piece, span:
     for flux in missing:
         if len(piece.sides) == 1:
             (side,) = piece.sides
-            yield Term("condition", on_side(symbols, collected(samples, flux), side), span, side.where, natural=True)
+            yield Term("condition", on_side(symbols, compact(samples, flux), side), span, side.where, natural=True)
         else:
-            yield Term("condition", collected(samples, flux), span, natural=True)
+            yield Term("condition", compact(samples, flux), span, natural=True)
 
 
 def _across_outline(symbols: Symbols, work: Form, piece: Piece) -> Form:
@@ -164,7 +172,7 @@ def _on_face(problem: Problem, samples: Samples, term: Term) -> Variation:
 def _boundary_variation(problem: Problem, samples: Samples, piece: Piece) -> Form:
     symbols = problem.symbols
     extra: Form = {}
-    for term in (term for term in piece.conditions if term.kind == "energy"):
+    for term in (term for term in piece.conditions if term.kind != "condition"):
         density = pinned(symbols, replace(term, expr=radial_density(problem) * term.expr))
         for test, part in _by_fields(problem, variation(samples, density)).items():
             if piece.axis is not None:
@@ -172,6 +180,7 @@ def _boundary_variation(problem: Problem, samples: Samples, piece: Piece) -> For
                 along = stepped(jet_of(symbols, test).orders, piece.axis, -trace.order)
                 test, part = trace.symbol(symbols), (-1) ** sum(along) * differentiated(symbols, part, along)
             elif space_order(symbols, test):
-                raise error(term.span, "under `minimize`, an integral over an outline can hold no derivative")
+                within, what = setting(term)
+                raise error(term.span, f"{within}, an integral over an outline can hold no derivative of {what}")
             extra[test] = extra.get(test, S.Zero) + part
     return extra

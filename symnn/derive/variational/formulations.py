@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import sympy as sp
@@ -16,7 +16,8 @@ from symnn.derive.variational.energy import Unsymmetric, has_minimum, potential,
 from symnn.derive.variational.integrating_factor import balance, sign_of, symmetrising_weight
 from symnn.derive.variational.null_lagrangians import null_lagrangian, plus
 from symnn.derive.variational.pieces import pieces
-from symnn.derive.variational.weak import Form, by_parts, paired, radial_density
+from symnn.derive.variational.point_terms import inner_points
+from symnn.derive.variational.weak import Form, by_parts, jet_of, paired, radial_density
 from symnn.derive.variational.weak_boundary import boundary_work, by_side
 from symnn.diagnostics import InputError, Span, error
 from symnn.model.core.calculus import free_axes, pin, resolve
@@ -70,7 +71,15 @@ def weak_formulation(problem: Problem, samples: Samples, written: list[Term]) ->
         unknown: sign_of(samples, resolve(problem.symbols, term.expr), unknown) for unknown, term in equations.items()
     }
     weights = {unknown: sign * radial for unknown, sign in signs.items()}
+    given = [(variation(samples, term.expr), term.where, term.span) for term in problem.of_kind("weak", "energy")]
+    if {jet_of(problem.symbols, test).unknown for form, _, _ in given for test in form} == signs.keys():
+        signed = tuple((_scaled(problem.symbols, form, signs), where, span) for form, where, span in given if form)
+        return Formulation(dict(signs), signed, tuple(term for term in problem.terms if term.natural))
     return _with_boundary(problem, samples, equations, weights, _form(samples, equations, weights))[0]
+
+
+def _scaled(symbols: Symbols, form: Form, weights: Mapping[int, Expr]) -> Form:
+    return {test: weights[jet_of(symbols, test).unknown] * part for test, part in form.items()}
 
 
 def ritz_formulation(problem: Problem, samples: Samples, written: list[Term]) -> Formulation:
@@ -113,6 +122,8 @@ def _equations(problem: Problem, written: list[Term]) -> dict[int, Term]:
         for symbol, probe in symbols.probes_in(resolve(symbols, term.expr)).items():
             if symbols.unknowns_in(symbol) and (not isinstance(probe, Jet) or probe.at):
                 raise error(term.span, "this takes the unknown at other places than its own")
+    if len(symbols.tests) == len(written) or problem.of_kind("energy"):  # each was derived for one, in their order
+        return dict(enumerate(written))
     return paired(problem, written)
 
 
@@ -171,6 +182,8 @@ def _with_boundary(
                 here = pin(symbols, here, axis, end)
             forms.append(({test: collected(samples, part / here) for test, part in parts.items()}, side.where, source))
     plain = {unknown: weight / radial for unknown, weight in weights.items()}
+    for term in inner_points(problem, problem.terms):
+        forms.append((_scaled(symbols, variation(samples, term.expr), plain), term.where, term.span))
     return Formulation(plain, tuple(forms), tuple(dict.fromkeys(natural))), null
 
 

@@ -9,7 +9,7 @@ import sympy as sp
 from sympy import Expr, S, Symbol
 
 from symnn.derive.algebra.identities import Samples
-from symnn.derive.algebra.polynomials import collected, shown, tidied
+from symnn.derive.algebra.polynomials import collected, compact, shown, tidied
 from symnn.derive.algebra.substitution import differentiated, stepped
 from symnn.derive.trial.traces import Trace, eliminated, solve_traces, traces_in
 from symnn.derive.variational.pieces import Piece, Side
@@ -115,13 +115,22 @@ def _face_work(samples: Samples, form: Form, side: Side) -> Iterator[tuple[Symbo
     symbols, ((axis, end),) = samples.symbols, side.where.fixed
     no_area = samples.problem.coordinates[axis].power and symbols.number(end) == 0  # where a radius starts
     inner = InnerValues(symbols, samples.problem.coordinates, None)
+    for (unknown, order), flux in fluxes_across(symbols, form, axis).items():
+        flux = inner.at(compact(samples, side.normal[axis] * flux), {axis: end})
+        trace = Trace(unknown, axis, symbols.number(end), order)
+        yield trace.symbol(symbols), S.Zero if no_area else tidied(symbols, pin(symbols, flux, axis, end))
+
+
+def fluxes_across(symbols: Symbols, form: Form, axis: int) -> dict[tuple[int, int], Expr]:
+    """What integration by parts leaves on a plane across an axis, by unknown and by the order of its derivative."""
+    fluxes: dict[tuple[int, int], Expr] = {}
     for test, part in form.items():
         jet = jet_of(symbols, test)
         for order in range(jet.orders[axis]):
             moved = stepped(jet.orders, axis, -1 - order)
-            flux = collected(samples, side.normal[axis] * (-1) ** sum(moved) * differentiated(symbols, part, moved))
-            flux, trace = inner.at(flux, {axis: end}), Trace(jet.unknown, axis, symbols.number(end), order)
-            yield trace.symbol(symbols), S.Zero if no_area else tidied(symbols, pin(symbols, flux, axis, end))
+            flux = (-1) ** sum(moved) * differentiated(symbols, part, moved)
+            fluxes[jet.unknown, order] = fluxes.get((jet.unknown, order), S.Zero) + flux
+    return fluxes
 
 
 def _outline_work(samples: Samples, form: Form, piece: Piece, essential: list[Term], span: Span, extra: Form) -> Form:

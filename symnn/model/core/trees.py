@@ -162,7 +162,7 @@ def _chain_rule(node: Expr, slopes: list[Expr]) -> Expr:
         strict, loose = (sp.Gt, sp.Ge) if isinstance(node, sp.Max) else (sp.Lt, sp.Le)
         wins = call(loose if slopes[0] == 0 else strict, first, other)  # a tie goes to the flat side
         return piecewise((slopes[0], wins), (slopes[1] if len(rest) == 1 else _chain_rule(other, slopes[1:]), S.true))
-    return sp.Add(*(_times(_slope_by(node, index), slope) for index, slope in enumerate(slopes) if slope is not S.Zero))
+    return sp.Add(*(_times(slope_by(node, index), slope) for index, slope in enumerate(slopes) if slope is not S.Zero))
 
 
 def _times(outer: Expr, inner: Expr) -> Expr:
@@ -172,7 +172,7 @@ def _times(outer: Expr, inner: Expr) -> Expr:
     return outer if inner is S.One else outer * inner
 
 
-def _slope_by(node: Expr, index: int) -> Expr:
+def slope_by(node: Expr, index: int) -> Expr:
     """The derivative of an operation by one of its arguments."""
     arguments = node.args
     if node.is_Mul:

@@ -16,7 +16,7 @@ from symnn.model.core.values import Figure, Test, Value, bundle, partwise, real
 from symnn.model.expressions import names
 from symnn.model.expressions.arithmetic import FUNCTIONS
 from symnn.model.expressions.forms import SPECIAL_FORMS
-from symnn.model.expressions.operators import OPERATORS, along
+from symnn.model.expressions.operators import OF_TWO, OPERATORS, along
 from symnn.model.regions import shapes
 from symnn.syntax import nodes
 
@@ -45,7 +45,7 @@ def apply(elaborator: Elaborator, node: nodes.Call, arguments: list[Value], scop
     if name in shapes.CONSTRUCTORS:
         return shapes.construct(context, name, arguments)
     if name in OPERATORS or name == "inside":
-        _count(name, 2 if name == "dot" else 1, arguments)
+        _count(name, 2 if name in OF_TWO else 1, arguments)
         return OPERATORS.get(name, shapes.inside)(context, *arguments)
     stem, axes, primes = names.stem_of(context, node.function, scope)
     definition = context.definitions.get(stem) if stem not in scope.names else None

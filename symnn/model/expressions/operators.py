@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import cache
 
 from sympy import Expr, S, Symbol
 
@@ -10,10 +11,11 @@ from symnn.diagnostics import error
 from symnn.model.core.calculus import derivative, free_axes, resolve, written_order
 from symnn.model.core.context import Context
 from symnn.model.core.probes import Extreme
-from symnn.model.core.values import Value, bundle, components, kind, numeric, partwise, real, shape_of
+from symnn.model.core.values import Value, bundle, components, entrywise, kind, numeric, partwise, real, shape_of
 from symnn.program import Normal
 
 HIGHEST_ORDER = 16
+OF_TWO = ("dot", "inner", "cross")
 ANGLES = ("theta", "phi", "θ", "φ", "ϕ", "ϑ")
 
 
@@ -74,6 +76,22 @@ def laplace(context: Context, value: Value) -> Value:
         _refuse_if_curved(context, "`laplace` of a vector")
         return tuple(laplace(context, entry) for entry in value)
     return div(context, grad(context, value))
+
+
+def curl(context: Context, value: Value) -> Value:
+    """In the plane, a number stands for a vector along the third axis, as argument and as result."""
+    space, sizes = _space(context, "curl"), shape_of(numeric(value))
+    _refuse_if_curved(context, "`curl`")
+    for axis in space:
+        _radial_power(context, axis)
+    if len(space) not in (2, 3):
+        raise error(None, f"`curl` needs two or three space coordinates, and the file has {len(space)}")
+    if value == 0:
+        return value
+    if sizes != (len(space),) and (sizes or len(space) == 3):
+        wanted = "a vector of 3" if len(space) == 3 else "a vector of 2 or a number"
+        raise error(None, f"`curl` needs {wanted}, not {kind(value)}")
+    return _crossed(context, lambda axis, entry: along(context, entry, [axis]), space, value)
 
 
 def _radial_power(context: Context, axis: int) -> int:
@@ -141,6 +159,83 @@ def trace(context: Context, value: Value) -> Value:
     return context.arithmetic.add(*(row[index] for index, row in enumerate(value))) if value != 0 else value
 
 
+def inner(context: Context, left: Value, right: Value) -> Value:
+    """The sum of the products of like components: `A : B` for matrices."""
+    products = entrywise(context.arithmetic.multiply, left, right)
+    for _ in shape_of(products):
+        products = context.arithmetic.add(*products)
+    return products
+
+
+def cross(context: Context, left: Value, right: Value) -> Value:
+    """Beside a vector of 2, a number stands for a vector along the third axis, as argument and as result."""
+    sizes = {shape_of(numeric(left)), shape_of(numeric(right))}
+    if left == 0 or right == 0:
+        return S.Zero
+    if sizes not in ({(3,)}, {(2,)}, {(2,), ()}):
+        raise error(None, f"`cross` cannot join {kind(left)} and {kind(right)}", "give it two vectors of 2 or of 3")
+    if (2,) in sizes and any(coordinate.power for coordinate in context.coordinates):
+        hint = "give both vectors three components, in the order radial, hoop, axial"
+        raise error(None, "with a radius, the sign of `cross` in the plane is ambiguous", hint)
+    if not isinstance(left, tuple):
+        return context.arithmetic.negate(cross(context, right, left))
+    return _crossed(context, context.arithmetic.multiply, left, right)
+
+
+def _crossed(context: Context, times: Callable[[Value, Value], Value], left: Sequence[Value], right: Value) -> Value:
+    if not isinstance(right, tuple):
+        return times(left[1], right), context.arithmetic.negate(times(left[0], right))
+    pairs = [(1, 2), (2, 0), (0, 1)] if len(left) == 3 else [(0, 1)]
+    entries = [context.arithmetic.subtract(times(left[i], right[j]), times(left[j], right[i])) for i, j in pairs]
+    return tuple(entries) if len(entries) == 3 else entries[0]
+
+
+def det(context: Context, value: Value) -> Value:
+    if value == 0:
+        return value
+    every = _indices(context, "det", value)
+    return _minors(context, value)(every, every)
+
+
+def inverse(context: Context, value: Value) -> Value:
+    """The adjugate over the determinant."""
+    every, arithmetic = _indices(context, "inverse", value), context.arithmetic
+    minor, others = _minors(context, value), [every[:index] + every[index + 1 :] for index in every]
+    if (determinant := minor(every, every)) == 0:
+        raise error(None, "this matrix is singular, so it has no inverse")
+    scale = arithmetic.reciprocal(determinant)
+    return tuple(
+        tuple(arithmetic.multiply(S((-1) ** (i + j)), scale, minor(others[j], others[i])) for j in every) for i in every
+    )
+
+
+def _indices(context: Context, name: str, matrix: Value) -> tuple[int, ...]:
+    sizes = shape_of(numeric(matrix))
+    if len(sizes) != 2 or sizes[0] != sizes[1]:
+        hint = "the reciprocal of a number is `1/a`" if name == "inverse" and not sizes else ""
+        raise error(None, f"`{name}` needs a square matrix, not {kind(matrix)}", hint)
+    radii = [coordinate.name for coordinate in context.coordinates if coordinate.power]
+    if radii and sizes[0] < 3 and written_order(context.symbols, bundle(matrix)):
+        hint = f"write the 3 by 3 matrix, with its hoop stretch, such as `1 + u/{radii[0]}`"
+        raise error(None, f"with a radius, `{name}` of a gradient would leave out its hoop terms", hint)
+    return tuple(range(sizes[0]))
+
+
+def _minors(context: Context, matrix: Value) -> Callable[[tuple[int, ...], tuple[int, ...]], Value]:
+    """The determinant of some rows and columns, by Laplace's expansion. Nothing is multiplied out."""
+
+    @cache
+    def minor(rows: tuple[int, ...], columns: tuple[int, ...]) -> Value:
+        terms = [
+            context.arithmetic.multiply(S((-1) ** at), entry, minor(rows[1:], columns[:at] + columns[at + 1 :]))
+            for at, column in enumerate(columns)
+            if (entry := matrix[rows[0]][column]) != 0
+        ]
+        return context.arithmetic.add(*terms) if rows else S.One
+
+    return minor
+
+
 def _extreme(largest: bool) -> Callable[[Context, Value], Expr]:
     def extreme(context: Context, value: Value) -> Expr:
         symbols = context.symbols
@@ -153,6 +248,7 @@ def _extreme(largest: bool) -> Callable[[Context, Value], Expr]:
 
 OPERATORS: dict[str, Callable[..., Value]] = {
     **{operator.__name__: operator for operator in (grad, div, laplace, dn, dot, norm, transpose, trace)},
+    **{operator.__name__: operator for operator in (curl, cross, inner, det, inverse)},
     "maximum": _extreme(True),
     "minimum": _extreme(False),
 }

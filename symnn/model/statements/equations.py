@@ -17,6 +17,7 @@ from symnn.model.core.trees import call
 from symnn.model.core.values import Value, bundle, components, real
 from symnn.model.expressions.elaborator import Elaborator
 from symnn.model.regions.point_sets import on_region, regions
+from symnn.model.statements.weak_forms import tests_in, weak_terms
 from symnn.program import Caputo, Jet
 from symnn.syntax import nodes
 
@@ -32,6 +33,8 @@ def equation_terms(elaborator: Elaborator, statement: nodes.Equation) -> list[Te
 
     residual = context.as_data(difference, lambda *_: True)
     _require_unknown(context, bundle(residual), statement)
+    if tests_in(symbols, bundle(residual)):
+        return list(weak_terms(context, residual, statement))
     test = elaborator.test(statement.on) if statement.on else None
     leading = list(symbols.jets_in(resolve(symbols, bundle(left))).values())
     terms = []
