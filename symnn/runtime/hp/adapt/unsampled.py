@@ -11,19 +11,17 @@ The first is a Green's function's response to a concentrated load, and the secon
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import torch
 
 from symnn.program import Jet, Term
 from symnn.runtime.enclosures import Boxes, Search, on_network
-from symnn.runtime.evaluate import evaluate
 from symnn.runtime.hp.drivers.newton import Fit
 from symnn.runtime.hp.space.function_space import FunctionSpace
 from symnn.runtime.hp.space.network import TiledNetwork
-from symnn.runtime.integrals import spread
 from symnn.runtime.quadrature import Array, box_rule, region_rules, selects, wall_normal
+from symnn.runtime.slopes import value_and_slopes
 
 SAMPLES = 3  # Gauss points along each side of a box
 MOST_SAMPLES = 2**18
@@ -145,16 +143,10 @@ class _Residual:
 
     def at(self, points: Array, normals: Array | None) -> tuple[Array, Array]:
         """The values, and the sizes of their slopes by each jet."""
-        space, kernel, slopes = self.fit.space, self.term.kernel, list[torch.Tensor]()
-
-        def call(*arguments: Any) -> Any:
-            value, by_probe = kernel.call(*arguments)
-            slopes[:] = [spread(by_probe[slot], arguments[0]) for slot in self.slots or [0]]
-            return value, by_probe
-
-        places, outward = space.tensor(points), None if normals is None else space.tensor(normals)
-        values = evaluate(space.program, self.network, replace(kernel, call=call), places, normals=outward)
-        return values.cpu().numpy(), torch.stack(slopes, 1).abs().cpu().numpy()
+        space = self.fit.space
+        outward = None if normals is None else space.tensor(normals)
+        values, slopes = value_and_slopes(space.program, self.network, self.term.kernel, space.tensor(points), outward)
+        return values.cpu().numpy(), slopes[:, self.slots or [0]].abs().cpu().numpy()
 
     def sizes(self, slopes: Array, lengths: Array) -> Array:
         return (slopes * self.scales * ((np.pi / lengths[..., None, :]) ** self.orders).prod(-1)).sum(1)

@@ -9,21 +9,19 @@ Numerical Solution of Boundary Value Problems for Ordinary Differential Equation
 from __future__ import annotations
 
 import math
-from dataclasses import replace
-from typing import Any, TypeGuard
+from typing import TypeGuard
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from symnn.program import Jet, Kernel, Where
-from symnn.runtime.evaluate import evaluate
 from symnn.runtime.hp.drivers.march.symbol import Symbol
 from symnn.runtime.hp.failure import Failure
 from symnn.runtime.hp.space.function_space import FunctionSpace
 from symnn.runtime.hp.space.network import TiledNetwork
-from symnn.runtime.integrals import spread
-from symnn.runtime.quadrature import Array, rule_on
+from symnn.runtime.quadrature import rule_on
+from symnn.runtime.slopes import value_and_slopes
 from symnn.status import Status
 
 DEEPEST = 1e9  # of a dip; a shallower one leaves a resistance that the check for uniqueness can measure
@@ -44,7 +42,8 @@ def check_dichotomy(space: FunctionSpace, weights: Tensor) -> None:
         return
     rule = rule_on(space.domain, Where(), space.mesh.lo, space.mesh.hi, space.degree, space.device)
     points, lengths = (each[rule.points[:, 0].argsort()] for each in (rule.points, rule.weights))
-    slopes = np.column_stack([each for kernel in kernels for each in _slopes(network, kernel, points)])
+    slopes = torch.cat([value_and_slopes(program, network, kernel, points)[1] for kernel in kernels], 1).cpu().numpy()
+    slopes = slopes[:, [_is_local(probe) for kernel in kernels for probe in kernel.probes]]
     symbol = Symbol([(row, fields.index(jet.unknown), jet) for row, jet in jets], slopes, 0)
     rates = np.sort(symbol.roots(0, np.zeros((len(points), 1)))[:, 0].real)
     logs = np.cumsum(rates * lengths.cpu().numpy()[:, None], 0)
@@ -67,17 +66,3 @@ def _has_constant_slopes(kernel: Kernel) -> bool:
 
 def _is_local(probe: object) -> TypeGuard[Jet]:
     return isinstance(probe, Jet) and not probe.at
-
-
-def _slopes(network: TiledNetwork, kernel: Kernel, points: Tensor) -> list[Array]:
-    """The kernel's derivatives by the jets at its own point."""
-    found: list[Array] = []
-
-    def call(*arguments: Any) -> Any:
-        value, slopes = kernel.call(*arguments)
-        local = [slope for slope, probe in zip(slopes, kernel.probes, strict=True) if _is_local(probe)]
-        found[:] = [spread(slope, arguments[0]).cpu().numpy() for slope in local]
-        return value, slopes
-
-    evaluate(network.space.program, network, replace(kernel, call=call), points)
-    return found
