@@ -63,7 +63,7 @@ def _train(program: Program, session: Session) -> Result:
         if floor > asked:
             raise Failure(Status.ROUND_OFF, f"{cause}, round-off holds the error at about {floor:.0e}.")
     except Failure as failure:
-        if failure.status in NO_ANSWER:
+        if failure.status in NO_ANSWER or (failure.status == Status.UNSTABLE and not can_march(run.program)):
             run.best.estimate = math.inf
         return run.result(failure.status, failure.message)
     return run.result(Status.CONVERGED)

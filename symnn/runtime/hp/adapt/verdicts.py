@@ -8,6 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from symnn.program import Where
+from symnn.runtime.evaluate import values
 from symnn.runtime.hp.adapt.estimate import weakest_mode
 from symnn.runtime.hp.adapt.indicators import ORDER, Indicators
 from symnn.runtime.hp.assembly.moments import greatest_boost
@@ -17,6 +19,8 @@ from symnn.runtime.hp.drivers.newton import SMALLEST, Fit
 from symnn.runtime.hp.failure import Failure
 from symnn.runtime.hp.linalg.factor import Factor, least_squares
 from symnn.runtime.hp.space.function_space import FunctionSpace
+from symnn.runtime.hp.space.network import TiledNetwork
+from symnn.runtime.quadrature import rule_on
 from symnn.runtime.reading.estimates import EPSILON
 from symnn.runtime.result import DEFAULT_TOLERANCE
 from symnn.status import Status
@@ -27,6 +31,7 @@ WEAK = 1e-3  # one that truncation alone could give
 UNMET = 1e-3  # of the sources: a residual that is no round-off
 EXPLAINED = 100  # the most residual that a unit of truncation in one cell spreads over the rest
 CHANGING = 0.12  # the factor by which a higher degree changes a resistance that is only the truncation's
+EARLY = 0.25  # of the range: where a mode that grows by the digits of a float is still far below its peak
 SAMPLES = 3  # of round-off, since one may miss the weak mode by chance
 NEAR_ROUND_OFF = 1e-9  # an error at which a stall is put down to round-off
 
@@ -79,6 +84,7 @@ def check_unique(fit: Fit, found: Indicators) -> float:
 def _resisted(fit: Fit, found: Indicators) -> _Weakest:
     if (weakest := _weakest(fit)).resistance >= SINGULAR:
         return weakest
+    _check_growth(fit, weakest.mode)
     # At a resonance the mode grows until any residual looks small beside it, so the sources are the yardstick.
     left, sources = (float(fit.system.residuals(weights).norm()) for weights in (fit.weights, fit.space.zeros()))
     if (found.inconsistent() and found.residual_norm() > UNMET**3) or left > UNMET * sources > 0:
@@ -90,6 +96,23 @@ def _resisted(fit: Fit, found: Indicators) -> _Weakest:
         f"round-off. Add a condition that fixes it, such as its value at a point or `integral({name}) = 0`, or move "
         "a parameter off its resonance.",
     )
+
+
+def _check_growth(fit: Fit, mode: Tensor) -> None:
+    """With a memory term, a mode that all but vanishes at the start is a growth, and is not free."""
+    space, program = fit.space, fit.space.program
+    if not fit.system.unweighted.integral_equation or not (axes := program.axes("time") or [0] * (space.dim == 1)):
+        return
+    axis, network = axes[0], TiledNetwork(space, mode)
+    points = rule_on(space.domain, Where(), space.mesh.lo, space.mesh.hi, space.degree, space.device).points
+    sizes = (values(program, network, points) / fit.row_scales[:, None]).abs().amax(0)
+    early = sizes[points[:, axis] < space.domain.lo[axis] + EARLY * space.domain.size[axis]].max()
+    if (growth := float(sizes.max() / early)) > 1 / WEAK:
+        raise Failure(
+            Status.UNSTABLE,
+            f"A change of the solution grows more than {growth:.0e} times along {program.coordinates[axis].name}. With "
+            "a memory term the whole range is solved at once, which cannot follow that. Shorten the range.",
+        )
 
 
 def shared_error(coarse: Fit, rich: Fit, found: Indicators, tolerance: float) -> Shared | None:
@@ -147,7 +170,8 @@ def _contradictory(fit: Fit, found: Indicators) -> bool:
     """
     if not found.inconsistent():
         return False
-    weakest = _weakest(fit)
+    if (weakest := _weakest(fit)).resistance < FAINT:
+        _check_growth(fit, weakest.mode)
     return weakest.resistance < SINGULAR or (_resolved(found) and weakest.factor in (None, fit.factor))
 
 

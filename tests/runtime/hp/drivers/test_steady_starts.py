@@ -111,3 +111,8 @@ def test_a_warm_start_does_not_hide_a_resonance():
 )
 def test_the_problem_is_blamed_only_on_evidence(text, status):
     assert solve(text).summary["status"] == status
+
+
+def test_growth_through_a_memory_term_is_not_blamed_on_the_problem():
+    solution = solve("time t in [0, 30]; unknown u(t); u = 1 + integral(u(s), s, 0, t)")
+    assert solution.status == "unstable" and solution.summary["error_estimate"] is None
