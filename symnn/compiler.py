@@ -26,6 +26,7 @@ from symnn.model.core.trees import room_for_sympy
 from symnn.model.expressions.elaborator import Elaborator
 from symnn.model.statements.definitions import with_overrides
 from symnn.model.statements.reports import reports
+from symnn.model.statements.sensitivities import split
 from symnn.program import Settings
 from symnn.reuse import Template
 from symnn.syntax import nodes
@@ -120,12 +121,17 @@ def _compile(
                 model, derived, code = _decision(context, overridden, settings, Path(path).name)
                 data, description = model.data, model.description
             else:
+                overridden, asked = split(overridden)
                 model = build_problem(context, overridden, settings, source.at(1))
                 if set:
                     refuse_moved_conditions(model, lambda: _as_written(statements, reader, source))
                 derived = derive(model, found)
                 code, description = generate(derived, Path(path).name, set), describe(derived)
                 data = {"measurements": [{"points": each.points, "values": each.values} for each in derived.data]}
+                if asked:
+                    from symnn.codegen.tangents import with_tangents
+
+                    derived, code, description = with_tangents(context, derived, overridden, asked, code, description)
     found.finish()
     tape.close()
     context.symbols.settle()
@@ -180,7 +186,7 @@ def _options(flag: str, options: Options) -> dict[str, nodes.Node]:
 def _as_written(statements: Sequence[nodes.Node], reader: Files, source: Source) -> Any:
     """The problem without `--set`, if that is valid."""
     try:
-        return build_problem(Context(Collector(), reader.table), statements, {}, source.at(1))
+        return build_problem(Context(Collector(), reader.table), split(statements)[0], {}, source.at(1))
     except InputError:
         return None
 

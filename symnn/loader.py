@@ -17,7 +17,10 @@ def load_program(source: str, data: Any = None) -> Any:
         from symnn.fuzzy.program import decision_program
 
         return decision_program(namespace, data)
-    plain = namespace["PROGRAM"]
+    return _program(namespace["PROGRAM"], data)
+
+
+def _program(plain: Mapping[str, Any], data: Any = None) -> program.Program:
     columns = zip(plain.get("data", ()), (data or {}).get("measurements", ()), strict=True)
     return program.Program(
         coordinates=tuple(program.Coordinate(**each) for each in plain["coordinates"]),
@@ -31,6 +34,7 @@ def load_program(source: str, data: Any = None) -> Any:
         data=tuple(program.Measurements(**_fields(each), **arrays) for each, arrays in columns),
         limits=tuple(program.Limit(**_fields(each)) for each in plain.get("limits", ())),
         spectrum=program.Spectrum(**plain["spectrum"]) if "spectrum" in plain else None,
+        tangents=tuple(map(_program, plain.get("tangents", ()))),
     )
 
 
@@ -60,6 +64,8 @@ def _probe(plain: tuple[Any, ...]) -> program.Probe:
     kind, *rest = plain
     if kind == "integral":
         return program.SpaceIntegral(tuple((_kernel(kernel), program.Where(**where)) for kernel, where in rest[0]))
+    if kind == "located":
+        return program.Located(_kernel(rest[0]), rest[1], _kernel(rest[2]), *rest[3:])
     if kind in ("line integral", "extreme"):
         rest[0] = _kernel(rest[0])
     return _PROBES[kind](*rest)

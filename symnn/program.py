@@ -82,6 +82,15 @@ class Extreme:
     largest: bool
 
 
+@dataclass(frozen=True)
+class Located(Extreme):
+    """The kernel where `level` has its extreme or, with `crossing`, its first zero along that axis."""
+
+    level: Kernel
+    fixed: tuple[tuple[int, float], ...]  # held during the search
+    crossing: int | None
+
+
 Probe = Jet | Normal | SpaceIntegral | LineIntegral | Caputo | Extreme
 
 
@@ -238,6 +247,7 @@ class Program:
     data: tuple[Measurements, ...] = ()
     limits: tuple[Limit, ...] = ()
     spectrum: Spectrum | None = None
+    tangents: tuple[Program, ...] = ()  # the problem with its derivatives by parameters, for the reports that ask
 
     def axes(self, role: str) -> tuple[int, ...]:
         return tuple(axis for axis, coordinate in enumerate(self.coordinates) if coordinate.role == role)

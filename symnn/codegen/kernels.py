@@ -14,7 +14,7 @@ from symnn.codegen.printer import INTERVALS, Printer
 from symnn.derive.algebra.linearise import linearise
 from symnn.derive.algebra.substitution import definitions
 from symnn.model.core.calculus import is_linear
-from symnn.model.core.probes import Extreme, LineIntegral, Probe, Region, SpaceIntegral
+from symnn.model.core.probes import Extreme, LineIntegral, Located, Probe, Region, SpaceIntegral
 from symnn.model.core.problem import Problem
 from symnn.model.core.symbols import Symbols
 from symnn.model.core.trees import substitute
@@ -120,6 +120,10 @@ class KernelWriter:
                     self.kernel(name, inner, "the function whose extreme is wanted", searched=True),
                     largest,
                 )
+            case Located(inner, level, fixed, crossing, largest):
+                sought = self.kernel(f"{name}_level", level, "the function that is searched", searched=True)
+                read = self.kernel(name, inner, "what is read at the place that is found")
+                return "located", read, largest, sought, self.fixed(fixed), crossing
         raise TypeError(f"{probe} should have been resolved")
 
     def where(self, region: Region, name: str) -> dict[str, Any]:

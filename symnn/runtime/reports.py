@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from symnn.program import Extreme
+from symnn.program import Extreme, Program
 from symnn.runtime.accuracy import errors
 from symnn.runtime.evaluate import evaluate
 from symnn.runtime.goals import read_goals, read_numbers
 from symnn.runtime.points import Extent
 from symnn.runtime.reading.reader import Reader
 from symnn.runtime.result import DEFAULT_TOLERANCE, Goal, Network, Result
+from symnn.runtime.tangents import Tangent
 from symnn.status import SOLVED, Status
 
 LIMIT_MARGIN = 10  # an error at one point can be this much above the estimate, which is a mean
@@ -28,7 +29,7 @@ def mode_name(name: str, part_of: str, mode: int | None) -> str:
     return name if mode is None else f"{whole}_{mode + 1}{name.removeprefix(whole)}"
 
 
-def summarise(extent: Extent, result: Result, seconds: float) -> dict[str, Any]:
+def summarise(extent: Extent, result: Result, seconds: float, tangents: Sequence[Tangent] = ()) -> dict[str, Any]:
     """The contents of summary.json."""
     details = dict(result.details)
     best_max = details.pop("best_max", None)
@@ -48,6 +49,9 @@ def summarise(extent: Extent, result: Result, seconds: float) -> dict[str, Any]:
         summary["eigenvalues"] = list(result.eigenvalues)
     if result.networks:
         _add_numbers(summary, extent, result)
+        for tangent in tangents:
+            _add_derivatives(summary, tangent, several=len(result.networks) > 1)
+        _in_order(summary, extent.program)
         if found := errors(extent, result.networks[0]):
             summary["errors"] = {**found, "best_max": min(found["max"], math.inf if best_max is None else best_max)}
         if extent.program.data:
@@ -89,6 +93,31 @@ def _add_numbers(summary: dict[str, Any], extent: Extent, result: Result) -> Non
         summary["notes"].append(
             "The uncertainty of the reports is numerical only: it leaves out the noise in the data."
         )
+
+
+def _add_derivatives(summary: dict[str, Any], tangent: Tangent, several: bool) -> None:
+    program, found = tangent.extent.program, tangent.result
+    tolerance, goals = program.settings.tolerance or DEFAULT_TOLERANCE, {}
+    if found is not None:
+        goals = found.goals or read_goals(tangent.extent, found.networks[0], found.comparison, found.error_estimate)
+    elif tangent.halted and summary["status"] in SOLVED:
+        summary.update(status=tangent.halted, message=tangent.halted.explained("The derivatives were not finished."))
+    for report in program.reports:
+        label = mode_name(report.name, "", tangent.mode if several else None)
+        goal = goals.get(report.name, Goal(math.nan, math.nan, math.nan, tangent.why))
+        if not report.axes:
+            summary["reports"][label], summary["uncertainty"][label] = goal.value, goal.uncertainty
+        elif found is not None and found.error_estimate > tolerance:
+            goal = Goal(1.0, found.error_estimate, 1.0)
+        if remark := _remark(goal, tolerance):
+            summary["notes"].append(f"The report {label} (line {report.line}) {remark}.")
+
+
+def _in_order(summary: dict[str, Any], program: Program) -> None:
+    """That of the file, in which derivatives may stand among the other reports."""
+    if program.tangents and program.spectrum is None:
+        lines = {report.name: report.line for each in (program, *program.tangents) for report in each.reports}
+        summary["reports"] = dict(sorted(summary["reports"].items(), key=lambda item: lines[item[0]]))
 
 
 def _remark(goal: Goal, tolerance: float) -> str:

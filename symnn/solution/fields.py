@@ -24,11 +24,12 @@ from symnn.runtime.points import Extent
 from symnn.runtime.reading.reader import Reader
 from symnn.runtime.reports import mode_name, summarise
 from symnn.runtime.result import Network, Result, Session
+from symnn.runtime.tangents import solve_tangents
 from symnn.solution.base import Solution
 from symnn.solution.query import Query, outside
 
 _PROBES, _ANSWERS = "check_points", "check_values"
-_ROUGH = "comparison"
+_ROUGH, _TANGENT = "comparison", "tangent"
 _ERROR_NAMES = {"l2": "relative L2", "max": "largest", "boundary_max": "largest on the boundary"}
 
 
@@ -58,6 +59,7 @@ class FieldSolution(Solution):
         self.program, self.extent, self.networks = extent.program, extent, networks
         self.coordinates = [coordinate.name for coordinate in self.program.coordinates]
         self.readers = [Reader(extent, *pair, self.error_estimate) for pair in zip(networks, comparisons, strict=True)]
+        self.tangents: dict[int, Reader] = {}  # those with columns, numbered by problem and then by mode
 
     @classmethod
     def train(cls, problem: Problem, program: Program, session: Session, ranks: Any = None) -> FieldSolution:
@@ -66,9 +68,14 @@ class FieldSolution(Solution):
     @classmethod
     def of(cls, problem: Problem, program: Program, session: Session, result: Result) -> FieldSolution:
         extent = Extent(program, session.device)
+        tangents = solve_tangents(program, session, result)
         with torch.no_grad():
-            summary = plain(summarise(extent, result, session.elapsed()))
-        return cls(problem, extent, result.networks, summary, result.history, result.comparisons())
+            summary = plain(summarise(extent, result, session.elapsed(), tangents))
+        solution = cls(problem, extent, result.networks, summary, result.history, result.comparisons())
+        for index, each in enumerate(tangents):
+            if each.result and any(report.axes for report in each.extent.program.reports):
+                solution.tangents[index] = Reader(each.extent, each.result.networks[0])
+        return solution
 
     @classmethod
     def restore(
@@ -83,10 +90,13 @@ class FieldSolution(Solution):
         for key in arrays.keys() - {_PROBES, _ANSWERS}:
             mode, name = key.split(".", 1)
             modes.setdefault(mode, {})[name] = torch.tensor(arrays[key])
-        restored = {mode: trainers.restore(program, weights) for mode, weights in modes.items()}
-        order = sorted((mode for mode in modes if not mode.startswith(_ROUGH)), key=int)
+        restored = {mode: trainers.restore(program, modes[mode]) for mode in modes if not mode.startswith(_TANGENT)}
+        order = sorted((mode for mode in modes if not mode.startswith((_ROUGH, _TANGENT))), key=int)
         networks, comparisons = [restored[mode] for mode in order], [restored.get(_ROUGH + mode) for mode in order]
         solution = cls(problem, Extent(program), networks, summary, history, comparisons)
+        for index in (int(mode.removeprefix(_TANGENT)) for mode in modes.keys() - restored.keys()):
+            own = program.tangents[index // len(networks)]
+            solution.tangents[index] = Reader(Extent(own), trainers.restore(own, modes[f"{_TANGENT}{index}"]))
         # The problem was compiled afresh, perhaps by another release, so the weights must prove themselves.
         if networks:
             then, now = arrays[_ANSWERS], solution._answers(torch.tensor(arrays[_PROBES]))
@@ -100,6 +110,7 @@ class FieldSolution(Solution):
         if not trainers.is_neural(self.program):  # `eval` needs them to tell an extreme from an overshoot
             rough = [reader.comparison for reader in self.readers]
             networks |= {f"{_ROUGH}{mode}": network for mode, network in enumerate(rough) if network is not None}
+        networks |= {f"{_TANGENT}{index}": reader.network for index, reader in self.tangents.items()}
         weights = {
             f"{mode}.{name}": array.detach().cpu().numpy()
             for mode, network in networks.items()
@@ -109,7 +120,8 @@ class FieldSolution(Solution):
         return weights | {_PROBES: probes.cpu().numpy(), _ANSWERS: self._answers(probes)} if weights else {}
 
     def _answers(self, points: Tensor) -> np.ndarray:
-        return torch.cat([reader.unknowns(points) for reader in self.readers]).detach().cpu().numpy()
+        readers = [*self.readers, *(self.tangents[index] for index in sorted(self.tangents))]
+        return torch.cat([reader.unknowns(points) for reader in readers]).detach().cpu().numpy()
 
     @property
     def reports(self) -> dict[str, float | None]:
@@ -177,10 +189,11 @@ class FieldSolution(Solution):
                 for each, row in zip(program.unknowns, reader.unknowns(points), strict=True):
                     if each.axes:
                         found[Field(mode_name(each.name, each.part_of, mode), each.axes, "unknown", each.name)] = row
-                for report in program.reports:
+                tangents = [self.tangents[n] for n in sorted(self.tangents) if n % len(self.readers) == (mode or 0)]
+                for own, report in ((r, each) for r in (reader, *tangents) for each in r.extent.program.reports):
                     if report.axes:
                         name = mode_name(report.name, "", mode if len(self.readers) > 1 else None)
-                        found[Field(name, report.axes, "report", report.name)] = reader.report(report, points)
+                        found[Field(name, report.axes, "report", report.name)] = own.report(report, points)
             for index, (gap, _) in gaps(program, self.readers[0].fenced, points).items():
                 if (each := program.unknowns[index]).axes:
                     found[Field(f"{each.name}_error", each.axes, "error", f"{each.name}_error")] = gap

@@ -9,7 +9,7 @@ import sympy as sp
 from sympy import Basic, Expr, S, Symbol
 
 from symnn.diagnostics import error
-from symnn.model.core.probes import Deferred, Extreme, Inside, LineIntegral, SpaceIntegral, inner_expressions
+from symnn.model.core.probes import Deferred, Extreme, Inside, LineIntegral, Located, SpaceIntegral, inner_expressions
 from symnn.model.core.symbols import Symbols
 from symnn.model.core.trees import STEPS, TABLE, differentiate, measure, partial, postorder, substitute
 from symnn.program import Caputo, Jet, Normal
@@ -88,6 +88,8 @@ def _resolve_probe(symbols: Symbols, symbol: Symbol, shapes: bool) -> Basic:
             return symbols.symbol(LineIntegral(inner[0], dummy, *inner[1:]), "integral")
         case Extreme(_, largest):
             return symbols.symbol(Extreme(inner[0], largest), "extreme")
+        case Located():
+            return symbols.symbol(replace(probe, expr=inner[0], level=inner[1]), "located")
     return symbol
 
 
@@ -117,7 +119,9 @@ def _axes_of(symbols: Symbols, symbol: Symbol) -> set[int]:
     if isinstance(probe, SpaceIntegral):
         tests = (free_axes(symbols, where.test) for _, where in probe.parts if where.test is not None)
         return held.union(*tests) - set(symbols.space)
-    return {axis for axis in held if axis >= symbols.first_parameter} if isinstance(probe, Extreme) else held
+    if isinstance(probe, Located):
+        held -= {probe.crossing, *dict(probe.fixed)}
+    return {axis for axis in held if axis >= symbols.first_parameter} if isinstance(probe, Extreme | Located) else held
 
 
 def written_order(symbols: Symbols, expr: Basic) -> int:
@@ -188,7 +192,7 @@ def _degree(symbols: Symbols, root: Basic, held: frozenset[int]) -> int:
         if node.is_Symbol and (probe := symbols.probes.get(node)):
             inner = [_degree(symbols, each, held) for each in inner_expressions(probe)]
             degree[node] = int(probe.unknown not in held) if isinstance(probe, (Jet, Caputo)) else max(inner, default=0)
-            if isinstance(probe, Extreme) or (isinstance(probe, LineIntegral) and any(inner[1:])):
+            if isinstance(probe, Extreme | Located) or (isinstance(probe, LineIntegral) and any(inner[1:])):
                 degree[node] *= 2
         elif node.is_Mul:
             degree[node] = sum(below)
@@ -241,6 +245,17 @@ def _along(symbols: Symbols, symbol: Symbol, axis: int) -> Expr:
             return symbols.symbol(SpaceIntegral(parts), "integral")
         case LineIntegral():
             return _leibniz(symbols, probe, axis)
+        case Extreme(inner, largest):  # by a family's parameter, where the envelope theorem holds
+            return symbols.symbol(Located(total(symbols, inner, axis), inner, (), None, largest), "located")
+        case Located(expr, level, _, crossing) if crossing is not None:
+            shift = total(symbols, level, axis) / total(symbols, level, crossing)
+            return symbols.symbol(
+                replace(probe, expr=total(symbols, expr, axis) - total(symbols, expr, crossing) * shift), "located"
+            )
+        case Located(expr, level):
+            if expr != level:
+                raise error(None, "a maximum or a minimum has only first derivatives")
+            return symbols.symbol(replace(probe, expr=total(symbols, expr, axis)), "located")
         case Caputo():
             raise error(None, "a fractional derivative cannot be differentiated again")
     return S.Zero

@@ -38,6 +38,15 @@ class Extreme:
 
 
 @dataclass(frozen=True)
+class Located:
+    expr: Expr
+    level: Expr
+    fixed: tuple[tuple[int, Expr], ...]
+    crossing: int | None
+    largest: bool = False
+
+
+@dataclass(frozen=True)
 class Deferred:
     """A derivative as written, such as `diff(k*T_x, x)`: fluxes and weak forms are read from it."""
 
@@ -53,7 +62,7 @@ class Inside:
     test: Basic
 
 
-Probe = Jet | Normal | Caputo | SpaceIntegral | LineIntegral | Extreme | Deferred | Inside
+Probe = Jet | Normal | Caputo | SpaceIntegral | LineIntegral | Extreme | Located | Deferred | Inside
 
 
 def inner_expressions(probe: Probe) -> tuple[Basic, ...]:
@@ -65,4 +74,6 @@ def inner_expressions(probe: Probe) -> tuple[Basic, ...]:
             return integrand, lower, upper
         case Extreme(inner, _) | Deferred(_, inner) | Inside(_, inner):
             return (inner,)
+        case Located(expr, level):
+            return expr, level
     return ()

@@ -90,6 +90,7 @@ class Problem:
     limits: tuple[Limit, ...] = ()
     spectrum: Spectrum | None = None
     names: dict[Basic, str] = field(default_factory=dict)  # the `let` name of an expression, for readable code
+    tangents: tuple[Any, ...] = ()  # the problems for its derivatives by parameters, for `explain`
     variational: Any = None  # how the method was chosen, for `explain`
 
     def axes(self, role: str) -> tuple[int, ...]:

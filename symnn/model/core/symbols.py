@@ -66,10 +66,21 @@ class Symbols:
 
     def symbol(self, probe: Probe, name: str, stem: str = "") -> Symbol:
         """The one symbol that stands for a probe."""
-        if (probe, stem) not in self._symbols:
-            symbol = self._symbols[probe, stem] = self.fresh(name)
+        if (key := self.identity(probe, stem)) not in self._symbols:
+            symbol = self._symbols[key] = self.fresh(name)
             self.probes[symbol] = probe
-        return self._symbols[probe, stem]
+        return self._symbols[key]
+
+    # These three are for `tracking.py` to override.
+    def identity(self, probe: Probe, stem: str) -> Any:
+        return probe, stem
+
+    def keeps(self, name: str, value: Expr) -> bool:
+        """Whether a named constant gets a symbol. Zero does not, so that the terms it multiplies vanish."""
+        return value != 0
+
+    def counts(self, expr: Expr) -> None:
+        """Notes that a constant is used as a count."""
 
     def jet(
         self,
@@ -81,7 +92,7 @@ class Symbols:
         """A derivative of an output. Another `stem`, such as N, gives other symbols for the same output."""
         name, axes = self.outputs[unknown]
         stem, orders = stem or name, orders or (0,) * len(self.coordinates)
-        if (known := self._symbols.get((Jet(unknown, orders, at), stem))) is not None:
+        if (known := self._symbols.get(self.identity(Jet(unknown, orders, at), stem))) is not None:
             return known
         along = "".join(coordinate.name * order for coordinate, order in zip(self.coordinates, orders, strict=True))
         name = f"{stem}_{along}" if along else stem

@@ -63,7 +63,8 @@ class Elaborator:
         return self.symbols.number(self.constant(node, scope))
 
     def whole(self, node: Node, least: int, most: int, scope: Scope | None = None) -> int:
-        value = self.symbols.value(self.constant(node, scope))
+        value = self.symbols.value(constant := self.constant(node, scope))
+        self.symbols.counts(constant)
         if value != int(value) or not least <= value <= most:
             raise error(node.span, f"this must be a whole number from {least:,} to {most:,}, not {float(value):g}")
         return int(value)

@@ -10,9 +10,10 @@ from sympy import Add, Expr, Le, Max, Min, S, Symbol, Tuple
 
 from symnn.diagnostics import error
 from symnn.model.core.calculus import move
-from symnn.model.core.context import Scope
+from symnn.model.core.context import Context, Scope
 from symnn.model.core.probes import LineIntegral, Region, SpaceIntegral, inner_expressions
 from symnn.model.core.symbols import Symbols
+from symnn.model.core.tracking import TrackedContext
 from symnn.model.core.trees import call, partial, piecewise, postorder, solved_for
 from symnn.model.core.values import Value, bundle, partwise, real
 from symnn.model.expressions.arithmetic import MOST_PARTS, too_many_parts
@@ -32,13 +33,17 @@ MOST_NESTED = 3
 
 
 def _diff(elaborator: Elaborator, arguments: Sequence[Node], scope: Scope) -> Value:
-    """`diff(f, x)`, `diff(f, x, 2)` and `diff(f, x, y)`."""
+    """`diff(f, x)`, `diff(f, x, 2)` and `diff(f, x, y)`. In a report, `x` may be a `param`."""
     context, symbols = elaborator.context, elaborator.symbols
     if len(arguments) < 2:
         raise error(None, "`diff` needs the coordinate too", "write `diff(f, x)` or `diff(f, x, 2)`")
-    value, variables = elaborator.value(arguments[0], scope), list[Symbol]()
+    value, variables = elaborator.value(arguments[0], scope), list[Symbol | str]()
     countable = False
     for node in arguments[1:]:
+        if (name := _parameter(context, node, scope)) and not (countable and isinstance(variables[-1], Symbol)):
+            variables.append(name)
+            countable = True
+            continue
         variable = elaborator.value(node, scope)
         if countable and isinstance(variable, Expr) and symbols.is_constant(variable):
             variables[-1:] *= elaborator.whole(node, 0, HIGHEST_ORDER, scope)
@@ -47,12 +52,31 @@ def _diff(elaborator: Elaborator, arguments: Sequence[Node], scope: Scope) -> Va
             variables.append(variable)
             countable = True
         else:
-            raise error(node.span, f"`diff` goes along a coordinate, and `{node.span.brief}` is not one")
+            hint = "a report can also differentiate by a `param`, given by its own name"
+            raise error(node.span, f"`diff` goes along a coordinate, and `{node.span.brief}` is not one", hint)
+    for name in (variable for variable in variables if isinstance(variable, str)):
+        value = _by_parameter(context, value, name)
+    variables = [variable for variable in variables if not isinstance(variable, str)]
     for dummy in (variable for variable in variables if context.axis_of(variable) is None):
         if symbols.probes_in(bundle(value)):
             raise error(None, "`diff` of an unknown goes along a coordinate", f"write `u'({dummy})` or `u_x({dummy})`")
         value = partwise(lambda expr, dummy=dummy: partial(expr, dummy), value)
     return along(context, value, [axis for axis in map(context.axis_of, variables) if axis is not None])
+
+
+def _parameter(context: Context, node: Node, scope: Scope) -> str:
+    """The node's name, if it is that of a `param`."""
+    name = node.name if isinstance(node, nodes.Name) and node.name not in scope.names else ""
+    return name if name in context.definitions and context.definitions[name].kind == "param" else ""
+
+
+def _by_parameter(context: Context, value: Value, name: str) -> Value:
+    if not isinstance(context, TrackedContext) or (by := context.by_parameter) is None:
+        hint = "add such a line to the file, or pass the parameter to `symnn.solve` as a tensor that requires gradients"
+        raise error(None, f"a derivative by the parameter `{name}` can be used only in a `report`", hint)
+    if name not in context.symbols.parameters:
+        raise error(None, f"`{name}` is not one real number", "give each of its parts a `param` of its own")
+    return partwise(lambda expr: by(expr, name), value)
 
 
 def _sum(elaborator: Elaborator, arguments: Sequence[Node], scope: Scope) -> Value:

@@ -108,7 +108,7 @@ class Definitions:
             used = in_backticks(sorted(symbol.name for symbol in inputs))
             raise error(None, f"a parameter is a constant, but this depends on {used}", f"write `let {name} = ...`")
         if isinstance(value, Expr) and symbols.is_constant(value):
-            return value if value == 0 else symbols.constant(name, value)
+            return symbols.constant(name, value) if symbols.keeps(name, value) else value
         if isinstance(value, Expr):
             context.hints.setdefault(value, name)
         return value

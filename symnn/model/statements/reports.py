@@ -12,6 +12,7 @@ from symnn.model.core.calculus import free_axes, resolve
 from symnn.model.core.context import Context
 from symnn.model.core.probes import Region
 from symnn.model.core.problem import Report
+from symnn.model.core.tracking import shifted
 from symnn.model.core.trees import substitute
 from symnn.model.core.values import Value, bundle, components, real
 from symnn.model.expressions.elaborator import Elaborator
@@ -21,19 +22,30 @@ from symnn.model.statements.equations import check_point
 from symnn.syntax import nodes
 
 
-def read_report(elaborator: Elaborator, statement: nodes.Report) -> Iterator[Report]:
-    context, symbols = elaborator.context, elaborator.symbols
-    fixed: dict[int, Expr] = {}
+def read_places(elaborator: Elaborator, statement: nodes.Report) -> dict[int, Expr]:
+    """The coordinates that `at` fixes."""
+    context, fixed = elaborator.context, dict[int, Expr]()
     for each in statement.at:
         if (axis := coordinate_axis(context, each.name)) in fixed:
             raise error(each.name.span, f"`{each.name.name}` is given twice")
         fixed[axis] = context.place(axis, elaborator.constant(each.value), each.value.span)
-    value, crossing = elaborator.value(statement.value), None
-    if statement.crossing:
-        if (crossing := context.axis_of(value)) is None or crossing in fixed:
-            hint = "for example, `report t90 = t where T(0, t) = 350`"
-            raise error(statement.value.span, "before `where` comes the coordinate to find", hint)
-        value = real(context.arithmetic.subtract(*map(elaborator.value, statement.crossing)))
+    return fixed
+
+
+def read_value(elaborator: Elaborator, statement: nodes.Report, fixed: dict[int, Expr]) -> tuple[Value, int | None]:
+    """What is reported or, with `where`, what is zero at the crossing and the axis to search along."""
+    context, value = elaborator.context, elaborator.value(statement.value)
+    if not statement.crossing:
+        return value, None
+    if (crossing := context.axis_of(value)) is None or crossing in fixed:
+        hint = "for example, `report t90 = t where T(0, t) = 350`"
+        raise error(statement.value.span, "before `where` comes the coordinate to find", hint)
+    return real(context.arithmetic.subtract(*map(elaborator.value, statement.crossing))), crossing
+
+
+def read_report(elaborator: Elaborator, statement: nodes.Report) -> Iterator[Report]:
+    context, symbols, fixed = elaborator.context, elaborator.symbols, read_places(elaborator, statement)
+    value, crossing = read_value(elaborator, statement, fixed)
     for report in reports(context, statement.name.name, value, statement.span, fixed):
         if crossing is not None:
             inputs = [axis for axis in report.axes if axis < symbols.first_parameter]
@@ -65,8 +77,8 @@ def _on_one_side(context: Context, expr: Expr, fixed: dict[int, float]) -> Expr:
     symbols, inner, values = context.symbols, context.inner, {}
     for symbol, jet in symbols.jets_in(expr).items():
         places = fixed | dict(jet.at)
-        sides = {axis: (at, side) for (axis, at), side in inner.sides.items() if places.get(axis) == at}
-        moved = {axis: at + side * inner.step(axis) for axis, (at, side) in sides.items() if jet.orders[axis]}
+        sides = {axis: (places[axis], side) for (axis, at), side in inner.sides.items() if places.get(axis) == at}
+        moved = {axis: shifted(at, side * inner.step(axis)) for axis, (at, side) in sides.items() if jet.orders[axis]}
         if moved:
             at = tuple(sorted((dict(jet.at) | moved).items()))
             values[symbol] = symbols.jet(jet.unknown, jet.orders, at, symbols.stems[symbol])

@@ -11,7 +11,7 @@ from functools import cached_property, partial
 import torch
 from torch import Tensor
 
-from symnn.program import Extreme, Jet, Kernel, LineIntegral, Normal, Probe, SpaceIntegral
+from symnn.program import Extreme, Jet, Kernel, LineIntegral, Located, Normal, Probe, SpaceIntegral
 from symnn.runtime.enclosures import Enclose, on_network, resolving_boxes
 from symnn.runtime.evaluate import evaluate
 from symnn.runtime.integrals import Place, is_adaptive, spread, sums
@@ -92,6 +92,10 @@ class Evaluation:
         like = place.points[:, 0]
         if isinstance(probe, Normal):
             return Estimate.of(spread(torch.nan if place.normals is None else place.normals[:, probe.axis], like))
+        if isinstance(probe, Located):
+            from symnn.runtime.reading.located import read_located  # which is built on this module
+
+            return read_located(self, probe, place)
         if isinstance(probe, Extreme):
             return self._extremes(probe, place.points)
         if isinstance(probe, SpaceIntegral) and not place.dummies:  # the same all over space

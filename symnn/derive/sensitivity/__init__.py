@@ -1,0 +1,1 @@
+"""Derivatives by parameters: the tangent equations, with the terms that a moving domain adds."""
