@@ -48,7 +48,7 @@ def _run(source: str) -> dict[str, Any]:
     name = f"<model.py {zlib.crc32(source.encode()):08x}>"
     linecache.cache[name] = (len(source), None, source.splitlines(keepends=True), name)
     namespace: dict[str, Any] = {"__name__": "model"}
-    exec(compile(source, name, "exec"), namespace)
+    exec(compile(source.partition(f"\n{program.LOSS_HEADING}")[0], name, "exec"), namespace)
     return namespace
 
 

@@ -9,6 +9,11 @@ from typing import Any, Literal
 ShapeData = tuple[Any, ...]
 """Plain nested tuples that `symnn.geometry.build` turns into a shape."""
 
+LOSS_HEADING = "# The loss, for any torch module. symnn's own solvers read nothing below this line."
+LOSS_TERMS = {"residual": "equation", "ritz": "energy", "galerkin": "weak"}  # the kind that each loss is made of
+PENALTIES = {"equation": 1.0, "energy": 1e3, "weak": 1e3}  # on conditions, by that kind, as in the first paper
+STEPS = {"gradient": 20_000, "adam": 20_000, "lbfgs": 5_000, "newton": 1_000, "gauss_newton": 1_000}  # by default
+
 
 @dataclass(frozen=True)
 class Coordinate:

@@ -109,9 +109,16 @@ def compile(
     train: Train = None,
     output: Annotated[Path | None, Option("-o", "--output", help="Write to this file.")] = None,
     force: Force = False,
+    standalone: Annotated[bool, Option("--standalone", help="Give a script that trains with torch alone.")] = False,
 ) -> None:
     """Print the generated torch module."""
-    source = _compiled(file, set_, train).source
+    if standalone:
+        from symnn.cli.standalone import script
+
+        source, warnings = script(file, _pairs("--set", set_), _pairs("--train", train))
+        say(*warnings)
+    else:
+        source = _compiled(file, set_, train).source
     if output is None:
         sys.stdout.write(source)
     else:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal
 
 import sympy as sp
@@ -22,11 +22,11 @@ from symnn.program import Behaviour, Caputo, Jet, Normal
 
 
 class KernelWriter:
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: Problem, reserved: Iterable[str] = ()) -> None:
         self.symbols: Symbols = problem.symbols
         self.problem, self.trials = problem, problem.trials
         self.printer = Printer(self.symbols, problem.names)
-        self.printer.names.taken |= {"PROGRAM", "REPORTS", INTERVALS}
+        self.printer.names.taken |= {"PROGRAM", "REPORTS", INTERVALS, *reserved}
         self.functions: list[str] = []
         for symbol in (*self.symbols.coordinates, *self.symbols.constants):
             self.printer.name(symbol)

@@ -126,7 +126,10 @@ def _faults(problem: Problem) -> Iterator[InputError]:
     for kind, widths in settings.network:
         yield from _network_faults(problem, kind, widths)
     weights = sum(
-        _weights(len(each.axes), *summand) for each in problem.unknowns for summand in settings.network if each.axes
+        count_weights(len(each.axes), *summand)
+        for each in problem.unknowns
+        for summand in settings.network
+        if each.axes
     )
     if weights > MOST_WEIGHTS:
         yield error(_place(problem, "network"), f"this network has over {MOST_WEIGHTS:,} weights, which is the limit")
@@ -150,7 +153,7 @@ def _network_faults(problem: Problem, kind: str, widths: tuple[int, ...]) -> Ite
         yield error(place, f"`{kind}` is for unknowns of one coordinate")
     if kind == "hat" and widths[0] < 2:
         yield error(place, "`hat` needs at least 2 nodes")
-    if (units := _weights(len(axes), kind, widths) if kind == "legendre" else max(widths)) > MOST_UNITS:
+    if (units := count_weights(len(axes), kind, widths) if kind == "legendre" else max(widths)) > MOST_UNITS:
         yield error(place, f"a layer may have {MOST_UNITS:,} units, and this one has {units:,}")
     if kind == "muntz" and any(problem.coordinates[axis].lo < 0 for axis in axes):
         yield error(place, "`muntz` takes real powers of the coordinate, so its range cannot go below 0")
@@ -168,7 +171,7 @@ def _order_in_loss(problem: Problem) -> int:
     return max((sum(jet.orders) for expr in exprs for jet in symbols.jets_in(expr, True).values()), default=0)
 
 
-def _weights(inputs: int, kind: str, widths: tuple[int, ...]) -> int:
+def count_weights(inputs: int, kind: str, widths: tuple[int, ...]) -> int:
     if kind == "legendre":
         return math.comb(widths[0] - 1 + inputs, inputs)
     if kind in ("hat", "muntz"):

@@ -7,12 +7,12 @@ import math
 import numpy as np
 from torch import Tensor
 
+from symnn.program import STEPS
 from symnn.runtime.neural.fused import fuse
 from symnn.runtime.neural.monitor import Monitor
 from symnn.runtime.neural.network import NamedNetwork
 from symnn.runtime.neural.optimizers import BLIND, minimize
 
-STEPS = {"gradient": 20_000, "adam": 20_000, "lbfgs": 5_000, "newton": 1_000, "gauss_newton": 1_000}
 LONGEST_BURST, BURST_WORK = 100, 3e7  # steps, and their sum of points times weights: a stop is heeded between bursts
 
 

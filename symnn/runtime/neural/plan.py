@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from symnn.program import Jet, Kernel, Program, Settings, Term, Where
+from symnn.program import LOSS_TERMS, PENALTIES, Jet, Kernel, Program, Settings, Term, Where
 from symnn.runtime.integrals import Place, probe_kernel
 from symnn.runtime.neural.blocks import Hat
 from symnn.runtime.neural.losses import Constraints, GalerkinLoss, Integrated, ResidualLoss, RitzLoss, Squared
@@ -21,8 +21,6 @@ from symnn.runtime.neural.rows import Rows, State
 from symnn.runtime.result import Session
 
 LOSSES = {"equation": ResidualLoss, "energy": RitzLoss, "weak": GalerkinLoss}
-KINDS = {"residual": "equation", "ritz": "energy", "galerkin": "weak"}
-PAPER_PENALTIES = {"equation": 1.0, "energy": 1e3, "weak": 1e3}
 STIFFNESS = 1e6  # of a penalty beside an energy, when none is given: the error is near its inverse
 BOUNDARY_WEIGHT = 10.0
 SIZING_POINTS = 200
@@ -56,7 +54,7 @@ def periodic_conditions(program: Program) -> Iterator[Term]:
 def loss_kind(program: Program) -> str:
     """The kind of term that the loss is made of."""
     if program.settings.loss:
-        return KINDS[program.settings.loss]
+        return LOSS_TERMS[program.settings.loss]
     minimised = program.settings.network and any(term.kind == "energy" for term in program.terms)
     return "energy" if minimised else "equation"
 
@@ -89,7 +87,7 @@ class Plan:
         self.is_fit &= not any(any(unknown.orders) for unknown in program.unknowns)
         self.penalty = settings.penalty
         if self.penalty is None and settings.optimizer:
-            self.penalty = PAPER_PENALTIES[kind]
+            self.penalty = PENALTIES[kind]
         nodal = all(isinstance(part.block, Hat) or not part.block.inputs for part in network.parts)
         self.constrained = nodal and settings.boundary != "penalty" and settings.penalty is None
         self.sizes = [1.0] * len(self.terms)

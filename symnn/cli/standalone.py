@@ -1,0 +1,32 @@
+"""`symnn compile --standalone`: the problem is compiled for a named network, whether or not its file names one."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from symnn.codegen.standalone.script import DEFAULT_NETWORK, standalone_script
+from symnn.compiler import compile_file
+from symnn.diagnostics import Source
+from symnn.model.core.trees import room_for_sympy
+from symnn.request import refusal
+from symnn.syntax import nodes
+from symnn.syntax.files import read_text
+from symnn.syntax.parser import LARGEST_FILE, parse
+
+
+def script(file: Path, set: Mapping[str, str], train: Mapping[str, str]) -> tuple[str, list[str]]:
+    """The script, and the compiler's warnings."""
+    statements = parse(Source(str(file), read_text(file, LARGEST_FILE)))
+    if any(isinstance(each, nodes.FUZZY_STATEMENTS) for each in statements):
+        raise refusal("a fuzzy model has no standalone script, since it trains no network; use `symnn solve`")
+    named = (
+        each.value.span.text for each in statements if isinstance(each, nodes.Setting) and each.name.name == "network"
+    )
+    # An eigenvalue problem is refused for what it is, and not for a network that its author never named.
+    spectral = any(isinstance(each, nodes.Eigenvalue) for each in statements)
+    if train.get("network", next(named, "tiles")) in ("tiles", "module") and not spectral:
+        train = {**train, "network": DEFAULT_NETWORK}
+    compiled = compile_file(file, set, train)
+    with room_for_sympy():
+        return standalone_script(compiled.derived, str(file), set), [str(each) for each in compiled.warnings]
