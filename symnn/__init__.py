@@ -5,10 +5,10 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from symnn.api import compile, load, solve
+    from symnn.api import compile, explain, load, solve
     from symnn.diagnostics import InputError
 
-__all__ = ["InputError", "compile", "load", "solve"]
+__all__ = ["InputError", "compile", "explain", "load", "solve"]
 __version__ = "0.2.0"
 
 

@@ -20,9 +20,26 @@ if TYPE_CHECKING:
 PathOrText = str | os.PathLike[str]
 
 
-def compile(problem: PathOrText | Compiled, set: Options | None = None, train: Options | None = None) -> Compiled:
+def compile(
+    problem: PathOrText | Compiled,
+    set: Options | None = None,
+    train: Options | None = None,
+    *,
+    files: Options | None = None,
+) -> Compiled:
     """Compiles a `.pde` file, or a problem given as a string of several lines. `.source` is the generated code."""
-    return _renderer(problem, set, train).compiled
+    return _renderer(problem, set, train, files).compiled
+
+
+def explain(
+    problem: PathOrText | Compiled,
+    set: Options | None = None,
+    train: Options | None = None,
+    *,
+    files: Options | None = None,
+) -> Any:
+    """What the compiler derived: text when it is printed, and typeset in a notebook."""
+    return _renderer(problem, set, train, files).explanation()
 
 
 def solve(
@@ -30,6 +47,7 @@ def solve(
     set: Options | None = None,
     train: Options | None = None,
     *,
+    files: Options | None = None,
     out: PathOrText | None = None,
     start: PathOrText | Solution | None = None,
     device: Any = "cpu",
@@ -39,7 +57,7 @@ def solve(
     Nothing is written unless `out` names a folder. `start` is a solution, or the folder of one, to go on from.
     Bad input raises `InputError`. A solve that fails or is interrupted warns, and returns its best.
     """
-    renderer = _renderer(problem, set, train)
+    renderer = _renderer(problem, set, train, files)
     import symnn.compiler  # noqa: F401  # importing is no part of the solve's time
 
     began = time.perf_counter()
@@ -66,24 +84,28 @@ def solve(
     return _vouched_for(solution)
 
 
-def load(folder: PathOrText) -> Any:
-    """Opens the folder that a solve wrote. No code in it is run."""
+def load(folder: PathOrText, set: Options | None = None) -> Any:
+    """Opens the folder that a solve wrote. No code in it is run, so `set` gives back any Python functions."""
     load_torch()
     from symnn.solution.solving import open_folder
 
-    return _vouched_for(open_folder(Path(folder)))
+    return _vouched_for(open_folder(Path(folder), functions=set))
 
 
-def _renderer(problem: PathOrText | Compiled, set: Options | None, train: Options | None) -> Renderer:
+def _renderer(
+    problem: PathOrText | Compiled, set: Options | None, train: Options | None, files: Options | None
+) -> Renderer:
     from symnn.io.saved import plain
+    from symnn.supplied.options import with_inputs
 
-    set, train = ({name: str(plain(value)) for name, value in (given or {}).items()} for given in (set, train))
+    train = {name: str(plain(value)) for name, value in (train or {}).items()}
     if not isinstance(problem, str | os.PathLike):
-        set, train = {**problem.set, **set}, {**problem.train, **train}
-        return Renderer(Request(problem.path, set, train, problem.text, problem.files))
-    if isinstance(problem, str) and "\n" in problem:
-        return Renderer(Request("problem.pde", set, train, text=problem))
-    return Renderer(Request(os.fspath(problem), set, train))
+        request = Request(problem.path, problem.set, {**problem.train, **train}, problem.text, problem.files)
+    elif isinstance(problem, str) and "\n" in problem:
+        request = Request("problem.pde", {}, train, text=problem)
+    else:
+        request = Request(os.fspath(problem), {}, train)
+    return Renderer(with_inputs(request, set or {}, files or {}))
 
 
 def _vouched_for(solution: Solution) -> Solution:

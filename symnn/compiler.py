@@ -132,6 +132,7 @@ def _compile(
                     from symnn.codegen.tangents import with_tangents
 
                     derived, code, description = with_tangents(context, derived, overridden, asked, code, description)
+                data |= {"functions": reader.functions()}
     found.finish()
     tape.close()
     context.symbols.settle()

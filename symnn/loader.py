@@ -12,7 +12,7 @@ from symnn import program
 
 def load_program(source: str, data: Any = None) -> Any:
     """A `Program`, or a fuzzy model's. `source` must come from the compiler, since it is run as Python."""
-    namespace = _run(source)
+    namespace = _run(source, data)
     if "DECISION" in namespace and "PROGRAM" not in namespace:
         from symnn.fuzzy.program import decision_program
 
@@ -38,16 +38,16 @@ def _program(plain: Mapping[str, Any], data: Any = None) -> program.Program:
     )
 
 
-def load_kernels(source: str) -> tuple[program.Report, ...]:
+def load_kernels(source: str, data: Any = None) -> tuple[program.Report, ...]:
     """The components of an expression from `compile_expression`."""
-    return tuple(program.Report(**_fields(each)) for each in _run(source)["REPORTS"])
+    return tuple(program.Report(**_fields(each)) for each in _run(source, data)["REPORTS"])
 
 
-def _run(source: str) -> dict[str, Any]:
+def _run(source: str, data: Any = None) -> dict[str, Any]:
     # Registered so that a traceback or torch.export can show the generated lines.
     name = f"<model.py {zlib.crc32(source.encode()):08x}>"
     linecache.cache[name] = (len(source), None, source.splitlines(keepends=True), name)
-    namespace: dict[str, Any] = {"__name__": "model"}
+    namespace: dict[str, Any] = {"__name__": "model", "FUNCTIONS": data and data.get("functions")}
     exec(compile(source.partition(f"\n{program.LOSS_HEADING}")[0], name, "exec"), namespace)
     return namespace
 

@@ -14,12 +14,14 @@ from sympy import Basic, Expr
 from symnn.model.core.calculus import is_linear
 from symnn.model.core.problem import Problem
 from symnn.model.core.symbols import Symbols
-from symnn.model.core.trees import TABLE, call, partial, postorder, substitute
+from symnn.model.core.trees import OPAQUE, TABLE, call, partial, postorder, substitute
 from symnn.model.regions.thresholds import degree
 from symnn.program import Behaviour
 
 KNOT = sp.Function("knot", real=True)
-"""`KNOT(index, s)`: where `s` lies among the knots of a table, counted so that each knot is a whole number."""
+"""`KNOT(index, slot, s)`: where `s` lies among a table's knots for that argument, each counting as a whole number."""
+DETAIL, EDGE = sp.Function("detail", real=True), sp.Function("edges", real=True)
+"""`(index, order, choice, *arguments)`: the methods of those names of `symnn.supplied.function.PythonFunction`."""
 
 HIGHEST_POWER = 16  # a higher one, as in cos(x)^1000, is a pulse that no cell's rule integrates
 SATURATING = (sp.exp, sp.sinh, sp.cosh, sp.tanh, sp.sech, sp.erf, sp.erfc)
@@ -80,7 +82,11 @@ def _of(symbols: Symbols, node: Basic) -> Iterator[tuple[Behaviour, Expr]]:
     elif node.func in (sp.floor, sp.ceiling, sp.Mod):
         yield "whole", first / last if node.func is sp.Mod else first
     elif node.func is TABLE:
-        yield "whole", KNOT(first, last)
+        yield from (("whole", KNOT(first, slot, argument)) for slot, argument in enumerate(node.args[2:]))
+    elif node.func is OPAQUE:
+        index, order, *arguments = node.args
+        yield from (("scale", DETAIL(index, order, faint, *arguments)) for faint in (0, 1))
+        yield from (("whole", EDGE(index, order, slot, *arguments)) for slot in range(len(arguments)))
 
 
 def _is_outline(problem: Problem, argument: Expr) -> bool:

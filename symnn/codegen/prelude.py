@@ -7,7 +7,7 @@ import torch
 Values = torch.Tensor | float
 
 
-def _real(value: Values, like: torch.Tensor) -> torch.Tensor:
+def _real(value: Values | tuple[float, ...], like: torch.Tensor) -> torch.Tensor:
     return torch.as_tensor(value, dtype=torch.float64, device=like.device)
 
 
@@ -29,6 +29,20 @@ def _interpolate(table: tuple[tuple[float, ...], ...], order: int, x: torch.Tens
     piece = torch.bucketize(x.contiguous(), knots[1:-1], right=True)
     slope = (values.diff() / knots.diff())[piece]
     return slope if order else values[piece] + slope * (x - knots[piece])
+
+
+def _multilinear(table: tuple, orders: tuple[int, ...], *places: Values) -> torch.Tensor:
+    """The same on a grid, with an order for each argument: a weighted sum over the corners of each point's cell."""
+    like = [place for place in places if torch.is_tensor(place)][0]
+    corners = [(torch.tensor(0, device=like.device), _real(1, like))]
+    for line, order, place in zip(table, orders, places, strict=False):
+        knots, x = _real(line, like), _real(place, like)
+        piece = torch.bucketize(x.contiguous(), knots[1:-1], right=True)
+        share = (1 if order else x - knots[piece]) / knots.diff()[piece]
+        ends = (piece, 1 - order - share), (piece + 1, share)
+        corners = [(index * len(line) + end, weight * part) for index, weight in corners for end, part in ends]
+    values = table[-1].to(like.device)
+    return torch.stack([torch.take(values, index) * weight for index, weight in corners]).sum(0)
 
 
 def _besselj(order: float, x: torch.Tensor) -> torch.Tensor:

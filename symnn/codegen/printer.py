@@ -13,14 +13,16 @@ from typing import Any
 import sympy as sp
 from sympy import Basic, Expr, Symbol
 
-from symnn.codegen.bounds import KNOT
+from symnn.codegen.bounds import DETAIL, EDGE, KNOT
 from symnn.codegen.guards import guard_branches
 from symnn.codegen.layout import ATOM, POWER, PRODUCT, SUM, TEST, Code, flatten, literal
 from symnn.codegen.literals import atom, is_fraction, number
 from symnn.codegen.names import WIDTH, Names, comment, identifier
 from symnn.diagnostics import error
+from symnn.model.core.interpolants import Interpolant
+from symnn.model.core.opaque import ranges_of
 from symnn.model.core.symbols import Symbols
-from symnn.model.core.trees import TABLE, postorder
+from symnn.model.core.trees import OPAQUE, TABLE, orders_of, postorder
 
 LONGEST = 90
 INTERVALS = "intervals"
@@ -29,7 +31,7 @@ SPELLED_ALIKE = "sin cos tan asin acos atan atan2 sinh cosh tanh asinh acosh ata
 PLAIN = {name: name for name in SPELLED_ALIKE.split()}
 IN_TORCH = PLAIN | {"Abs": "abs", "sign": "sign", "ceiling": "ceil", "polygamma": "polygamma"}
 IN_MATH = PLAIN | {"Abs": "fabs", "gamma": "gamma"}
-PRELUDE_BUILTINS = ("abs", "complex", "float", "int", "max", "range", "tuple")  # no constant may hide these
+PRELUDE_BUILTINS = "abs complex float int len max range tuple zip"  # no constant may hide these
 CONNECTIVES = {sp.And: " & ", sp.Or: " | ", sp.Xor: " ^ "}
 
 
@@ -38,7 +40,7 @@ class Printer:
 
     def __init__(self, symbols: Symbols | None = None, hints: Mapping[Basic, str] | None = None) -> None:
         self.symbols, self.hints = symbols or Symbols(), hints or {}
-        self.names = Names([*_prelude(), *PRELUDE_BUILTINS])
+        self.names = Names([*_prelude(), *PRELUDE_BUILTINS.split(), "FUNCTIONS"])
         self.helpers: set[str] = set()
         self.constants: set[Symbol] = set()
         self.tables: set[int] = set()
@@ -80,9 +82,7 @@ class Printer:
                 value = block.results[0].text
                 value += ".0" * value.lstrip("-").isdigit()  # a power of a Python integer can be too large for torch
                 constants[:0] = [*block.lines, f"{self.name(symbol)} = {value}"]
-        for index in sorted(self.tables):
-            name, (_, *columns) = self.table(index), self.symbols.tables[index]
-            constants.append(f"{name} = {literal(tuple(columns), len(name) + 3)}")
+        constants += [_definition(self.table(index), self.symbols.tables[index]) for index in sorted(self.tables)]
         helpers = [source for name, source in _prelude().items() if name in self.helpers]
         if helpers:
             constants.append(_prelude()["Values"])
@@ -90,7 +90,8 @@ class Printer:
 
     def table(self, index: int) -> str:
         self.tables.add(index)
-        return self.names.of(("table", index), f"{self.symbols.tables[index].name}_table")
+        table = self.symbols.tables[index]
+        return self.names.of(("table", index), f"{table.name}_{'table' if isinstance(table, Interpolant) else 'given'}")
 
     def helper(self, name: str) -> str:
         if name not in self.helpers:
@@ -231,10 +232,17 @@ class _Block:
             return Code(f"math.{IN_MATH[node.func.__name__]}({', '.join(part.text for part in parts)})")
         return number(self.printer.symbols.number(node))
 
+    def _table_and_orders(self, node: Basic, count: int) -> list[str]:
+        orders = orders_of(int(node.args[1]), count)
+        return [self.printer.table(int(node.args[0])), repr(orders[0] if node.func is TABLE and count == 1 else orders)]
+
     def _call(self, node: Basic, parts: list[Code]) -> Code:
         name, texts = node.func.__name__, [part.text for part in parts]
-        if node.func is TABLE:
-            name, texts[0] = "interpolate", self.printer.table(int(node.args[0]))
+        if node.func in (TABLE, OPAQUE):
+            texts[:2] = self._table_and_orders(node, len(parts) - 2)
+            name = "interpolate" if len(parts) == 3 else "multilinear"
+        if node.func is OPAQUE:
+            return Code(f"{texts[0]}.derivative({', '.join(texts[1:])})")
         if f"_{name}" in _prelude():
             return Code(f"{self.printer.helper(f'_{name}')}({', '.join(texts)})")
         if isinstance(node, sp.Mod):
@@ -265,11 +273,30 @@ class _IntervalBlock(_Block):
 
     def _call(self, node: Basic, parts: list[Code]) -> Code:
         name, texts = node.func.__name__, [part.text for part in parts]
-        if node.func in (TABLE, KNOT):
-            texts[0] = self.printer.table(int(node.args[0]))
+        if node.func is KNOT:
+            texts[:2] = [f"{self.printer.table(int(node.args[0]))}[{texts[1]}]"]
+        elif node.func is TABLE:
+            name = "table" if len(parts) == 3 else "multilinear"
+            texts[:2] = self._table_and_orders(node, len(parts) - 2)
+        elif node.func in (OPAQUE, DETAIL, EDGE):
+            arguments = node.args[2 if node.func is OPAQUE else 3 :]
+            function, orders = self._table_and_orders(node, len(arguments))
+            ranges = repr(ranges_of(self.printer.symbols, arguments))
+            method = "enclosure" if node.func is OPAQUE else name
+            return Code(f"{function}.{method}({', '.join([orders, ranges, *texts[2:]])})")
         if name in ("besselj", "bessely"):
             name, texts = "bessel", [self.printer.helper(f"_{name}"), *texts]
         return Code(f"{INTERVALS}.{ON_INTERVALS.get(name, name)}({', '.join(texts)})")
+
+
+def _definition(name: str, table: Any) -> str:
+    """A table is the knots of each argument, then its values."""
+    if not isinstance(table, Interpolant):
+        return f"{name} = FUNCTIONS[{literal(table.name)}]  # from Python: whoever runs this module supplies it"
+    values: Any = table.values
+    if len(table.grid) > 1:  # too many to convert at every call
+        values = Code(f"torch.tensor({literal(values, len(name) + 20, 4)}, dtype=torch.float64)")
+    return f"{name} = {literal((*table.grid, values), len(name) + 3)}"
 
 
 @cache

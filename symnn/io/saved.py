@@ -17,6 +17,7 @@ import numpy as np
 from symnn.io import folder as store
 from symnn.request import Problem, Request, refusal
 from symnn.status import SOLVED
+from symnn.supplied.function import PythonFunction
 
 CHECKPOINT, PREVIOUS = "checkpoint", "previous"
 SWEEP_FILES = ("sweep.csv", "sweep.png")  # which may share a folder with a single solution
@@ -42,9 +43,9 @@ class Saved:
 
 def pack(problem: Problem, arrays: Mapping[str, Any], summary: Mapping[str, Any]) -> dict[str, bytes]:
     request = problem.request
-    options = {"set": dict(request.set), "train": dict(request.train)}
+    options = {"set": dict(request.set), "train": dict(request.train), **request.saved_files()}
     return {
-        "inputs.json": as_json({"name": problem.name, "text": request.text, **options, "files": request.files}),
+        "inputs.json": as_json({"name": problem.name, "text": request.text, **options}),
         "model.py": problem.source.encode(),
         "weights.npz": as_npz(arrays),
         "summary.json": as_json(summary),
@@ -85,7 +86,8 @@ def read(folder: Path, latest: bool = False) -> Saved:
     inputs, weights, summary = (store.read(folder, name) for name in ("inputs.json", "weights.npz", "summary.json"))
     try:
         given = json.loads(inputs)
-        texts = {name: str(text) for name, text in given["files"].items()}
+        texts: dict[str, Any] = {name: str(text) for name, text in given["files"].items()}
+        texts |= {name: PythonFunction(**each) for name, each in given.get("functions", {}).items()}
         request = Request(Path(given["name"]).name, dict(given["set"]), dict(given["train"]), str(given["text"]), texts)
         with np.load(io.BytesIO(weights), allow_pickle=False) as archive:
             return Saved(request, dict(archive), dict(json.loads(summary)), _history(folder))

@@ -18,7 +18,7 @@ from symnn.model.core.calculus import is_linear
 from symnn.model.core.probes import Deferred, Extreme, Inside, LineIntegral, Region, SpaceIntegral
 from symnn.model.core.problem import Problem, Term
 from symnn.model.core.symbols import Symbols, exact
-from symnn.model.core.trees import TABLE, rewrite, room_for_sympy
+from symnn.model.core.trees import OPAQUE, TABLE, orders_of, rewrite, room_for_sympy
 from symnn.output import explain_variational
 from symnn.output.explain_format import Formula, Section, as_latex, as_text, spelled
 from symnn.program import Caputo
@@ -55,8 +55,10 @@ def readable(symbols: Symbols, expr: Basic) -> Basic:
     """For display only: integrals, tables and written derivatives spelled out in place of their symbols."""
 
     def spell(node: Basic) -> Basic:
-        if node.func is TABLE:
-            return sp.Function(symbols.tables[int(node.args[0])].name + "'" * int(node.args[1]))(node.args[2])
+        if node.func in (TABLE, OPAQUE):
+            table, orders = symbols.tables[int(node.args[0])], orders_of(int(node.args[1]), len(node.args) - 2)
+            by = "".join(str(slot) * order for slot, order in enumerate(orders, 1))
+            return sp.Function(table.name + ("'" * len(by) if len(orders) == 1 else by and f"_{by}"))(*node.args[2:])
         match symbols.probes.get(node):
             case Deferred(axis, inner):
                 return sp.Derivative(readable(symbols, inner), symbols.coordinates[axis], evaluate=False)

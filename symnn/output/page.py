@@ -43,7 +43,12 @@ def report(problem: Problem, contents: Contents, plot: bytes | None, derivation:
 
 
 def card(contents: Contents, plot: bytes | None) -> str:
-    return f'{_style()}<div class="symnn">{_outcome(contents, plot)}</div>'
+    return styled(_outcome(contents, plot))
+
+
+def styled(html: str) -> str:
+    """A fragment for a notebook."""
+    return f'{_style()}<div class="symnn">{html}</div>'
 
 
 def _style() -> str:

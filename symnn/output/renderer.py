@@ -35,8 +35,7 @@ class Renderer:
         asked = self.request
         if asked.text is None:
             return compile_file(asked.path, dict(asked.set), dict(asked.train))
-        files = None if asked.files is None else dict(asked.files)
-        return compile_text(asked.text, asked.path, dict(asked.set), dict(asked.train), files)
+        return compile_text(asked.text, asked.path, dict(asked.set), dict(asked.train), asked.files)
 
     def problem(self) -> Problem:
         compiled, asked = self.compiled, self.request
@@ -53,6 +52,11 @@ class Renderer:
         from symnn.output.typeset import derivation
 
         return derivation(self.compiled)
+
+    def explanation(self) -> Any:
+        from symnn.output.explanation import Explanation
+
+        return Explanation.of(self.compiled)
 
     def pages(self, contents: Contents) -> dict[str, bytes]:
         """plot.png and report.html."""

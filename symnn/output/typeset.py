@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from html import escape
 from typing import Any
 
@@ -10,7 +11,7 @@ import sympy as sp
 from sympy.printing.mathml import MathMLPresentationPrinter
 
 from symnn.output.explain import explain
-from symnn.output.explain_format import LETTERS, Formula, is_showable, spelled, with_decimals
+from symnn.output.explain_format import LETTERS, Formula, Section, is_showable, spelled, with_decimals
 
 _GREEK = {name: letter for letter, name in LETTERS.items() if name != "o"}
 _MENDED = {
@@ -22,8 +23,12 @@ _MENDED = {
 
 
 def derivation(compiled: Any) -> str:
+    return as_html(explain(compiled, unused=False))
+
+
+def as_html(sections: Sequence[Section]) -> str:
     parts = []
-    for title, items in explain(compiled, unused=False):
+    for title, items in sections:
         parts += [f"<h3>{escape(title)}</h3>", *(_sentence(i) if isinstance(i, str) else _formula(i) for i in items)]
     return "\n".join(parts)
 

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 
 from symnn.runtime.affine import Array, Interval, Truth
+from symnn.runtime.grids import multilinear as multilinear
 
 Table = tuple[tuple[float, ...], tuple[float, ...]]
 
@@ -110,12 +111,12 @@ def where(test: Truth, then: Interval | float, otherwise: Interval | float) -> I
     return _choose(test, then, otherwise, either)
 
 
-def knot(table: Table, z: Interval) -> Interval:
+def knot(knots: tuple[float, ...], z: Interval) -> Interval:
     """Whole at each inner knot, and linear between them."""
-    place = partial(np.interp, xp=table[0], fp=[0.5, *range(1, len(table[0]) - 1), len(table[0]) - 1.5])
+    place = partial(np.interp, xp=knots, fp=[0.5, *range(1, len(knots) - 1), len(knots) - 1.5])
     lo, hi = place(z.lo), place(z.hi)
     # Across one knot at most, only the side matters, and that is linear in the argument.
-    nearest = np.array(table[0])[np.clip(np.ceil(lo), 0, len(table[0]) - 1).astype(int) * np.isfinite(lo)]
+    nearest = np.array(knots)[np.clip(np.ceil(lo), 0, len(knots) - 1).astype(int) * np.isfinite(lo)]
     zero, one = np.zeros_like(z.slopes), (np.ceil(lo) < hi) & (hi <= np.ceil(lo) + 1)
     local = (z - Interval(nearest, zero, zero)) * Interval(0.25 / z.radius, zero, zero)
     return z.between(lo, hi).unless(one, local)

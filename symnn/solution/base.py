@@ -31,6 +31,8 @@ class Solution(ABC):
         self.problem = problem
         self.summary = summary
         self.history = history
+        for note in (note for function in problem.request.functions.values() for note in function.notes()):
+            summary["notes"] += [note] * (note not in summary["notes"])
 
     @classmethod
     @abstractmethod

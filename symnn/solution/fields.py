@@ -151,7 +151,7 @@ class FieldSolution(Solution):
 
     def eval(self, expression: str, /, **coordinates: Any) -> Any:
         """Any expression of the language. A vector's components, or the modes, come as a dict."""
-        reports = load_kernels(self.renderer.expression(expression))
+        reports = load_kernels(self.renderer.expression(expression), self.problem.data)
         query = self._query(coordinates, {axis for report in reports for axis in report.axes})
         wholes = {report.name: report.name[:-3] if report.name.endswith(("_re", "_im")) else "" for report in reports}
         found, complex_names = {}, set()

@@ -57,9 +57,10 @@ def find_device(name: str | torch.device) -> torch.device:
     return device
 
 
-def open_folder(folder: Path, latest: bool = False) -> Solution:
+def open_folder(folder: Path, latest: bool = False, functions: Any = None) -> Solution:
     """The saved text is compiled afresh. The folder's model.py is for reading, and is never run."""
     found = saved.read(folder, latest)
+    found.request.supply(functions or {})
     renderer = Renderer(found.request)
     with limits.unwatched():  # it may have been solved on a faster machine
         problem = renderer.problem()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from symnn.diagnostics import Source, Span, error
 from symnn.syntax import nodes
@@ -34,22 +34,33 @@ def read_text(path: Path, largest: int, span: Span | None = None) -> str:
         raise error(Span(before, end, end), "this is not UTF-8 text", "save the file as UTF-8") from None
 
 
-class Files:
-    """The tables that a problem names, from its folder or from the texts that were saved with it."""
+class BesideDisk(dict[str, Any]):
+    """Files that were handed over. Any other that a problem names is read from its folder."""
 
-    def __init__(self, folder: Path, saved: Mapping[str, str] | None) -> None:
-        self.folder, self.saved = folder, saved
-        self.texts: dict[str, str] = {}
+
+class Files:
+    """The tables that a problem names, from its folder or from the texts that were saved with it.
+
+    A function from Python is kept among the texts, as it is.
+    """
+
+    def __init__(self, folder: Path, saved: Mapping[str, Any] | None) -> None:
+        self.folder, self.saved = folder, BesideDisk() if saved is None else saved
+        self.texts: dict[str, Any] = {}
 
     def table(self, name: nodes.String) -> Table:
         from symnn.io.tables import read_table
 
         path = self.folder / name.value
         if name.value not in self.texts:
-            if self.saved is None:
-                self.texts[name.value] = read_text(path, LARGEST_TABLE, name.span)
-            elif name.value in self.saved:
+            if name.value in self.saved:
                 self.texts[name.value] = self.saved[name.value]
+            elif isinstance(self.saved, BesideDisk):
+                self.texts[name.value] = read_text(path, LARGEST_TABLE, name.span)
             else:
                 raise error(name.span, f"`{name.value}` was not saved with this problem")
-        return read_table(self.texts[name.value], str(path))
+        text = self.texts[name.value]
+        return read_table(text, str(path)) if isinstance(text, str) else text
+
+    def functions(self) -> dict[str, Any]:
+        return {each.name: each for each in self.texts.values() if not isinstance(each, str)}

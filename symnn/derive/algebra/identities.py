@@ -11,10 +11,11 @@ from typing import TYPE_CHECKING, Any
 import sympy as sp
 from sympy import Basic, Expr, S, Symbol
 
+from symnn.model.core.opaque import inner_knots
 from symnn.model.core.problem import Problem
 from symnn.model.core.symbols import exact
 from symnn.model.core.tape import is_finite
-from symnn.model.core.trees import STEPS, TABLE, call, partial, postorder, substitute
+from symnn.model.core.trees import OPAQUE, STEPS, TABLE, call, partial, postorder, substitute
 from symnn.model.regions.thresholds import turning_levels
 
 if TYPE_CHECKING:
@@ -133,6 +134,8 @@ class Samples:
             if not node.args or not (variables := self.symbols.variables(node)) or not variables <= coordinates:
                 continue
             if node.func is TABLE or any(map(self.changes_sign, _switch_arguments(node))):
+                return node
+            if node.func is OPAQUE and inner_knots(self.symbols, node):
                 return node
             if singular and any(map(self.reaches_zero, self._singular_arguments(node))):
                 return node

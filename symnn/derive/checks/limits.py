@@ -26,18 +26,17 @@ def with_limits(problem: Problem, found: Collector) -> Problem:
             pending += [(*part, span) for part in probe.parts] if isinstance(probe, SpaceIntegral) else []
         # A table in one branch of a test may be out of range where the other is taken.
         branches = {pair for node in postorder(expr) if node.is_Piecewise for pair in node.args}
-        for node in (node for node in postorder(expr, skip=branches) if node.func is TABLE):
+        tables = (each for each in postorder(expr, skip=branches) if each.func is TABLE)
+        for node, slot in ((each, slot) for each in tables for slot in range(len(each.args) - 2)):
             table = symbols.tables[int(node.args[0])]
-            lo, hi = table.knots[0], table.knots[-1]
-            argument = move(symbols, node.args[2], symbols.by_coordinate(where.fixed))
+            name, lo, hi = table.label(slot), table.grid[slot][0], table.grid[slot][-1]
+            argument = move(symbols, node.args[2 + slot], symbols.by_coordinate(where.fixed))
             if symbols.unknowns_in(argument):
-                limits.setdefault((table.name, argument), Limit(table.name, argument, span, lo, hi))
+                limits.setdefault((name, argument), Limit(name, argument, span, lo, hi))
             elif not symbols.probes_in(argument) and where.test is None:
                 least, most = _extent(problem, argument, where.boundary)
                 if least < lo - 1e-9 * (hi - lo) or most > hi + 1e-9 * (hi - lo):
-                    message = (
-                        f"`{table.name}` is needed from {least:g} to {most:g}, but its table runs from {lo:g} to {hi:g}"
-                    )
+                    message = f"`{name}` is needed from {least:g} to {most:g}, but its table runs from {lo:g} to {hi:g}"
                     found.error(span, message, "extend the table, or hold its argument in range with `min` and `max`")
     return replace(problem, limits=tuple(limits.values()))
 

@@ -74,15 +74,16 @@ def _crossings(
     for probe in _written_derivatives(symbols, expr):
         yield from _crossings(symbols, probe.inner, (*above, probe.axis))
     for node in rough_parts(symbols, expr) if above else ():
-        if sum(axis in free_axes(symbols, node) for axis in above) > is_kink(node):
-            yield node, expr, above[:-1] if is_kink(node) else above
+        if sum(axis in free_axes(symbols, node) for axis in above) > is_kink(symbols, node):
+            yield node, expr, above[:-1] if is_kink(symbols, node) else above
 
 
 def _locate(problem: Problem, locator: Locator, node: Basic, holder: Expr, above: tuple[int, ...]) -> int:
     """How many derivatives in space the jump lies under, or 0 if it is not in the domain."""
     symbols, own = problem.symbols, Locator(problem)
     if not own.add(node):
-        if is_kink(node) and symbols.unknowns_in(node) or (len(above) == 1 and _is_continuous(problem, node, holder)):
+        moving_kink = is_kink(symbols, node) and symbols.unknowns_in(node)
+        if moving_kink or (len(above) == 1 and _is_continuous(problem, node, holder)):
             return 0
         if symbols.unknowns_in(node):
             hint = "make the change gradual, with `tanh` or a `table`"

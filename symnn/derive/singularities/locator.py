@@ -10,10 +10,11 @@ import sympy as sp
 from sympy import Basic, Expr, S
 
 from symnn.model.core.calculus import is_switch
+from symnn.model.core.opaque import inner_knots
 from symnn.model.core.probes import Inside
 from symnn.model.core.problem import Problem
 from symnn.model.core.symbols import Symbols, exact
-from symnn.model.core.trees import TABLE, measure, partial, postorder, substitute
+from symnn.model.core.trees import OPAQUE, TABLE, measure, partial, postorder, substitute
 from symnn.model.regions.shapes import primitives
 from symnn.model.regions.thresholds import (
     SCAN,
@@ -34,7 +35,9 @@ MOST_SCANNED = 400  # parts of curved functions whose zeros are searched for
 KINKS = (sp.Abs, sp.Min, sp.Max)
 
 
-def is_kink(node: Basic) -> bool:
+def is_kink(symbols: Symbols, node: Basic) -> bool:
+    if node.func is OPAQUE:
+        return bool(inner_knots(symbols, node)) and not is_switch(symbols, node)
     return node.func in KINKS or (node.func is TABLE and node.args[1] == 0)
 
 
@@ -43,7 +46,7 @@ def rough_parts(symbols: Symbols, expr: Basic) -> list[Basic]:
     parts = list(postorder(expr))
     if tests := [node for node in parts if node.is_Relational]:
         parts = list(postorder(expr, skip=set(tests)))
-    return [node for node in parts + tests if is_kink(node) or is_switch(symbols, node)]
+    return [node for node in parts + tests if is_kink(symbols, node) or is_switch(symbols, node)]
 
 
 class Locator:
@@ -67,6 +70,9 @@ class Locator:
                 self._done[node] = True
             elif not self.symbols.variables(node) <= set(self.symbols.coordinates):
                 self._done[node] = False
+                for level in self._levels(node) or () if node.func is TABLE else ():  # `k(x, T)` still kinks along x
+                    if self.symbols.variables(level) <= set(self.symbols.coordinates):
+                        self._add_level(level)
             else:
                 levels = self._levels(node)
                 self._done[node] = levels is not None and all([self._add_level(level) for level in levels])
@@ -77,9 +83,9 @@ class Locator:
         first = node.args[0]
         if levels := turning_levels(node):
             return levels
-        if node.func is TABLE:
-            knots = self.symbols.tables[int(first)].knots[1:-1]
-            return [node.args[2] - exact(knot) for knot in knots] if len(knots) <= MOST_BREAKS else None
+        if node.func in (TABLE, OPAQUE):
+            knots = inner_knots(self.symbols, node)
+            return [argument - exact(knot) for argument, knot in knots] if len(knots) <= MOST_BREAKS else None
         steps = first / node.args[1] if isinstance(node, sp.Mod) else first
         lowest, highest = self.extent(steps)
         if not highest - lowest <= MOST_BREAKS:
@@ -125,7 +131,7 @@ class Locator:
     def _marks(self, level: Expr, axis: int) -> list[float] | None:
         """The jumps and kinks inside a function of one coordinate, if all can be located."""
         marks, located = [], True
-        for node in (node for node in postorder(level) if is_kink(node) or is_switch(self.symbols, node)):
+        for node in (n for n in postorder(level) if is_kink(self.symbols, n) or is_switch(self.symbols, n)):
             start, known = len(self.planes[axis]), node in self._done
             located &= self.add(node)
             if not known:

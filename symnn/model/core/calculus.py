@@ -9,9 +9,10 @@ import sympy as sp
 from sympy import Basic, Expr, S, Symbol
 
 from symnn.diagnostics import error
+from symnn.model.core.opaque import jumps
 from symnn.model.core.probes import Deferred, Extreme, Inside, LineIntegral, Located, SpaceIntegral, inner_expressions
 from symnn.model.core.symbols import Symbols
-from symnn.model.core.trees import STEPS, TABLE, differentiate, measure, partial, postorder, substitute
+from symnn.model.core.trees import OPAQUE, STEPS, TABLE, differentiate, measure, partial, postorder, substitute
 from symnn.program import Caputo, Jet, Normal
 
 LARGEST_DIFFERENTIATED = 50_000
@@ -46,7 +47,9 @@ def is_switch(symbols: Symbols, node: Basic) -> bool:
     """Whether this is a test or a step function, at which an expression can jump."""
     if node.is_Symbol:
         return isinstance(symbols.probes.get(node), Inside)
-    return node.func in SWITCHES or (node.func is TABLE and node.args[1] == 1)
+    if node.func is OPAQUE:
+        return jumps(symbols, node)
+    return node.func in SWITCHES or (node.func is TABLE and node.args[1] != 0)
 
 
 def switches(symbols: Symbols, expr: Basic) -> list[Basic]:

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import operator
 import sys
-from bisect import bisect_right
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import mpmath
 import sympy as sp
@@ -15,25 +14,12 @@ from mpmath import mpf
 from sympy import Basic
 
 from symnn.model.core.tape import DIGITS, Given, Traced, apply
-from symnn.model.core.trees import TABLE, postorder
+from symnn.model.core.trees import OPAQUE, TABLE, postorder
 
 ROUND_OFF = 1e-42  # a result this small beside its operands is zero
 LARGEST = mpf(sys.float_info.max)
 SMALLEST = mpf(2) ** -5000
 BRANCH = sp.functions.elementary.piecewise.ExprCondPair
-
-
-class Interpolant(NamedTuple):
-    """The knots of a piecewise linear function, ascending. Its end pieces go on outside them."""
-
-    name: str
-    knots: tuple[float, ...]
-    values: tuple[float, ...]
-
-    def at(self, order: int, place: Any) -> Any:
-        piece = min(max(bisect_right(self.knots, place) - 1, 0), len(self.knots) - 2)
-        slope = (mpf(self.values[piece + 1]) - self.values[piece]) / (mpf(self.knots[piece + 1]) - self.knots[piece])
-        return slope if order else self.values[piece] + slope * (place - self.knots[piece])
 
 
 def _add(*terms: Any) -> Any:
@@ -91,13 +77,13 @@ OPERATIONS: dict[type, Callable[..., Any]] = {
 }
 
 
-def evaluate(root: Basic, known: dict[Basic, Any], tables: Sequence[Interpolant] = ()) -> Any:
+def evaluate(root: Basic, known: dict[Basic, Any], tables: Sequence[Any] = ()) -> Any:
     """The value of an expression, given those of its symbols in `known`, which gains those of its parts."""
     with mpmath.workdps(DIGITS):
         for node in postorder(root, skip=known):
             arguments = [_lift(known[argument]) for argument in node.args]
             if Traced in map(type, arguments) and node.func is not BRANCH:
-                known[node] = apply(Operation(node, tuple(tables) if node.func is TABLE else ()), *arguments)
+                known[node] = apply(Operation(node, tuple(tables) if node.func in (TABLE, OPAQUE) else ()), *arguments)
             else:
                 known[node] = _result(node, arguments, tables)
         return _lift(known[root])
@@ -108,13 +94,13 @@ class Operation:
     """What a node does to the values of its arguments."""
 
     node: Basic
-    tables: tuple[Interpolant, ...]
+    tables: tuple[Any, ...]
 
     def __call__(self, *arguments: Any) -> Any:
         return _result(self.node, arguments, self.tables)
 
 
-def _result(node: Basic, arguments: Sequence[Any], tables: Sequence[Interpolant]) -> Any:
+def _result(node: Basic, arguments: Sequence[Any], tables: Sequence[Any]) -> Any:
     try:
         return _in_range(_apply(node, arguments, tables))
     except (ArithmeticError, ValueError, TypeError, mpmath.libmp.NoConvergence):
@@ -125,7 +111,7 @@ def _lift(value: Any) -> Any:
     return mpf(value) if isinstance(value, (int, float)) and not isinstance(value, bool) else value
 
 
-def _apply(node: Basic, arguments: Sequence[Any], tables: Sequence[Interpolant]) -> Any:
+def _apply(node: Basic, arguments: Sequence[Any], tables: Sequence[Any]) -> Any:
     if node.is_Symbol:
         raise LookupError(f"no value for {node}")
     if node.is_Rational:
@@ -136,8 +122,8 @@ def _apply(node: Basic, arguments: Sequence[Any], tables: Sequence[Interpolant])
         if node in (sp.true, sp.false):
             return bool(node)
         return mpf(node.evalf(DIGITS)) if node.is_extended_real else mpmath.nan
-    if node.func is TABLE:
-        return tables[int(arguments[0])].at(int(arguments[1]), arguments[2])
+    if node.func in (TABLE, OPAQUE):
+        return tables[int(arguments[0])].at(int(arguments[1]), *arguments[2:])
     return (OPERATIONS.get(node.func) or getattr(mpmath, node.func.__name__))(*arguments)
 
 

@@ -12,7 +12,7 @@ from typing import Any
 import sympy as sp
 from sympy import Basic, Expr, Symbol
 
-from symnn.model.core.numbers import Interpolant, evaluate
+from symnn.model.core.numbers import evaluate
 from symnn.model.core.probes import Probe, Region, inner_expressions
 from symnn.model.core.tape import Given, Traced, apply, untraced
 from symnn.model.core.trees import postorder, substitute
@@ -32,7 +32,7 @@ class Symbols:
         self.probes: dict[Symbol, Probe] = {}
         self.stems: dict[Symbol, str] = {}  # what each jet is a derivative of
         self.tests: dict[str, int] = {}  # the stem of each test function, and the output that it tests
-        self.tables: list[Interpolant] = []
+        self.tables: list[Any] = []  # each an `Interpolant`, or a function from Python
         self.axes_memo: dict[Symbol, set[int]] = {}  # for `calculus`, whose probes nest and are shared
         self.resolved_memo: dict[tuple[Symbol, bool], Basic] = {}
         self.slope_memo: dict[tuple[Expr, Symbol], Expr] = {}

@@ -11,7 +11,10 @@ import sympy as sp
 from sympy import Basic, Expr, S, Symbol
 
 TABLE = sp.Function("table", real=True)
-"""`TABLE(index, order, s)`: the value (order 0) or slope (order 1) of the table with that index."""
+"""`TABLE(index, order, *arguments)`: the value (order 0) or a derivative of the table with that index."""
+OPAQUE = sp.Function("opaque", real=True)
+"""The same for a function from Python, of which the compiler knows only values."""
+ORDER_BASE = 64  # `order` has a digit for each argument, the first lowest
 
 STEPS = (sp.sign, sp.floor, sp.ceiling)
 
@@ -76,6 +79,11 @@ def measure(root: Basic, known: dict[Basic, tuple[int, int]]) -> tuple[int, int]
         sizes, depths = zip((0, 0), *[known[argument] for argument in node.args], strict=True)
         known[node] = 1 + sum(sizes), 1 + max(depths)
     return known[root]
+
+
+def orders_of(order: int, count: int) -> tuple[int, ...]:
+    """How often a table is differentiated by each of its first arguments."""
+    return tuple(order // ORDER_BASE**slot % ORDER_BASE for slot in range(count))
 
 
 def call(function: type, *arguments: Expr) -> Expr:
@@ -179,8 +187,9 @@ def slope_by(node: Expr, index: int) -> Expr:
         return sp.Mul(*arguments[:index], *arguments[index + 1 :])
     if node.func in SLOPES:
         return SLOPES[node.func](arguments[0])
-    if node.func is TABLE:
-        return TABLE(arguments[0], 1, arguments[2]) if arguments[1] == 0 else S.Zero
+    if node.func in (TABLE, OPAQUE):
+        flat = node.func is TABLE and orders_of(int(arguments[1]), index - 1)[-1]
+        return S.Zero if flat else node.func(arguments[0], arguments[1] + ORDER_BASE ** (index - 2), *arguments[2:])
     first, second = arguments
     if node.is_Pow:
         return second * first ** (second - 1) if index == 0 else node * call(sp.log, first)

@@ -11,13 +11,14 @@ from sympy import Expr, S, Symbol
 from symnn.diagnostics import InputError, counted, error
 from symnn.model.core.calculus import free_axes, move, switches
 from symnn.model.core.context import Context, Scope
-from symnn.model.core.trees import TABLE, partial, substitute
+from symnn.model.core.trees import partial, substitute
 from symnn.model.core.values import Figure, Test, Value, bundle, partwise, real
 from symnn.model.expressions import names
 from symnn.model.expressions.arithmetic import FUNCTIONS
 from symnn.model.expressions.forms import SPECIAL_FORMS
 from symnn.model.expressions.operators import OF_TWO, OPERATORS, along
 from symnn.model.regions import shapes
+from symnn.model.statements.tabulated import looked_up
 from symnn.syntax import nodes
 
 if TYPE_CHECKING:
@@ -121,15 +122,9 @@ def _as_coordinates(elaborator: Elaborator, definition: nodes.Definition, given:
 
 
 def _body(elaborator: Elaborator, definition: nodes.Definition, given: dict[str, Value]) -> Value:
-    index = elaborator.context.tables.get(definition.name.name)
-    if index is None:
+    if definition.name.name not in elaborator.context.tables:
         return elaborator.value(definition.value, Scope(given))
-    (argument,), symbols = map(real, given.values()), elaborator.symbols
-    table = symbols.tables[index]
-    if symbols.is_constant(argument) and not table.knots[0] <= symbols.number(argument) <= table.knots[-1]:
-        message = f"{symbols.number(argument):g} is outside the table `{table.name}`"
-        raise error(None, message, f"it runs from {table.knots[0]:g} to {table.knots[-1]:g}")
-    return TABLE(index, S.Zero, argument)
+    return looked_up(elaborator.context, definition.name.name, [real(value) for value in given.values()])
 
 
 def _at_place(elaborator: Elaborator, node: nodes.Call, stem: str, arguments: list[Value], scope: Scope) -> Value:

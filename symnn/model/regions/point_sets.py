@@ -13,7 +13,7 @@ from symnn.model.core.calculus import free_axes, localise, resolve
 from symnn.model.core.context import BOUNDARY, NEAR, Context
 from symnn.model.core.probes import Probe, Region, SpaceIntegral, inner_expressions
 from symnn.model.core.symbols import Symbols, exact
-from symnn.model.core.trees import TABLE, call, partial, postorder, rewrite, substitute
+from symnn.model.core.trees import OPAQUE, TABLE, call, partial, postorder, rewrite, substitute
 from symnn.model.regions.thresholds import gap, linear_root, middles, sole_axis
 from symnn.program import Coordinate, Normal, ShapeData
 
@@ -24,8 +24,8 @@ def regions(context: Context, test: Basic, span: Span) -> list[Region]:
     symbols = context.symbols
     if symbols.variables(resolve(symbols, test)) - {BOUNDARY, *context.outlines, *symbols.coordinates}:
         raise error(span, "the test after `on` can depend only on coordinates")
-    if any(node.func is TABLE for node in postorder(test)):
-        raise error(span, "the test after `on` cannot use a table")
+    if any(node.func in (TABLE, OPAQUE) for node in postorder(test)):
+        raise error(span, "the test after `on` cannot use a table or a function from Python")
     test = _spelled_out(context, test)
     alternatives = test.args if isinstance(test, sp.Or) else (test,)
     wide, points = [], []

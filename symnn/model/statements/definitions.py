@@ -3,25 +3,29 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import pairwise
 
 from sympy import Expr
 
 from symnn.diagnostics import did_you_mean, error, in_backticks
 from symnn.model.core.context import Context, Scope
-from symnn.model.core.numbers import Interpolant
-from symnn.model.core.values import Figure, Value, bundle, kind
+from symnn.model.core.values import Figure, Value, bundle, kind, real
 from symnn.model.expressions.elaborator import Elaborator
 from symnn.model.expressions.names import BUILT_IN_FUNCTIONS, CONSTANTS, stem_of, undeclared
+from symnn.model.statements import tabulated
 from symnn.syntax import nodes
 from symnn.syntax.nodes import Node
 
 
 def with_overrides(statements: Sequence[Node], overrides: Mapping[str, Node]) -> list[Node]:
     """The statements with the values of `--set`. Setting a family's parameter picks one problem of it."""
-    result, used = list[Node](), list[str]()
+    result, used, lets = list[Node](), list[str](), list[str]()
     for statement in statements:
         names: Sequence[nodes.Name] = ()
+        if isinstance(statement, nodes.Definition) and statement.kind == "let" and statement.name.name in overrides:
+            lets.append(statement.name.name)
+            statement = nodes.Definition(
+                statement.span, "let", statement.name, statement.parameters, overrides[lets[-1]]
+            )
         if isinstance(statement, nodes.Definition) and statement.kind == "param":
             names = (statement.name,)
         elif isinstance(statement, nodes.Extent) and statement.role == "parameter":
@@ -34,9 +38,10 @@ def with_overrides(statements: Sequence[Node], overrides: Mapping[str, Node]) ->
         elif left and isinstance(statement, nodes.Extent):
             result.append(nodes.Extent(statement.span, statement.role, left, statement.region))
     for name, value in overrides.items():
-        if name not in used:
+        if name not in used + lets:
             known = f"the parameters are {in_backticks(used)}" if used else "the file has no `param`"
-            raise error(value.span, f"`{name}` is not a parameter of this file", did_you_mean(name, used) or known)
+            hint = did_you_mean(name, used + lets) or known
+            raise error(value.span, f"`{name}` is not a parameter of this file", hint)
     return result
 
 
@@ -94,6 +99,8 @@ class Definitions:
         with context.found.catching(definition.value.span):
             if definition.parameters:
                 self._function(definition)
+            elif definition.kind == "let" and (source := tabulated.source_of(context, definition.value)):
+                context.values[name] = self._plain(definition, self._looked_up(definition, *source))
             else:
                 value = context.as_data(lambda: self.elaborator.value(definition.value), lambda _, at_start: at_start)
                 context.values[name] = self._plain(definition, value)
@@ -117,24 +124,19 @@ class Definitions:
         parameters, body = [parameter.name for parameter in definition.parameters], definition.value
         if len(set(parameters)) < len(parameters):
             raise error(definition.name.span, "the parameters of a function must have different names")
+        if source := tabulated.source_of(self.context, body):
+            tabulated.register(self.context, definition.name.name, parameters, *source)
+            return
         for name, node in self._free_names(body, definition.parameters).items():
             if name not in self.context.declared and name not in (*BUILT_IN_FUNCTIONS, *CONSTANTS, "π", "e"):
                 raise undeclared(self.context, name, Scope(dict.fromkeys(parameters)), span=node.span)
-        if not (isinstance(body, nodes.Call) and isinstance(body.function, nodes.Name)):
-            return
-        if body.function.name == "table" and "table" not in self.context.declared:
-            if len(parameters) != 1 or len(body.arguments) != 1 or not isinstance(body.arguments[0], nodes.String):
-                raise error(None, "a table has one argument and one file", 'write `let k(s) = table("k.csv")`')
-            table = self._table(definition.name.name, body.arguments[0])
-            self.context.tables[definition.name.name] = len(self.context.symbols.tables)
-            self.context.symbols.tables.append(table)
 
-    def _table(self, name: str, path: nodes.String) -> Interpolant:
-        sheet = self.context.read_table(path)
-        if len(sheet.header) != 2 or len(sheet) < 2:
-            raise sheet.error("a table needs a header, two columns and at least two rows")
-        rows = sorted(zip(sheet.numbers(0).tolist(), range(len(sheet)), sheet.numbers(1).tolist(), strict=True))
-        for before, after in pairwise(rows):
-            if before[0] == after[0]:
-                raise sheet.error(f"{after[0]:g} is in the first column twice", after[1], 0)
-        return Interpolant(name, tuple(row[0] for row in rows), tuple(row[2] for row in rows))
+    def _looked_up(self, definition: nodes.Definition, source: str, path: nodes.String) -> Expr:
+        """`let k = table("k.csv")`, whose arguments are the names in its header."""
+        context, name = self.context, definition.name.name
+        arguments = tabulated.register(context, name, (), source, path)
+        self.settle(each for each in arguments if each in context.definitions and each not in self.settled)
+        if broken := context.broken.intersection(arguments):
+            raise error(None, f"`{name}` needs `{min(broken)}`, which has no value or needs `{name}` in its turn")
+        values = [real(self.elaborator.value(nodes.Name(path.span, each))) for each in arguments]
+        return tabulated.looked_up(context, name, values)

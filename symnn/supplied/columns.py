@@ -1,0 +1,120 @@
+"""Data frames, dicts and arrays as CSV text, which is read, checked and saved like any file's."""
+
+from __future__ import annotations
+
+import csv
+import io
+import re
+from collections.abc import Mapping, Sequence
+from itertools import product
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from symnn.diagnostics import listing
+from symnn.request import refusal
+from symnn.syntax.files import LARGEST_TABLE, read_text
+
+Columns = list[tuple[str, np.ndarray]]
+_THREE_DECIMALS = re.compile(r"-?\d+\.\d{3}")  # which the reader could take for thousands
+
+
+def file_text(name: str, content: Any) -> str:
+    """A string is the file's text already."""
+    if isinstance(content, PathLike):
+        return read_text(Path(content), LARGEST_TABLE)
+    if isinstance(content, str):
+        if "\n" not in content:
+            raise refusal(f"a string for `{name}` is its text, of several lines; to name a file, give a `Path`")
+        return content
+    if callable(content):
+        raise refusal(f"`{name}` must be data; a function takes the place of a `let`, through `set`")
+    return _written(name, _columns(name, content))
+
+
+def samples_text(name: str, content: Any) -> str:
+    """An array's entries, each after its indices."""
+    values = _array(name, content)
+    if values.ndim == 0 or min(values.shape) < 2:
+        raise refusal(f"an array for `{name}` needs at least two values along each axis, but has shape {values.shape}")
+    return _written(name, _gridded([np.arange(size) for size in values.shape], values))
+
+
+def has_columns(content: Any) -> bool:
+    """Whether it says where its values lie, as a bare array does not."""
+    if isinstance(content, tuple):
+        return any(np.ndim(_array("a tuple", each)) for each in content)
+    named = getattr(getattr(content, "dtype", None), "names", None)
+    return bool(named) or isinstance(content, Mapping | PathLike) or hasattr(content, "columns") or _is_series(content)
+
+
+def _is_series(content: Any) -> bool:
+    return hasattr(content, "to_frame") and hasattr(content, "reset_index")
+
+
+def _columns(name: str, content: Any) -> Columns:
+    if _is_series(content):  # its index is the argument
+        content = content.to_frame("values" if content.name is None else content.name).reset_index()
+    if hasattr(content, "reset_index") and (any(content.index.names) or content.index.dtype.kind not in "iu"):
+        content = content.reset_index(allow_duplicates=True)  # an index that does more than count rows
+    if hasattr(content, "isna"):  # pandas has several kinds of missing value
+        pairs = [
+            (title, column.astype(object).mask(column.isna(), None) if column.hasnans else column)
+            for title, column in content.items()
+        ]
+    elif isinstance(content, Mapping):
+        pairs = list(content.items())
+    elif titles := getattr(content, "columns", None) or getattr(getattr(content, "dtype", None), "names", None):
+        pairs = [(title, content[title]) for title in titles]
+    elif isinstance(content, tuple):
+        *axes, values = (_array(name, each) for each in content or [()])
+        if values.ndim > 1 and all(axis.ndim == 1 for axis in axes):
+            if values.shape != (sizes := tuple(map(len, axes))):
+                raise refusal(f"the values of `{name}` have shape {values.shape}, but its axes need {sizes}")
+            return _gridded(axes, values)
+        pairs = list(enumerate([*axes, values]))
+    elif (rows := _array(name, content)).ndim == 2:
+        pairs = list(enumerate(rows.T))
+    else:
+        raise refusal(f"`{name}` must be a data frame, a dict of columns, a tuple of arrays or an array of rows")
+    return [(title if isinstance(title, str) else f"column {title}", _array(name, column)) for title, column in pairs]
+
+
+def _gridded(axes: Sequence[np.ndarray], values: np.ndarray) -> Columns:
+    places = [np.array(column) for column in zip(*product(*axes), strict=True)]
+    return [(f"column {number}", column) for number, column in enumerate([*places, values.ravel()])]
+
+
+def _array(name: str, content: Any) -> np.ndarray:
+    if getattr(content, "requires_grad", False):
+        raise refusal(f"gradients pass only through a `param`, so `{name}` cannot require them; give its `.detach()`")
+    try:
+        return np.asarray(content.cpu() if hasattr(content, "cpu") else content)
+    except (ValueError, TypeError) as cause:
+        raise refusal(f"`{name}` is no array of numbers ({cause})") from None
+
+
+def _written(name: str, columns: Columns) -> str:
+    """A single number fills its column."""
+    shapes = {column.shape for _, column in columns if column.ndim}
+    if len({(np.prod(shape),) if shape[1:] == (1,) else shape for shape in shapes}) > 1 or not columns:
+        found = listing(f"{title} has shape {column.shape}" for title, column in columns) if columns else "it has none"
+        raise refusal(f"`{name}` needs columns of one length, but {found}")
+    cells = np.broadcast_arrays(*(column.ravel() for _, column in columns))
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(title for title, _ in columns)
+    writer.writerows(zip(*(map(_cell, column) for column in cells), strict=True))
+    return text.getvalue()
+
+
+def _cell(value: Any) -> str:
+    """The shortest digits that give the number back, so that a float32 0.1 is one tenth."""
+    if isinstance(value, bool | np.bool_):
+        return str(int(value))
+    if isinstance(value, float | np.floating):
+        text = "" if np.isnan(value) else str(value)
+        return text + "0" * bool(_THREE_DECIMALS.fullmatch(text))
+    return "" if value is None else str(value)

@@ -1,0 +1,63 @@
+"""Turns what `set` and `files` hold into text, and into the files that this text names."""
+
+from __future__ import annotations
+
+import numbers
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from symnn.diagnostics import Source, did_you_mean, in_backticks
+from symnn.io.saved import plain
+from symnn.request import Options, Request, refusal
+from symnn.supplied import columns
+from symnn.supplied.function import PythonFunction
+from symnn.syntax import nodes
+from symnn.syntax.files import BesideDisk, read_text
+from symnn.syntax.parser import LARGEST_FILE, parse
+
+
+def with_inputs(request: Request, set: Options, files: Options) -> Request:
+    """The request with these added to what it has."""
+    texts, given = dict(request.set), {name: columns.file_text(name, content) for name, content in files.items()}
+    objects = {name: value for name, value in set.items() if not _is_text(value)}
+    text = request.text
+    if objects or given:
+        text = read_text(Path(request.path), LARGEST_FILE) if text is None else text
+        statements = parse(Source(request.path, text))
+        lets = [each.name.name for each in statements if isinstance(each, nodes.Definition) and each.kind == "let"]
+        _refuse_unnamed(given, statements)
+    for name, value in set.items():
+        if name in objects and name in lets:
+            kind, given[f"<{name}>"] = _definition(name, value)
+            texts[name] = f'{kind}("<{name}>")'
+        elif name in objects and (callable(value) or columns.has_columns(value)):
+            hint = did_you_mean(name, lets) or f"write `let {name} = ...` in the file, in place of any `param`"
+            raise refusal(f"a function or a table replaces a `let`, and `{name}` is none; {hint}")
+        else:
+            texts[name] = str(plain(value))
+    return replace(
+        request, set=texts, text=text, files=BesideDisk({**(request.files or {}), **given}) if given else request.files
+    )
+
+
+def _is_text(value: Any) -> bool:
+    """Whether it can be written as an expression."""
+    if isinstance(value, tuple):  # a vector
+        return all(isinstance(each, numbers.Number) for each in value)
+    return isinstance(value, str | numbers.Number) or getattr(value, "shape", None) == ()
+
+
+def _definition(name: str, value: Any) -> tuple[str, Any]:
+    if callable(value):
+        return "python", PythonFunction.wrapping(name, value)
+    if columns.has_columns(value):
+        return "table", columns.file_text(name, value)
+    return "samples", columns.samples_text(name, value)
+
+
+def _refuse_unnamed(given: Options, statements: Any) -> None:
+    """After a slip in a name, the file on disk would be read in silence."""
+    named = [node.value for each in statements for node in each.walk() if isinstance(node, nodes.String)]
+    for name in given.keys() - named:
+        raise refusal(f"the problem reads no file `{name}`; it names {in_backticks(named) if named else 'none'}")
