@@ -15,6 +15,7 @@ import numpy as np
 
 from symnn.io import saved
 from symnn.io.spreadsheet import as_csv, by_column
+from symnn.loader import load_program
 from symnn.output.display import Columns, Picture, Section, headline, remarks
 from symnn.output.renderer import Contents, Renderer
 from symnn.request import Problem
@@ -118,11 +119,34 @@ class Solution(ABC):
         picture = self.picture()
         return None if picture is None else figure(picture)
 
+    @property
+    def device(self) -> Any:
+        """Where its weights are."""
+        return next(part.device for part in vars(self).values() if hasattr(part, "device"))
+
+    def to(self, device: Any) -> Any:
+        """A copy whose weights are on that device."""
+        from symnn.solution.moving import moved
+        from symnn.solution.solving import find_device
+
+        return moved(self, find_device(device))
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Solution:
+        return self.to(self.device)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Generated functions cannot be pickled, so their source is. It comes back on the CPU, as from `load`."""
+        return _unpickled, (type(self), self.problem, self.arrays(), self.summary, self.history)
+
     def __repr__(self) -> str:
         return "\n".join([f"{self.problem.name} {headline(self.summary)}", *remarks(self.summary)])
 
     def _repr_html_(self) -> str:
         return self.renderer.card(self.contents())
+
+
+def _unpickled(kind: type[Solution], problem: Problem, *saved: Any) -> Solution:
+    return kind.restore(problem, load_program(problem.source, problem.data), *saved)
 
 
 @contextmanager

@@ -173,7 +173,7 @@ class FieldSolution(Solution):
 
         functions = [each for each in self.program.unknowns if each.axes]
         names = [mode_name(each.name, each.part_of, mode) for mode, _ in self._modes() for each in functions]
-        return SolutionModule(self.extent, self.networks, names)
+        return SolutionModule(self.extent, self.networks, names, self.problem)
 
     def export(self, path: str | PathLike[str], at: Columns | None = None, force: bool = False) -> None:
         """Writes .vtu or .vtk for ParaView, .npz, .csv, or .pt2 for `torch.export.load`."""

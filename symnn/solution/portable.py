@@ -3,25 +3,32 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from symnn.loader import load_program
 from symnn.program import Jet
-from symnn.request import refusal
+from symnn.request import Problem, refusal
+from symnn.runtime import train as trainers
 from symnn.runtime.integrals import Place
 from symnn.runtime.neural.network import NamedNetwork, Site
 from symnn.runtime.points import SLACK, Extent, holds_points
+from symnn.solution.moving import network_on
 
 
 class SolutionModule(nn.Module):
-    """Maps points by `inputs` to points by `outputs`, in float64. It gives NaN outside the domain."""
+    """Maps points by `inputs` to points by `outputs`. It gives NaN outside the domain.
 
-    def __init__(self, extent: Extent, networks: Sequence[Any], outputs: Sequence[str]) -> None:
+    It computes in float64 always. Casting it, as with `.float()`, changes only the type of its result.
+    """
+
+    def __init__(self, extent: Extent, networks: Sequence[Any], outputs: Sequence[str], problem: Problem) -> None:
         super().__init__()
+        self.problem, self.dtype = problem, torch.float64
         self.program, self.networks = extent.program, nn.ModuleList(networks)
         self.inputs, self.outputs = [each.name for each in self.program.coordinates], list(outputs)
         self.outline = None if extent.shape is None else _Outline(extent)
@@ -29,6 +36,7 @@ class SolutionModule(nn.Module):
         self.hi = nn.Buffer(torch.minimum(extent.hi, networks[0].boxes()[1].amax(0)))
 
     def forward(self, points: Tensor) -> Tensor:
+        points = points.double()
         given, size = points.detach(), self.hi - self.lo
         wrapped = torch.where(self.periodic, self.lo + (given - self.lo) % size, given)
         folded = wrapped.nan_to_num().clamp(self.lo, self.hi)
@@ -38,7 +46,37 @@ class SolutionModule(nn.Module):
             inside = inside & held
         place = Place(folded + (points - given))
         columns = [column for network in self.networks for column in self._unknowns(network, place)]
-        return torch.where(inside[:, None], torch.stack(columns, 1), torch.nan)
+        return torch.where(inside[:, None], torch.stack(columns, 1), torch.nan).to(self.dtype)
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> SolutionModule:
+        """All of `to`, `cuda`, `float` and their like come here, from a module that holds this one too."""
+        like = fn(self.lo.new_zeros(1, dtype=self.dtype))
+        self.dtype = like.dtype
+        if like.device != self.lo.device:
+            trained = [each.requires_grad for each in self.parameters()]
+            self.networks = nn.ModuleList(network_on(each, like.device) for each in self.networks)
+            super()._apply(lambda tensor: tensor.to(like.device))
+            self._require_gradients(trained)
+        return self
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Generated functions cannot be pickled, so the program is loaded again, and the networks are built on it."""
+        modules = {name: each for name, each in self._modules.items() if name != "networks"}
+        networks: Any = self.networks
+        saved = [each.arrays() for each in networks], [each.requires_grad for each in self.parameters()]
+        return {**super().__getstate__(), "program": None, "_modules": modules, "saved": saved}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        arrays, trained = state.pop("saved")
+        super().__setstate__(state)
+        self.program = load_program(self.problem.source, self.problem.data)
+        networks = (trainers.restore(self.program, each) for each in arrays)
+        self.networks = nn.ModuleList(network_on(each, self.lo.device) for each in networks)
+        self._require_gradients(trained)
+
+    def _require_gradients(self, flags: Sequence[bool]) -> None:
+        for parameter, flag in zip(self.parameters(), flags, strict=True):
+            parameter.requires_grad_(flag)
 
     def _unknowns(self, network: nn.Module, place: Place) -> list[Tensor]:
         plain = (0,) * len(self.inputs)
@@ -79,5 +117,5 @@ class _Outline(nn.Module):
         held = holds_points(self.shape, tried.flatten(0, 1)).view(-1, len(self.nudges))
         inside = held.any(1)
         if len(self.corners):  # the nudges can miss a sharp one
-            inside = inside | ((tried[:, :1] - self.corners).abs() <= self.slack).all(2).any(1)
+            inside = inside | ((tried[:, :1] - self.corners.to(tried.device)).abs() <= self.slack).all(2).any(1)
         return points + self.nudges[held.int().argmax(1)], inside
