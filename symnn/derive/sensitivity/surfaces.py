@@ -23,7 +23,7 @@ from symnn.geometry.primitives import enclosure
 from symnn.model.core.problem import Problem
 from symnn.model.core.symbols import exact
 from symnn.model.core.tracking import TrackedSymbols, origin, origins
-from symnn.model.core.trees import TABLE, call, partial, piecewise
+from symnn.model.core.trees import OPAQUE, TABLE, call, partial, piecewise
 from symnn.model.regions.shapes import primitives
 from symnn.program import ShapeData
 
@@ -116,7 +116,7 @@ class _Survey:
     def _levels(self, switches: Sequence[sp.Basic]) -> list[Expr]:
         own = [node for node in switches if self.symbols.variables(node) <= set(self.space)]
         levels = list(dict.fromkeys(level for node in own for level in levels_of(self.problem, node, self.name)))
-        if any(level.has(TABLE) for level in levels):
+        if any(level.has(TABLE, OPAQUE) for level in levels):
             raise unsupported(self.name, "it moves a shape on which a test reads a table")
         return levels
 

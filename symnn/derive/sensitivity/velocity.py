@@ -18,11 +18,12 @@ from sympy import Basic, Expr, S
 from symnn.derive.sensitivity.variation import no_derivative, unsupported
 from symnn.derive.singularities.locator import Locator
 from symnn.model.core.calculus import is_switch, resolve
+from symnn.model.core.opaque import inner_knots
 from symnn.model.core.probes import Inside, LineIntegral, Region, SpaceIntegral, inner_expressions
 from symnn.model.core.problem import Problem
 from symnn.model.core.symbols import exact
 from symnn.model.core.tracking import TrackedSymbols, origin
-from symnn.model.core.trees import TABLE, call, partial, piecewise, postorder, substitute
+from symnn.model.core.trees import OPAQUE, TABLE, call, partial, piecewise, postorder, substitute
 from symnn.model.regions.shapes import primitives
 from symnn.model.regions.thresholds import linear_root, sole_axis, turning_levels
 from symnn.program import ShapeData
@@ -143,8 +144,8 @@ def levels_of(problem: Problem, node: Basic, name: str) -> list[Expr]:
     """Functions that are zero where a switch jumps."""
     if levels := turning_levels(node):
         return levels
-    if node.func is TABLE:
-        return [node.args[2] - exact(knot) for knot in problem.symbols.tables[int(node.args[0])].knots[1:-1]]
+    if node.func in (TABLE, OPAQUE):
+        return [argument - exact(knot) for argument, knot in inner_knots(problem.symbols, node)]
     steps = node.args[0] / node.args[1] if isinstance(node, sp.Mod) else node.args[0]
     lowest, highest = Locator(problem).extent(steps)
     if not highest - lowest <= MOST_PIECES:
