@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import time
 import warnings
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -57,6 +58,12 @@ def solve(
     Nothing is written unless `out` names a folder. `start` is a solution, or the folder of one, to go on from.
     Bad input raises `InputError`. A solve that fails or is interrupted warns, and returns its best.
     """
+    if set and any(getattr(value, "requires_grad", False) for value in set.values()):
+        from symnn.solution.differentiable import solve_tracked
+
+        return solve_tracked(
+            partial(solve, problem, train=train, files=files, out=out, start=start, device=device), set
+        )
     renderer = _renderer(problem, set, train, files)
     import symnn.compiler  # noqa: F401  # importing is no part of the solve's time
 

@@ -22,6 +22,7 @@ from symnn.diagnostics import Collector, Diagnostic, InputError, Source, error
 from symnn.model.build import build_problem
 from symnn.model.core.context import Context
 from symnn.model.core.tape import Given, GivenNumber, Tape
+from symnn.model.core.tracking import TrackedContext, context_for
 from symnn.model.core.trees import room_for_sympy
 from symnn.model.expressions.elaborator import Elaborator
 from symnn.model.statements.definitions import with_overrides
@@ -108,7 +109,7 @@ def _compile(
     source = Source(path, text)
     statements = parse(source)
     reader, found = Files(Path(path).parent, files), Collector()
-    context = Context(found, reader.table)
+    context = context_for(found, reader.table, set)
     fuzzy = any(isinstance(statement, nodes.FUZZY_STATEMENTS) for statement in statements)
     tape = Tape([] if fuzzy else list(traced.values()))
     with found.catching(source.at(1)):
@@ -128,6 +129,10 @@ def _compile(
                 derived = derive(model, found)
                 code, description = generate(derived, Path(path).name, set), describe(derived)
                 data = {"measurements": [{"points": each.points, "values": each.values} for each in derived.data]}
+                if isinstance(context, TrackedContext):
+                    from symnn.codegen.variation import with_variation
+
+                    code = with_variation(context, model, derived, code)
                 if asked:
                     from symnn.codegen.tangents import with_tangents
 

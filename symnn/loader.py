@@ -35,6 +35,7 @@ def _program(plain: Mapping[str, Any], data: Any = None) -> program.Program:
         limits=tuple(program.Limit(**_fields(each)) for each in plain.get("limits", ())),
         spectrum=program.Spectrum(**plain["spectrum"]) if "spectrum" in plain else None,
         tangents=tuple(map(_program, plain.get("tangents", ()))),
+        variation=plain.get("variation") and (lambda *steps: _program(plain["variation"](*steps))),
     )
 
 

@@ -253,6 +253,7 @@ class Program:
     limits: tuple[Limit, ...] = ()
     spectrum: Spectrum | None = None
     tangents: tuple[Program, ...] = ()  # the problem with its derivatives by parameters, for the reports that ask
+    variation: Callable[..., Program] | None = None  # from steps of the tracked parameters to the changes they make
 
     def axes(self, role: str) -> tuple[int, ...]:
         return tuple(axis for axis, coordinate in enumerate(self.coordinates) if coordinate.role == role)

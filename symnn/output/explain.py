@@ -19,7 +19,7 @@ from symnn.model.core.probes import Deferred, Extreme, Inside, LineIntegral, Reg
 from symnn.model.core.problem import Problem, Term
 from symnn.model.core.symbols import Symbols, exact
 from symnn.model.core.trees import OPAQUE, TABLE, orders_of, rewrite, room_for_sympy
-from symnn.output import explain_variational
+from symnn.output import explain_tangents, explain_variational
 from symnn.output.explain_format import Formula, Section, as_latex, as_text, spelled
 from symnn.program import Caputo
 
@@ -47,6 +47,7 @@ def explain(compiled: Compiled, unused: bool = True) -> list[Section]:
         Section("Conditions", list(_conditions(problem))),
         Section("Joins", list(_joins(problem))),
         *explain_variational.sections(compiled.derived, partial(readable, problem.symbols), unused),
+        *(explain_tangents.section(each, readable) for each in compiled.derived.tangents),
     ]
     return [_shortened(section) for section in sections if section.items]
 

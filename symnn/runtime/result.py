@@ -71,6 +71,7 @@ class Result:
     mode_comparisons: list[Network] = field(default_factory=list)  # in its place, one for each mode
     goals: dict[str, Goal] | None = None  # the reports, if the trainer has read them already
     deviations: list[Network] = field(default_factory=list)  # of a fit: one standard error off, in independent ways
+    fits: list[Any] = field(default_factory=list)  # with their factors, if the program has a `variation`
     notes: list[str] = field(default_factory=list)  # for the summary
     details: dict[str, Any] = field(default_factory=dict)  # more keys for summary.json
 

@@ -19,6 +19,7 @@ SAME_BRANCH = (
     1e-2  # of an unknown's size: two solutions that differ by more are not the same one, whatever their errors
 )
 HALTED = (Status.OUT_OF_TIME, Status.OUT_OF_MEMORY, Status.INTERRUPTED)
+REPEATED = "the eigenvalue is repeated, so it has no derivative"
 SINGULAR = (Status.NOT_UNIQUE, Status.NO_SOLUTION)
 
 
@@ -43,14 +44,14 @@ def solve_tangent(program: Program, extent: Extent, session: Session, result: Re
     if result.status not in SOLVED:
         return Tangent(extent, mode, None, "the problem itself was not solved")
     if is_repeated(program, result, mode):
-        return Tangent(extent, mode, None, "the eigenvalue is repeated, so it has no derivative")
+        return Tangent(extent, mode, None, REPEATED)
     with _starting(session, result.networks[mode]):
         found = trainers.train(extent.program, session)
     if found.status in SINGULAR:
         why = "the linearised equations are singular, as at a fold or a bifurcation, so there is no derivative"
     elif found.status not in (*SOLVED, Status.STALLED, Status.ROUND_OFF) or not found.error_estimate < SAME_BRANCH:
         why = f"its tangent equations ended as `{found.status}`. {found.message}".rstrip(". ")
-    elif not _same_branch(program, extent, result, mode, found.networks[0]):
+    elif not is_same_branch(program, extent, result, mode, found.networks[0]):
         why = "its tangent equations led to another solution of the problem"
     else:
         return Tangent(extent, mode, found)
@@ -76,7 +77,7 @@ def _starting(session: Session, start: Network) -> Iterator[None]:
         session.start, session.checkpoint = before
 
 
-def _same_branch(program: Program, extent: Extent, result: Result, mode: int, found: Network) -> bool:
+def is_same_branch(program: Program, extent: Extent, result: Result, mode: int, found: Network) -> bool:
     if all(term.kernel.linear for term in program.terms):
         return True
     points = extent.scatter(64)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from os import PathLike
@@ -60,6 +61,8 @@ class FieldSolution(Solution):
         self.coordinates = [coordinate.name for coordinate in self.program.coordinates]
         self.readers = [Reader(extent, *pair, self.error_estimate) for pair in zip(networks, comparisons, strict=True)]
         self.tangents: dict[int, Reader] = {}  # those with columns, numbered by problem and then by mode
+        self.result: Result | None = None  # of the solve, unless this was loaded
+        self.graph: Any = None  # set if it was solved for tensors that require gradients
 
     @classmethod
     def train(cls, problem: Problem, program: Program, session: Session, ranks: Any = None) -> FieldSolution:
@@ -72,6 +75,7 @@ class FieldSolution(Solution):
         with torch.no_grad():
             summary = plain(summarise(extent, result, session.elapsed(), tangents))
         solution = cls(problem, extent, result.networks, summary, result.history, result.comparisons())
+        solution.result = result
         for index, each in enumerate(tangents):
             if each.result and any(report.axes for report in each.extent.program.reports):
                 solution.tangents[index] = Reader(each.extent, each.result.networks[0])
@@ -124,26 +128,28 @@ class FieldSolution(Solution):
         return torch.cat([reader.unknowns(points) for reader in readers]).detach().cpu().numpy()
 
     @property
-    def reports(self) -> dict[str, float | None]:
-        return self.summary["reports"]
+    def reports(self) -> dict[str, Any]:
+        return (self.graph.numbers if self.graph else self.summary)["reports"]
 
     @property
-    def unknowns(self) -> dict[str, float]:
-        return self.summary["unknowns"]
+    def unknowns(self) -> dict[str, Any]:
+        return (self.graph.numbers if self.graph else self.summary)["unknowns"]
 
     @property
-    def eigenvalues(self) -> list[float]:
-        return self.summary.get("eigenvalues", [])
+    def eigenvalues(self) -> list[Any]:
+        return [*self.graph.numbers["eigenvalues"].values()] if self.graph else self.summary.get("eigenvalues", [])
 
     def __call__(self, /, **coordinates: Any) -> Any:
         """The unknown function at these points, or a dict of them if there are several."""
         unknowns = [(index, unknown) for index, unknown in enumerate(self.program.unknowns) if unknown.axes]
         query = self._query(coordinates, {axis for _, unknown in unknowns for axis in unknown.axes})
         found: dict[str, Tensor] = {}
-        with torch.set_grad_enabled(query.tracked):
-            for mode, reader in self._modes():
+        for mode, reader in self._modes():
+            with torch.set_grad_enabled(query.tracked):
                 rows = reader.unknowns(query.points)
-                found |= {mode_name(each.name, each.part_of, mode): rows[index] for index, each in unknowns}
+            if self.graph:
+                rows = self.graph.fields(mode or 0, "", [each.name for each in self.program.unknowns], query, rows)
+            found |= {mode_name(each.name, each.part_of, mode): rows[index] for index, each in unknowns}
         wholes = {
             mode_name(each.part_of, "", mode) for _, each in unknowns if each.part_of for mode, _ in self._modes()
         }
@@ -155,11 +161,14 @@ class FieldSolution(Solution):
         query = self._query(coordinates, {axis for report in reports for axis in report.axes})
         wholes = {report.name: report.name[:-3] if report.name.endswith(("_re", "_im")) else "" for report in reports}
         found, complex_names = {}, set()
-        with torch.set_grad_enabled(query.tracked):
-            for mode, reader in self._modes(numbered=len(self.readers) > 1):
-                for report in reports:
-                    found[mode_name(report.name, wholes[report.name], mode)] = reader.report(report, query.points)
-                    complex_names.add(mode_name(wholes[report.name], "", mode))
+        for mode, reader in self._modes(numbered=len(self.readers) > 1):
+            with torch.set_grad_enabled(query.tracked):
+                rows = torch.stack([reader.report(report, query.points) for report in reports])
+            if self.graph:
+                rows = self.graph.fields(mode or 0, expression, [report.name for report in reports], query, rows)
+            for report, row in zip(reports, rows, strict=True):
+                found[mode_name(report.name, wholes[report.name], mode)] = row
+                complex_names.add(mode_name(wholes[report.name], "", mode))
         return query.answer(_joined(found, complex_names))
 
     def contains(self, /, **coordinates: Any) -> Any:
@@ -171,6 +180,8 @@ class FieldSolution(Solution):
         """The solution as a module from (points, coordinates) to (points, unknown functions)."""
         from symnn.solution.portable import SolutionModule
 
+        if self.graph:
+            warnings.warn("a module has no gradients by the tensors in `set`; call the solution itself", stacklevel=2)
         functions = [each for each in self.program.unknowns if each.axes]
         names = [mode_name(each.name, each.part_of, mode) for mode, _ in self._modes() for each in functions]
         return SolutionModule(self.extent, self.networks, names, self.problem)
@@ -220,7 +231,7 @@ class FieldSolution(Solution):
             numbers = [(name, value, spread.get(name)) for name, value in summary[group].items()]
             rows = [(name, supported(value, margin), small(margin)) for name, value, margin in numbers]
             found.append(Section(group.capitalize(), ("name", "value", "uncertainty"), rows))
-        shown = [supported(value, self.error_estimate * abs(value)) for value in self.eigenvalues]
+        shown = [supported(value, self.error_estimate * abs(value)) for value in summary.get("eigenvalues", [])]
         modes = [(str(mode), text) for mode, text in enumerate(shown, 1)]
         errors = [
             (title, small(summary["errors"][key]))

@@ -24,7 +24,7 @@ from symnn.model.core.calculus import move
 from symnn.model.core.context import Context
 from symnn.model.core.probes import Extreme, Located, Region, SpaceIntegral
 from symnn.model.core.problem import Problem, Report, Term, Unknown
-from symnn.model.core.symbols import exact
+from symnn.model.core.symbols import Symbols, exact
 from symnn.model.core.tracking import TrackedContext, TrackedSymbols
 from symnn.model.core.trees import substitute
 from symnn.model.core.values import bundle, components, partwise
@@ -65,17 +65,11 @@ def read_tracked(
     kept = [each for each in statements if not isinstance(each, left_out) and getattr(each, "kind", "") != "trial"]
     context = TrackedContext(Collector(), usual.read_table, TrackedSymbols(names))
     problem = build_problem(context, kept, {}, top)
-    if problem.data:
-        raise error(
-            None,
-            "a derivative by a parameter cannot be taken in a file with `data`",
-            "set the fitted numbers as `param`s in a file without it",
-        )
+    refuse_unless_plain(problem)
     plain = Settings(tolerance=settings.tolerance, seed=settings.seed, seconds=settings.seconds)
-    problem, obstacles = replace(problem, settings=plain), context.symbols.obstacles
+    problem = replace(problem, settings=plain)
     derived = derive(problem, context.found).variational.stated
     written = with_equations(problem)
-    context.symbols.obstacles = obstacles  # the checks try tests at places of their own
     terms = tuple(term for term in derived.terms if term.kind != "energy")
     unknowns = tuple(replace(unknown, exact=None) for unknown in derived.unknowns)
     return Reading(context, written, replace(derived, terms=terms, unknowns=unknowns, limits=()))
@@ -114,7 +108,7 @@ class Builder:
         self.written, self.size = reading.written, len(reading.problem.unknowns)
         self.first: dict[Path, int] = {(): 0}  # the first output of each derivative of the unknowns
         self.unknowns = list(self.problem.unknowns)
-        self.terms: dict[Path, list[Term]] = {(): [*self.problem.terms, *self._normalisation()]}
+        self.terms: dict[Path, list[Term]] = {(): [*self.problem.terms, *normalisation(self.problem)]}
         self.velocities: dict[str, Velocity] = {}
         self.fixed: dict[int, Expr] = {}  # by the report that is being read
         self.operands: list[Basic] = []  # all that is differentiated, whose jumps V must carry too
@@ -173,19 +167,9 @@ class Builder:
             context.values.setdefault(label, part)
 
     def _placed(self, expr: Expr, fixed: Mapping[int, Expr]) -> Expr:
-        """A report's value with its `at`, which holds an extreme to that place only if nothing else is in it."""
-        return move(self.symbols, self._with_extremes_held(expr, fixed), self.symbols.by_coordinate(fixed.items()))
-
-    def _with_extremes_held(self, expr: Expr, fixed: Mapping[int, Expr]) -> Expr:
-        symbols, probes = self.symbols, self.symbols.probes_in(expr)
-        alone = all(isinstance(probe, Extreme | Located) for probe in probes.values())
-        held = tuple(sorted(each for each in fixed.items() if alone or each[0] >= symbols.first_parameter))
-        extremes = {
-            symbol: symbols.symbol(Located(probe.expr, probe.expr, held, None, probe.largest), symbol.name)
-            for symbol, probe in probes.items()
-            if isinstance(probe, Extreme)
-        }
-        return substitute(expr, extremes)
+        return move(
+            self.symbols, with_extremes_held(self.symbols, expr, fixed), self.symbols.by_coordinate(fixed.items())
+        )
 
     def _by_parameter(self, expr: Expr, name: str) -> Expr:
         """With the coordinates held, as for any partial derivative."""
@@ -193,19 +177,20 @@ class Builder:
             self.operands.append(expr)
             return (1 + len(self.operands)) * expr  # a stand-in with the same axes, unlike any other
         variation = self.variation(name)
-        expr = self._with_extremes_held(expr, {axis: exact(self.symbols.number(at)) for axis, at in self.fixed.items()})
+        expr = with_extremes_held(
+            self.symbols, expr, {axis: exact(self.symbols.number(at)) for axis, at in self.fixed.items()}
+        )
         return variation.of(expr, variation.at_rest(), pointwise=True)
 
     def variation(self, name: str) -> Variation:
         if name in self.symbols.obstacles:
             raise no_derivative(name, self.symbols.obstacles[name])
         if name not in self.velocities:
-            survey, obstacles = self.survey, self.symbols.obstacles
+            survey = self.survey
             placed = [(term.expr, term.where) for term in self.written.terms if term.kind != "energy"]
-            placed += [(expr, Region()) for expr in survey.operands]
+            placed += [(symbol, Region()) for expr in survey.operands for symbol in survey.symbols.probes_in(expr)]
             shapes = [figure.data for figure in survey.context.outlines.values()]
             self.velocities[name] = velocity(self.problem, features(survey.problem, placed, shapes), name)
-            self.symbols.obstacles = obstacles
         own = self.velocities[name]
         return Variation(self.problem, name, own.components, lambda output: self._tangent(output, name), own.fitted)
 
@@ -234,15 +219,6 @@ class Builder:
                 self.terms[longer].append(replace(term, expr=varied, natural=False))
         return self.first[longer]
 
-    def _normalisation(self) -> list[Term]:
-        """A mode has unit norm. With the eigenvalue as an unknown number, that makes it a boundary value problem."""
-        problem, symbols = self.problem, self.symbols
-        if problem.spectrum is None:
-            return []
-        square = sp.Add(*(symbols.jet(index) ** 2 for index, each in enumerate(problem.unknowns) if each.axes))
-        norm = symbols.symbol(SpaceIntegral(((square, Region()),)), "integral")
-        return [Term("condition", norm - 1, problem.unknowns[problem.spectrum.unknown].span)]
-
     def _assembled(self, found: Sequence[Report]) -> Tangent:
         coordinates, materials = self.problem.coordinates, list(self.problem.materials)
         for own in self.velocities.values():
@@ -267,6 +243,35 @@ class Builder:
         )
         velocities = {name: own.components for name, own in self.velocities.items()}
         return Tangent(problem, velocities, {path: terms for path, terms in self.terms.items() if path})
+
+
+def refuse_unless_plain(problem: Problem) -> None:
+    if problem.data:
+        hint = "give what was fitted as `param`s in a file without the data"
+        raise error(None, "a derivative by a parameter cannot be taken in a file with `data`", hint)
+
+
+def normalisation(problem: Problem) -> list[Term]:
+    """A mode has unit norm. With the eigenvalue as an unknown number, that makes it a boundary value problem."""
+    if problem.spectrum is None:
+        return []
+    symbols = problem.symbols
+    square = sp.Add(*(symbols.jet(index) ** 2 for index, each in enumerate(problem.unknowns) if each.axes))
+    norm = symbols.symbol(SpaceIntegral(((square, Region()),)), "integral")
+    return [Term("condition", norm - 1, problem.unknowns[problem.spectrum.unknown].span)]
+
+
+def with_extremes_held(symbols: Symbols, expr: Expr, fixed: Mapping[int, Expr]) -> Expr:
+    """An `at` holds an extreme to its place only if nothing else is in the report."""
+    probes = symbols.probes_in(expr)
+    alone = all(isinstance(probe, Extreme | Located) for probe in probes.values())
+    held = tuple(sorted(each for each in fixed.items() if alone or each[0] >= symbols.first_parameter))
+    extremes = {
+        symbol: symbols.symbol(Located(probe.expr, probe.expr, held, None, probe.largest), symbol.name)
+        for symbol, probe in probes.items()
+        if isinstance(probe, Extreme)
+    }
+    return substitute(expr, extremes)
 
 
 def _derived(unknown: Unknown, name: str) -> Unknown:

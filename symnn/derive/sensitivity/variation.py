@@ -43,7 +43,7 @@ def no_derivative(name: str, why: str, hint: str = "") -> InputError:
 
 
 def unsupported(name: str, why: str, hint: str = "") -> InputError:
-    return error(None, f"the derivative by `{name}` cannot be derived: {why}", hint)
+    return error(None, f"the derivative by `{name.strip()}` cannot be derived: {why}", hint)
 
 
 class Variation:
@@ -239,7 +239,7 @@ class Variation:
 
     def _fractional(self, symbol: Symbol, probe: Caputo, frame: Frame) -> Expr:
         symbols, x = self.symbols, self.symbols.coordinates[probe.axis]
-        if isinstance(probe.order, Tracked) and self.name in symbols.sources(probe.order.expr):
+        if isinstance(probe.order, Tracked) and symbols.rate(probe.order.expr, self.name) != 0:
             raise unsupported(self.name, "it sets the order of a fractional derivative")
         stretch = self._slope(probe.axis, probe.axis)
         carried = all(frame[each][1] == speed for each, speed in zip(symbols.coordinates, self.velocity, strict=True))

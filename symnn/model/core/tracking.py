@@ -13,7 +13,7 @@ from typing import Any
 import sympy as sp
 from sympy import Basic, Expr, S, Symbol
 
-from symnn.diagnostics import Span
+from symnn.diagnostics import Collector, Span
 from symnn.model.core.context import Context
 from symnn.model.core.probes import Inside, Probe
 from symnn.model.core.symbols import Symbols, exact
@@ -21,6 +21,16 @@ from symnn.model.core.trees import STEPS, call, differentiate, postorder
 from symnn.model.core.values import Scalar, Value
 from symnn.model.expressions.arithmetic import OF_MANY, Arithmetic
 from symnn.program import Jet
+
+
+class Variable(str):
+    """The text of a value in `set` that a gradient is wanted by."""
+
+    def __str__(self) -> str:
+        return self
+
+    def plain(self) -> str:
+        return super().__str__()
 
 
 class Tracked(float):
@@ -52,9 +62,10 @@ def origins(data: Any) -> tuple[Any, ...]:
 class TrackedSymbols(Symbols):
     def __init__(self, names: Collection[str]) -> None:
         super().__init__()
-        self.names = frozenset(names)
+        self.names = list(names)
         self.parameters: dict[str, Symbol] = {}
         self.obstacles: dict[str, str] = {}  # why nothing can be differentiated by a parameter
+        self.directions: dict[str, dict[str, Symbol]] = {}  # names for several parameters, each with its own step
         self._sources: dict[Basic, frozenset[str]] = {}
         self._rates: dict[tuple[Symbol, str], Expr] = {}
 
@@ -77,16 +88,16 @@ class TrackedSymbols(Symbols):
         return known[expr]
 
     def rate(self, expr: Expr, name: str) -> Expr:
-        """The derivative by a parameter, with coordinates and probes held."""
-        if name not in self.sources(expr):
+        """The derivative by a parameter or along a direction, with coordinates and probes held."""
+        if self.sources(expr).isdisjoint(self.directions.get(name, [name])):
             return S.Zero
         return differentiate(expr, lambda symbol: self._rate(symbol, name))
 
     def _rate(self, symbol: Symbol, name: str) -> Expr:
-        if symbol == self.parameters[name] or symbol not in self.constants:
-            return S(int(symbol == self.parameters[name]))
         if (symbol, name) not in self._rates:
-            self._rates[symbol, name] = self.rate(self.constants[symbol], name)
+            steps = self.directions.get(name, {name: S.One})
+            own = [step for each, step in steps.items() if self.parameters[each] == symbol]
+            self._rates[symbol, name] = own[0] if own else self.rate(self.constants.get(symbol, S.Zero), name)
         return self._rates[symbol, name]
 
     def moving(self, constant: Expr) -> list[str]:
@@ -104,7 +115,8 @@ class TrackedSymbols(Symbols):
         self.block(self.sources(expr), "it sets a count, which cannot change by a little")
 
     def value(self, expr: Basic, point: Mapping[Symbol, Any] | None = None) -> Any:
-        if point is None and isinstance(expr, sp.Rel) and self.value(gap := expr.args[0] - expr.args[1]) == 0:
+        """A test of constants comes here as its gap against zero."""
+        if point is None and isinstance(expr, sp.Rel) and expr.args[1] == 0 and self.value(gap := expr.args[0]) == 0:
             self.block(self.moving(gap), f"the test `{gap} = 0` holds now, and the least change would turn it")
         return super().value(expr, point)
 
@@ -168,10 +180,17 @@ class TrackedArithmetic(Arithmetic):
         return chosen
 
 
+def context_for(found: Collector, read_table: Any, set: Mapping[str, Any]) -> Context:
+    """One that tracks the variables among the values, if there are any."""
+    names = [name for name, value in set.items() if isinstance(value, Variable)]
+    return TrackedContext(found, read_table, TrackedSymbols(names)) if names else Context(found, read_table)
+
+
 @dataclass
 class TrackedContext(Context):
     symbols: TrackedSymbols = field(default_factory=lambda: TrackedSymbols(()))
     by_parameter: Callable[[Expr, str], Expr] | None = None  # the derivative through the solution, once it is derived
+    direction: Any = None  # what an adjoint solve was derived from, which `eval` needs too
 
     def __post_init__(self) -> None:
         self.arithmetic = TrackedArithmetic(self.symbols)

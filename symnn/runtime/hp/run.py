@@ -6,6 +6,7 @@ import logging
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Any
 
 import torch
 
@@ -38,6 +39,7 @@ class Answer:
     uncertainty: dict[str, float] = field(default_factory=dict)
     deviations: list[State] = field(default_factory=list)
     mode_comparisons: list[State] = field(default_factory=list)
+    fits: list[Any] = field(default_factory=list)  # for an adjoint solve
     goals: dict[str, Goal] | None = None  # kept by `Run.goals`
     in_doubt: bool = False  # about a mode that the solution may lack, which a higher degree settles
 
@@ -120,6 +122,7 @@ class Run:
             mode_comparisons=[self._network(state) for state in best.mode_comparisons],
             goals=best.goals,
             deviations=[self._network(state) for state in best.deviations],
+            fits=best.fits,
             notes=best.notes,
             details=sizes,
         )

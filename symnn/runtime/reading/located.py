@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -19,7 +18,7 @@ from symnn.runtime.reading.jets import Jets
 from symnn.runtime.reading.reader import Reader
 
 LEAST_TILT = 1e-12  # of a peak's height: enough for a search to tell two tilted peaks apart
-NEARBY = 1e-5  # of a range: a longer Newton step shows that the peak is at an edge or a kink, where the search is exact
+NEARBY = 1e-6  # of a range: a longer Newton step shows that the peak is at an edge or a kink, where the search is exact
 TIED = 1e-2  # of its size: a derivative that differs by more between the two tilts belongs to two peaks
 
 
@@ -35,32 +34,47 @@ def read_located(evaluation: Evaluation, probe: Located, place: Place) -> Estima
     return Estimate.joined([_at_extreme(evaluation.jets, probe, each) for each in held])[inverse]
 
 
-def locate(jets: Jets, probe: Located, points: Tensor) -> tuple[Tensor, Tensor]:
-    """The points moved to the first zero, and how far off that may be. NaN where the level jumps over zero."""
-    assert probe.crossing is not None
-    rough = jets.rough and jets.rough.network.network
-    reader = Reader(jets.extent, jets.network.network, rough, jets.estimate)
-    found, _ = reader.crossing(Report("", probe.level, 0, fixed=probe.fixed, crossing=probe.crossing), points)
-    moved = points.clone()
-    moved[:, probe.crossing] = found.value
-    return moved, found.error
+def found_points(evaluation: Evaluation, probe: Located, points: Tensor) -> Tensor:
+    """Each point, moved to the place that is sought."""
+    points = points.clone()
+    for axis, value in probe.fixed:
+        points[:, axis] = value
+    if probe.crossing is not None:
+        return _crossing(evaluation, probe, points)[0]
+    pinned = tuple(sorted({*evaluation.program.axes("parameter"), *dict(probe.fixed)}))
+    own, (members, inverse) = Evaluation(evaluation.jets, pinned), distinct(points, pinned)
+    sought, free = Extreme(probe.level, probe.largest), [axis for axis in range(points.shape[1]) if axis not in pinned]
+    summits = [own.summit(sought, {axis: row[axis] for axis in pinned}) for row in members.tolist()]
+    return torch.stack([_polished(own, probe.level, each.point, free) + 0 * each.value for each in summits])[inverse]
+
+
+def _crossing(evaluation: Evaluation, probe: Located, points: Tensor) -> tuple[Tensor, Tensor]:
+    """The points moved to the first zero, and how far off that may be. NaN if there is none, or it is a jump."""
+    jets, extent, axis = evaluation.jets, evaluation.extent, probe.crossing
+    reader = Reader(extent, jets.network.network, jets.rough and jets.rough.network.network, jets.estimate)
+    found, _ = reader.crossing(Report("", probe.level, 0, fixed=probe.fixed, crossing=axis), points)
+    moved, step, blur = points.clone(), torch.zeros_like(points), found.error.nan_to_num(0)
+    moved[:, axis] = torch.where(found.value.isfinite(), found.value, points[:, axis])
+    step[:, axis] = (COVERAGE * blur).clamp(min=ASIDE**1.5 * float(extent.size[axis]))
+    # A level that is smooth there rises ten times as much over ten times the distance, and one that jumps does not.
+    near, far = (_change(evaluation, probe.level, moved, times * step) for times in (1, 10))
+    moved[:, axis] = torch.where(far > 2 * near, found.value, torch.nan)
+    return moved, blur
+
+
+def _change(evaluation: Evaluation, kernel: Kernel, points: Tensor, step: Tensor) -> Tensor:
+    sides = ((points + sign * step).clamp(evaluation.extent.lo, evaluation.extent.hi) for sign in (-1, 1))
+    before, after = (evaluation.read(kernel, Errors.ROUND_OFF, Place(side)).value for side in sides)
+    return (after - before).abs()
 
 
 def _at_crossing(evaluation: Evaluation, probe: Located, points: Tensor) -> Estimate:
-    extent, (moved, blur) = evaluation.extent, locate(evaluation.jets, probe, points)
+    moved, blur = _crossing(evaluation, probe, points)
     crossed, step = moved.isfinite().all(1), torch.zeros_like(points)
-    moved, step[:, probe.crossing] = torch.where(crossed[:, None], moved, points), blur.nan_to_num(0)
-
-    def read(kernel: Kernel, shift: Tensor | float, errors: Errors = Errors.ROUND_OFF) -> Estimate:
-        return evaluation.read(kernel, errors, Place((moved + shift).clamp(extent.lo, extent.hi)))
-
-    found = read(probe.kernel, 0.0, Errors.NEARBY)
-    change = torch.fmax(*((read(probe.kernel, sign * step).value - found.value).abs() for sign in (-1, 1)))
-    # A level that is smooth there rises ten times as much over ten times the distance, and one that jumps does not.
-    step[:, probe.crossing] = (ASIDE * extent.size[probe.crossing] / 100).clamp(min=COVERAGE * blur.nan_to_num(0))
-    near, far = ((read(probe.level, way * step).value - read(probe.level, -way * step).value).abs() for way in (1, 10))
-    value = torch.where(crossed & (far > 2 * near), found.value, torch.nan)
-    return replace(found, value=value, error=found.error + change)
+    moved, step[:, probe.crossing] = torch.where(crossed[:, None], moved, points), blur
+    found = evaluation.read(probe.kernel, Errors.NEARBY, Place(moved))
+    error = found.error + _change(evaluation, probe.kernel, moved, step)
+    return replace(found, value=torch.where(crossed, found.value, torch.nan), error=error)
 
 
 def _at_extreme(jets: Jets, probe: Located, held: dict[int, float]) -> Estimate:
@@ -75,7 +89,7 @@ def _at_extreme(jets: Jets, probe: Located, held: dict[int, float]) -> Estimate:
     free = [axis for axis in range(len(extent.lo)) if axis not in held]
 
     def at_peak(own: Evaluation, level: Kernel, point: Tensor, errors: Errors = Errors.ROUND_OFF) -> Estimate:
-        peak = polished(lambda points: own.read(level, Errors.ROUND_OFF, Place(points)).value, own, point, free)
+        peak = _polished(own, level, point, free)
         return own.read(probe.kernel, errors, Place(peak[None]))
 
     found = at_peak(evaluation, probe.level, summit.point, Errors.NEARBY)
@@ -96,7 +110,7 @@ def _at_extreme(jets: Jets, probe: Located, held: dict[int, float]) -> Estimate:
     return replace(found, error=found.error + spread)
 
 
-def polished(function: Callable[[Tensor], Tensor], evaluation: Evaluation, point: Tensor, free: list[int]) -> Tensor:
+def _polished(evaluation: Evaluation, level: Kernel, point: Tensor, free: list[int]) -> Tensor:
     """A search by values finds a smooth peak to half the digits. A Newton step on the gradient finds the rest."""
     extent = evaluation.extent
     steps = (ASIDE * extent.size).diag()
@@ -107,12 +121,14 @@ def polished(function: Callable[[Tensor], Tensor], evaluation: Evaluation, point
         return point
     with torch.inference_mode(False):
         around = torch.cat([point[None], point + steps[axes], point - steps[axes]])
-        slopes = (slopes_of(function, around) * extent.size)[:, axes].nan_to_num(0, 0, 0)
+        slopes = (
+            slopes_of(lambda at: evaluation.read(level, Errors.ROUND_OFF, Place(at)).value, around) * extent.size
+        )[:, axes].nan_to_num(0, 0, 0)
     curvature = (slopes[1 : len(axes) + 1] - slopes[len(axes) + 1 :]) / (2 * ASIDE)
     step = torch.linalg.pinv(curvature, rtol=ASIDE) @ slopes[0]
     moved = point.clone()
     moved[axes] -= step * extent.size[axes]
-    return moved if step.abs().max() < NEARBY / 10 else point
+    return moved if step.abs().max() < NEARBY else point
 
 
 def _tilted(level: Kernel, other: Kernel, tilt: float) -> Kernel:

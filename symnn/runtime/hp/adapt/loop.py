@@ -19,6 +19,7 @@ from symnn.runtime.hp.adapt.marking import ENOUGH, finer, marked, richer
 from symnn.runtime.hp.adapt.switches import skips_a_window
 from symnn.runtime.hp.adapt.verdicts import check_unique, no_solution, shared_error, stalled
 from symnn.runtime.hp.assembly.system import System
+from symnn.runtime.hp.drivers.kept import for_adjoint
 from symnn.runtime.hp.drivers.newton import Fit, gauss_newton
 from symnn.runtime.hp.failure import Failure
 from symnn.runtime.hp.run import Answer, Run
@@ -75,7 +76,8 @@ class Equations:
         gap = gap.times(margin(before.residual_norm(), after.residual_norm()))
         if slow := pollution_margin(program, before, after):
             gap.difference += slow**2 * smooth_part(coarse.state, rich, after)
-        return Answer([rich.state], gap.estimate(program, tolerance), True, coarse.state, gap.notes(program, tolerance))
+        estimate, notes = gap.estimate(program, tolerance), gap.notes(program, tolerance)
+        return Answer([rich.state], estimate, True, coarse.state, notes, fits=for_adjoint([], rich))
 
 
 @dataclass

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from symnn.runtime.hp.adapt.estimate import Gap, margin
 from symnn.runtime.hp.adapt.indicators import TINY, Indicators
+from symnn.runtime.hp.drivers.kept import for_adjoint
 from symnn.runtime.hp.drivers.march.endings import HIGHEST, cannot_go_on
 from symnn.runtime.hp.drivers.march.perturbation import EPSILON, GROWN, Perturbation, carry
 from symnn.runtime.hp.drivers.march.slabs import Slab, Track
@@ -31,6 +32,7 @@ class ErrorHistory:
         self.coarse, self.rich, self.target, self.stops = coarse, rich, target, stops
         self.run, self.time = run, run.program.coordinates[run.domain.dim]
         self.gap: Gap | None = None
+        self.fits: list[Fit] = []
         self.lost_at = math.inf  # when the error passed the tolerance
         self.perturbation: Perturbation | None = None
         self.amplification = 1.0  # the most that it has grown, relative to the solution
@@ -67,7 +69,8 @@ class ErrorHistory:
             reached = f"{self.time.name} = {self._times[-1]:.8g}"
             notes.append(f"Solved up to {reached}, with an error of about {self.estimate:.0e}.")
         comparison = self.coarse.state(self._grown)
-        return Answer([self.rich.state()], self.estimate if whole else math.inf, whole, comparison, notes)
+        estimate = self.estimate if whole else math.inf
+        return Answer([self.rich.state()], estimate, whole, comparison, notes, fits=self.fits)
 
     def perturb(self, fit: Fit) -> Perturbation:
         """The perturbation on the next slab."""
@@ -88,6 +91,7 @@ class ErrorHistory:
     ) -> None:
         """Adds a slab to the rich track, with the rate and seed of its unresolved `modes`. Fails if it is stuck."""
         self.rich.accept(rich, found)
+        self.fits = for_adjoint(self.fits, rich)
         self.rates.append(modes)
         mesh, residual_norms = rich.space.mesh, (coarse.residual_norm, found.residual_norm())
         end, height = mesh.hi[0, self.rich.time], float(rich.system.mass.squares(rich.weights).max().sqrt())
