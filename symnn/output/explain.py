@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import sympy as sp
 from sympy import Basic, Expr
@@ -18,9 +19,11 @@ from symnn.model.core.calculus import is_linear
 from symnn.model.core.probes import Deferred, Extreme, Inside, LineIntegral, Region, SpaceIntegral
 from symnn.model.core.problem import Problem, Term
 from symnn.model.core.symbols import Symbols, exact
-from symnn.model.core.trees import OPAQUE, TABLE, orders_of, rewrite, room_for_sympy
+from symnn.model.core.trees import OPAQUE, TABLE, rewrite, room_for_sympy
 from symnn.output import explain_tangents, explain_variational
 from symnn.output.explain_format import Formula, Section, as_latex, as_text, spelled
+from symnn.output.explain_places import Place, Places
+from symnn.output.explain_textbook import Textbook, derivative_name
 from symnn.program import Caputo
 
 if TYPE_CHECKING:
@@ -39,17 +42,18 @@ def explain(compiled: Compiled, unused: bool = True) -> list[Section]:
 
         return [_shortened(section) for section in fuzzy_sections(compiled)]
     problem = compiled.derived.variational.stated
+    textbook = Textbook(compiled, partial(readable, problem.symbols))
     sections = [
         Section("Problem", [f"{compiled.description.splitlines()[0]}.", *_constants(problem)]),
         Section("Residuals", list(_residuals(problem))),
         Section("Linearisation", list(_linearisation(problem))),
         Section("Scales", list(_scales(problem))),
-        Section("Conditions", list(_conditions(problem))),
+        Section("Conditions", list(_conditions(problem, textbook.places))),
         Section("Joins", list(_joins(problem))),
         *explain_variational.sections(compiled.derived, partial(readable, problem.symbols), unused),
         *(explain_tangents.section(each, readable) for each in compiled.derived.tangents),
     ]
-    return [_shortened(section) for section in sections if section.items]
+    return textbook.sections([_shortened(section) for section in sections if section.items])
 
 
 def readable(symbols: Symbols, expr: Basic) -> Basic:
@@ -57,9 +61,8 @@ def readable(symbols: Symbols, expr: Basic) -> Basic:
 
     def spell(node: Basic) -> Basic:
         if node.func in (TABLE, OPAQUE):
-            table, orders = symbols.tables[int(node.args[0])], orders_of(int(node.args[1]), len(node.args) - 2)
-            by = "".join(str(slot) * order for slot, order in enumerate(orders, 1))
-            return sp.Function(table.name + ("'" * len(by) if len(orders) == 1 else by and f"_{by}"))(*node.args[2:])
+            table = symbols.tables[int(node.args[0])]
+            return sp.Function(derivative_name(table, int(node.args[1]), len(node.args) - 2))(*node.args[2:])
         match symbols.probes.get(node):
             case Deferred(axis, inner):
                 return sp.Derivative(readable(symbols, inner), symbols.coordinates[axis], evaluate=False)
@@ -81,11 +84,7 @@ def readable(symbols: Symbols, expr: Basic) -> Basic:
 def _integral(symbols: Symbols, integrand: Basic, where: Region) -> Expr:
     if where == Region():
         return sp.Function("integral")(integrand)
-    return sp.Function("integral")(integrand, sp.Symbol(f"on {_place(symbols, where)}"))
-
-
-def _place(symbols: Symbols, where: Region) -> str:
-    return symbols.spelled(where) if where.test is None else f"a part of {symbols.spelled(where)}"
+    return sp.Function("integral")(integrand, Place(f"on {symbols.spelled(where)}", where))
 
 
 def _shortened(section: Section) -> Section:
@@ -99,13 +98,14 @@ def _constants(problem: Problem) -> Iterator[Formula]:
     for symbol, definition in problem.symbols.constants.items():
         if symbol.name[0] not in "-0123456789":
             value = "" if definition.is_Rational else f"about {problem.symbols.number(symbol):.6g}"
-            yield Formula(symbol, readable(problem.symbols, definition), value)
+            short = definition.is_Rational and exact(float(definition)) == definition
+            yield Formula(symbol, sp.Float(definition, 15) if short else readable(problem.symbols, definition), value)
 
 
 def _named(problem: Problem) -> list[tuple[str, Term]]:
     equations, symbols = problem.of_kind("equation"), problem.symbols
     own = {symbol.name.partition("_")[0] for symbol in (*symbols.coordinates, *symbols.constants, *symbols.probes)}
-    name = "residual" if "R" in own else "R"
+    name = next((letter for letter in "RFG" if letter not in {*own, *problem.names.values()}), "residual")
     return [(name if len(equations) == 1 else f"{name}_{number}", term) for number, term in enumerate(equations, 1)]
 
 
@@ -127,7 +127,7 @@ def _linearisation(problem: Problem) -> Iterator[str | Formula]:
         yield "Each step builds its Jacobian from these derivatives, taken at the current solution."
     for name, term in _named(problem):
         for symbol, slope in _slopes(problem, term).items():
-            yield Formula(f"d{name}/d{symbol}", readable(problem.symbols, slope))
+            yield Formula(sp.Function("partial")(sp.Symbol(name), symbol), readable(problem.symbols, slope))
 
 
 def _scales(problem: Problem) -> Iterator[str | Formula]:
@@ -144,16 +144,23 @@ def _scales(problem: Problem) -> Iterator[str | Formula]:
             if symbol in jets:
                 known = sp.Mul(*(factor for factor in sp.Mul.make_args(slope) if not symbols.probes_in(factor)))
                 exponent = -sum(order * each for order, each in zip(jets[symbol].orders, decades, strict=True))
-                size = sp.Rational(f"{min(samples.largest(known) * 10 ** min(exponent, 300), 1e300):.2e}")
+                size = sp.Float(f"{min(samples.largest(known) * 10 ** min(exponent, 300), 1e300):.2e}")
                 rest = sp.Mul(*(factor for factor in sp.Mul.make_args(slope) if symbols.probes_in(factor)))
                 rest = sp.Abs(readable(symbols, rest), evaluate=False) if rest != 1 else rest
-                yield Formula(f"size of the {symbol} term", size * rest, f"in {name}" * ("_" in name))
+                yield Formula(
+                    f"size of the {symbol} term", rest if size == 1.0 else size * rest, f"in {name}" * ("_" in name)
+                )
 
 
-def _conditions(problem: Problem) -> Iterator[str | Formula]:
+def _conditions(problem: Problem, places: Places) -> Iterator[str | Formula]:
+    """The faces on which a statement reads the same share a line."""
+    alike: dict[tuple[Any, ...], list[Region]] = defaultdict(list)
     for term in problem.of_kind("condition"):
-        notes = [_place(problem.symbols, term.where), "natural" * term.natural, f"line {term.span.line}"]
-        yield Formula(readable(problem.symbols, term.expr), 0, "; ".join(filter(None, notes)))
+        expr = -term.expr if (term.span, -term.expr, term.natural) in alike else term.expr
+        alike[term.span, expr, term.natural].append(term.where)
+    for (span, expr, natural), wheres in alike.items():
+        notes = [places.words(wheres, span), "natural" * natural, f"line {span.line}"]
+        yield Formula(readable(problem.symbols, expr), 0, "; ".join(filter(None, notes)))
     if periodic := [f"`{each.name}`" for each in problem.coordinates if each.periodic]:
         yield f"Every unknown is periodic in {listing(periodic)}."
 

@@ -10,12 +10,10 @@ from typing import Any, NamedTuple
 
 import sympy as sp
 from sympy import Basic
-from sympy.core.function import AppliedUndef
-from sympy.printing.latex import LatexPrinter
-from sympy.printing.str import StrPrinter
 
 from symnn.diagnostics import printable
-from symnn.model.core.trees import measure, substitute
+from symnn.model.core.trees import measure
+from symnn.output.explain_layout import Text, Typeset
 
 LARGEST, DEEPEST = 1500, 40
 TOO_LONG = "too long to show; see model.py"
@@ -23,6 +21,9 @@ ESCAPES = {"\\": r"\textbackslash{}", "^": r"\textasciicircum{}", "~": r"\textas
 ESCAPES |= {"<": r"\textless{}", ">": r"\textgreater{}", **{each: f"\\{each}" for each in "&%$#_{}"}}
 GREEK = {letter: unicodedata.name(letter).split()[-1].lower() for letter in "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ"}
 LETTERS = {key: (name.title() if key.isupper() else name).replace("amda", "ambda") for key, name in GREEK.items()}
+SIGNS = {"∂": r"\partial", "∇": r"\nabla", "∫": r"\int", "·": r"\cdot", "×": r"\times"}
+SIGNS |= {"<=": r"\le", ">=": r"\ge", "!=": r"\ne"}
+OPERATOR_NAMES = {"sin", "cos", "tan", "sinh", "cosh", "tanh", "exp", "log", "min", "max"}
 
 
 class Formula(NamedTuple):
@@ -44,42 +45,19 @@ def is_showable(expr: Basic) -> bool:
     return size <= LARGEST and depth <= DEEPEST
 
 
-def with_decimals(expr: Basic) -> Basic:
-    """A fraction that the author wrote as a decimal reads better as one again."""
-    awkward = (each for each in expr.atoms(sp.Rational) if each.q > 16 or each.q % 5 == 0 or abs(each.p) >= 10**7)
-    return substitute(expr, {each: sp.Float(each, 12) for each in awkward})
-
-
-class _Text(StrPrinter):
-    """Spells an expression as a file would."""
-
-    def _print_Piecewise(self, expr: sp.Piecewise) -> str:
-        *pairs, (otherwise, _) = (
-            [self.parenthesize(part, 40) if part.is_Add else self._print(part) for part in pair.args]
-            for pair in expr.args
-        )
-        return f"({''.join(f'{value} if {test} else ' for value, test in pairs)}{otherwise})"
-
-    def _print_Exp1(self, expr: Basic) -> str:
-        return "exp(1)"
-
-    def _print_Derivative(self, expr: sp.Derivative) -> str:
-        return f"diff({self._print(expr.expr)}, {', '.join(map(self._print, expr.variables))})"
-
-    def _print_Integral(self, expr: sp.Integral) -> str:
-        limits = expr.limits[0] if len(expr.limits[0]) == 3 else ()
-        return f"integral({', '.join(map(self._print, (expr.function, *limits)))})"
-
-
 def spelled(side: Any) -> str:
     if isinstance(side, str):
         return printable(side)
-    if not is_showable(side := sp.S(side)):
-        return f"({TOO_LONG})"
-    text = _Text({"full_prec": False}).doprint(with_decimals(side))
-    for written, wanted in {"**": "^", "Abs(": "abs(", "Max(": "max(", "Min(": "min(", "Mod(": "mod("}.items():
-        text = text.replace(written, wanted)
-    return re.sub(r"(?<![\w.])1\.0\*", "", text).replace(" & ", " and ").replace(" | ", " or ").replace("~", "not ")
+    return printable(Text()(side)) if is_showable(side := sp.S(side)) else f"({TOO_LONG})"
+
+
+def typeset(notation: Typeset, side: Any) -> str:
+    """A string is a name, a derivative such as `dx/dL`, or words."""
+    if not isinstance(side, str):
+        return notation(side) if is_showable(side := sp.S(side)) else notation.words(TOO_LONG)
+    if match := re.fullmatch(r"d(\w+)/d(\S+)", side):
+        return notation.call("partial", [sp.Symbol(name) for name in match.groups()])[0]
+    return notation.name(side) if re.fullmatch(r"\w+(\([^()]*\))?", side) else notation.words(side)
 
 
 def as_text(sections: Sequence[Section]) -> str:
@@ -96,33 +74,53 @@ def as_text(sections: Sequence[Section]) -> str:
     return "\n".join(lines)
 
 
-class _Latex(LatexPrinter):
-    def _print_Symbol(self, expr: sp.Symbol, style: str = "plain") -> str:
-        return _latex_name(expr.name)
+class _Latex(Typeset):
+    minus, times = "-", r" \, "
 
-    def _print_Function(self, expr: sp.Function, exp: str | None = None) -> str:
-        """`integral(f, place)` and `value(f, place)`, whose place is a symbol named by its words."""
-        if not isinstance(expr, AppliedUndef):
-            return super()._print_Function(expr, exp)
-        name, first = expr.func.__name__, expr.args[0]
-        place = "".join(f"_{{\\text{{{_escaped(str(each))}}}}}" for each in expr.args[1:2])
-        if name == "integral":
-            text = f"\\int{place} {self.parenthesize(first, 50, strict=True)}"
-        elif name == "value" and place:
-            text = f"\\left. {self.parenthesize(first, 50, strict=True)} \\right|{place}"
-        else:
-            stem, arguments = name.rstrip("'"), ", ".join(map(self._print, expr.args))
-            text = f"{_latex_name(stem)}{name[len(stem) :]}\\left({arguments}\\right)"
-        return f"\\left({text}\\right)^{{{exp}}}" if exp else text
+    def name(self, name: str) -> str:
+        return f"\\{name}" if name in OPERATOR_NAMES else _latex_name(name)
+
+    def words(self, text: str) -> str:
+        return f"\\text{{{_escaped(text)}}}"
+
+    def operator(self, sign: str) -> str:
+        return f" {SIGNS.get(sign, sign)} "
+
+    def sign(self, character: str) -> str:
+        return f"{SIGNS.get(character, character)} "
+
+    def brackets(self, text: str) -> str:
+        return f"\\left({text}\\right)"
+
+    def bars(self, text: str) -> str:
+        return f"\\left|{text}\\right|"
+
+    def root(self, text: str) -> str:
+        return f"\\sqrt{{{text}}}"
+
+    def over(self, above: str, below: str) -> str:
+        return f"\\frac{{{above}}}{{{below}}}"
+
+    def scripts(self, base: str, below: str = "", above: str = "") -> str:
+        return base + f"_{{{below}}}" * bool(below) + f"^{{{above}}}" * bool(above)
+
+    def branches(self, pairs: Sequence[tuple[Basic, Basic]]) -> str:
+        tests = (self.words("otherwise") if test is sp.true else self.words("if ") + self(test) for _, test in pairs)
+        rows = r" \\ ".join(f"{self(value)} & {test}" for (value, _), test in zip(pairs, tests, strict=True))
+        return f"\\begin{{cases}} {rows} \\end{{cases}}"
 
 
 def _latex_name(name: str) -> str:
     """`u_xx(1, t)` has a subscript and arguments, and `1e-06` is a number."""
     if match := re.fullmatch(r"(-?[\d.]+)(?:e([-+]\d+))?", name):
         return f"{{{match[1]} \\cdot 10^{{{int(match[2])}}}}}" if match[2] else name
+    if not re.fullmatch(r"\w+'*(\([^()]*\))?", name):
+        return f"\\text{{{_escaped(name)}}}"
     head, _, arguments = name.partition("(")
+    head, primes = head.rstrip("'"), "'" * head.count("'")
     stem, *subscripts = head.split("_")
     text = _latex_word(stem, upright=True) + f"_{{{','.join(map(_latex_word, subscripts))}}}" * bool(subscripts)
+    text = f"{{{text}{primes}}}" if primes else text
     return f"{text}({', '.join(map(_latex_name, arguments[:-1].split(', ')))})" if arguments else text
 
 
@@ -143,11 +141,7 @@ def _escaped(text: str) -> str:
 
 
 def in_latex(side: Any) -> str:
-    if isinstance(side, str):
-        if match := re.fullmatch(r"d(\w+)/d(\S+)", side):
-            return f"\\frac{{\\partial {_latex_name(match[1])}}}{{\\partial {_latex_name(match[2])}}}"
-        return _latex_name(side) if re.fullmatch(r"\w+(\([^()]*\))?", side) else f"\\text{{{_escaped(side)}}}"
-    return _Latex().doprint(with_decimals(sp.S(side))) if is_showable(sp.S(side)) else f"\\text{{{TOO_LONG}}}"
+    return typeset(_Latex(), side)
 
 
 def as_latex(sections: Sequence[Section]) -> str:

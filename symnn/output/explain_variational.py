@@ -13,12 +13,13 @@ from symnn.derive.methods.boundary import build_in
 from symnn.derive.methods.table import TILED_COORDINATES, is_nodal, is_tiled
 from symnn.derive.trial.construction import is_periodicity
 from symnn.derive.variational.formulations import Formulation, ritz_formulation, weak_formulation
-from symnn.derive.variational.weak import Form, jet_of, radial_density
+from symnn.derive.variational.weak import Form, jet_of
 from symnn.diagnostics import Diagnostic, InputError, cited, in_backticks, listing
 from symnn.model.core.probes import Region, SpaceIntegral
 from symnn.model.core.problem import Problem, Term
 from symnn.model.core.trees import partial
 from symnn.output.explain_format import Formula, Section
+from symnn.output.explain_textbook import Tested
 
 Items = Iterator[str | Formula]
 LOSSES = {"residual": "the squared residuals", "ritz": "the energy", "galerkin": "the weak form"}
@@ -100,7 +101,7 @@ class _Story:
         if ritz:
             yield "The energy's Hessian in the weights follows, by the chain rule, from those of its integrands."
         else:
-            yield "The Hessian of half a squared residual is the Jacobian's square, plus R times R's own Hessian."
+            yield "The Hessian of half a squared residual is the Jacobian's square, plus the residual times its H."
         if not entries:
             yield "The residuals are linear in the unknowns, so only the network adds curvature."
         yield from entries
@@ -130,20 +131,13 @@ class _Story:
         name = self.symbols.outputs[jet_of(self.symbols, symbol).unknown][0]
         taken = {name, *map(str, (*self.symbols.coordinates, *self.symbols.constants))}
         stem = "v" if len(self.symbols.outputs) == 1 and "v" not in taken else f"δ{name}"
-        return Symbol(stem + symbol.name.removeprefix(name))
+        return Tested(stem + symbol.name.removeprefix(name), stem, jet_of(self.symbols, symbol))
 
     def _tested(self, form: Form) -> Expr:
         return sp.Add(*(part * self._test(test) for test, part in form.items()))
 
     def _integrals(self, parts: list[tuple[Expr, Region]]) -> Basic:
-        """An end of an interval is a value, not an integral."""
-        symbols, terms = self.symbols, []
-        for integrand, where in parts:
-            if len(symbols.space) == len(where.fixed) == 1 and radial_density(self.stated) == 1:
-                terms.append(sp.Function("value")(integrand, Symbol(f"at {symbols.spelled(where)}")))
-            else:
-                terms.append(symbols.symbol(SpaceIntegral(((integrand, where),)), "integral"))
-        return self.readable(sp.Add(*terms))
+        return self.readable(sp.Add(*(self.symbols.symbol(SpaceIntegral((part,)), "integral") for part in parts)))
 
     def _second_derivatives(self, term: Term) -> Iterator[Formula]:
         probes = self.symbols.unknown_probes(term.expr)
@@ -151,7 +145,7 @@ class _Story:
             slope = partial(term.expr, first)
             for second in (each for each in probes[index:] if each in self.symbols.variables(slope)):
                 if (entry := partial(slope, second)) != 0:
-                    yield Formula(f"H({first}, {second})", self.readable(entry), f"line {term.span.line}")
+                    yield Formula(sp.Function("H")(first, second), self.readable(entry), f"line {term.span.line}")
 
 
 def _exact(problem: Problem) -> Problem:

@@ -8,18 +8,13 @@ from html import escape
 from typing import Any
 
 import sympy as sp
-from sympy.printing.mathml import MathMLPresentationPrinter
 
 from symnn.output.explain import explain
-from symnn.output.explain_format import LETTERS, Formula, Section, is_showable, spelled, with_decimals
+from symnn.output.explain_format import LETTERS, Formula, Section, typeset
+from symnn.output.explain_layout import Typeset
 
 _GREEK = {name: letter for letter, name in LETTERS.items() if name != "o"}
-_MENDED = {
-    "<mo>-</mo>": "<mo>−</mo>",
-    "<mn>-": "<mn>−",
-    "<mo><</mo>": "<mo>&lt;</mo>",
-    "<mo>&InvisibleTimes;</mo>": '<mspace width="0.17em"></mspace>',  # keeps long names apart
-}
+_SIGNS = {"-": "−", "<=": "≤", ">=": "≥", "!=": "≠"}
 
 
 def derivation(compiled: Any) -> str:
@@ -39,27 +34,14 @@ def _sentence(text: str) -> str:
 
 
 def _formula(formula: Formula) -> str:
-    math = f"<math>{_side(formula.left)}<mo>=</mo>{_side(formula.right)}</math>"
+    math = f"<math>{typeset(_MathML(), formula.left)}<mo>=</mo>{typeset(_MathML(), formula.right)}</math>"
     return f'<div class="formula">{math}<span>{escape(formula.note)}</span></div>'
-
-
-def _side(side: Any) -> str:
-    if isinstance(side, str):
-        if match := re.fullmatch(r"d(\w+)/d(\S+)", side):
-            return _partial(_name(match[1]), _name(match[2]))
-        return _name(side)
-    expr = sp.S(side)
-    return _Printer().doprint(with_decimals(expr)) if is_showable(expr) else f"<mtext>{escape(spelled(expr))}</mtext>"
-
-
-def _partial(of: str, by: str) -> str:
-    return f"<mfrac><mrow><mi>∂</mi>{of}</mrow><mrow><mi>∂</mi>{by}</mrow></mfrac>"
 
 
 def _name(name: str) -> str:
     """`u_xx(1, t)` has a subscript and arguments, and `1e-06` is a number."""
     if re.fullmatch(r"-?[\d.]+(e[-+]?\d+)?", name):
-        return f"<mn>{name}</mn>"
+        return f"<mn>{name.replace('-', '−')}</mn>"
     match = re.fullmatch(r"([^\W_]+)(?:_(\w+))?('*)(?:\(([^()]*)\))?", name)
     if match is None:
         return f"<mtext>{escape(name)}</mtext>"
@@ -77,39 +59,41 @@ def _name(name: str) -> str:
     return f"<mrow>{marked}</mrow>"
 
 
-class _Printer(MathMLPresentationPrinter):
-    """sympy writes text nodes as they are, so every name goes through `_name`, which escapes it."""
+class _MathML(Typeset):
+    """All text passes through `name` or `words`, which escape it."""
 
-    def _markup(self, markup: str) -> Any:
-        row = self.dom.createElement("mrow")
-        row.appendChild(self.dom.createTextNode(markup))
-        return row
+    minus, times = "<mo>−</mo>", '<mspace width="0.17em"></mspace>'  # which keeps long names apart
 
-    def doprint(self, expr: Any) -> str:
-        markup = super().doprint(expr)
-        for written, wanted in _MENDED.items():
-            markup = markup.replace(written, wanted)
-        return markup
+    def name(self, name: str) -> str:
+        return _name(name)
 
-    def _print_Symbol(self, sym: sp.Symbol, style: str = "plain") -> Any:
-        return self._markup(_name(sym.name))
+    def words(self, text: str) -> str:
+        return f"<mtext>{escape(text).replace(' ', '&#xA0;')}</mtext>"
 
-    def _print_AppliedUndef(self, expr: Any) -> Any:
-        row = self._markup(_name(expr.func.__name__))
-        row.appendChild(self._paren_comma_separated(*expr.args))
-        return row
+    def operator(self, sign: str) -> str:
+        return f"<mo>{escape(_SIGNS.get(sign, sign))}</mo>"
 
-    def _print_Derivative(self, expr: sp.Derivative) -> Any:
-        row = self._markup("".join(_partial("", _name(each.name)) for each in expr.variables))
-        row.appendChild(self._paren_comma_separated(expr.expr))
-        return row
+    def sign(self, character: str) -> str:
+        return f'<mi mathvariant="normal">{character}</mi>' if character in "∂∇/" else self.operator(character)
 
-    def _print_Piecewise(self, expr: sp.Piecewise) -> Any:
-        rows = []
-        for value, test in expr.args:
-            when = "<mtext>otherwise</mtext>" if test is sp.true else f"<mtext>if&#xA0;</mtext>{self.doprint(test)}"
-            rows.append(f"<mtr><mtd>{self.doprint(value)}</mtd><mtd>{when}</mtd></mtr>")
-        return self._markup(f"<mo>{{</mo><mtable>{''.join(rows)}</mtable>")
+    def brackets(self, text: str) -> str:
+        return f"<mrow><mo>(</mo><mrow>{text}</mrow><mo>)</mo></mrow>"
 
-    def emptyPrinter(self, expr: Any) -> Any:
-        return self._markup(f"<mtext>{escape(spelled(expr))}</mtext>")
+    def bars(self, text: str) -> str:
+        return f"<mrow><mo>|</mo><mrow>{text}</mrow><mo>|</mo></mrow>"
+
+    def root(self, text: str) -> str:
+        return f"<msqrt>{text}</msqrt>"
+
+    def over(self, above: str, below: str) -> str:
+        return f"<mfrac><mrow>{above}</mrow><mrow>{below}</mrow></mfrac>"
+
+    def scripts(self, base: str, below: str = "", above: str = "") -> str:
+        tag = "m" + "sub" * bool(below) + "sup" * bool(above)
+        rows = "".join(f"<mrow>{each}</mrow>" for each in (base, below, above) if each)
+        return f"<{tag}>{rows}</{tag}>" if below or above else base
+
+    def branches(self, pairs: Sequence[tuple[sp.Basic, sp.Basic]]) -> str:
+        tests = (self.words("otherwise") if test is sp.true else self.words("if ") + self(test) for _, test in pairs)
+        cells = (f"<mtd>{self(value)}</mtd><mtd>{test}</mtd>" for (value, _), test in zip(pairs, tests, strict=True))
+        return f"<mrow><mo>{{</mo><mtable>{''.join(f'<mtr>{row}</mtr>' for row in cells)}</mtable></mrow>"

@@ -80,7 +80,7 @@ def test_second_derivatives_agree_with_autograd(train):
         (
             "domain x in [1, 2]\nunknown u(x)\nu'' + u'/x = 4\nu(1) = 1\nu'(2) + 3*u(2) = 16\ntrain loss = ritz",
             [
-                "u = N*(x - 1) + 1",
+                "u = (x - 1)*N + 1",
                 "weight = -x",
                 "3*u^2 - 32*u",
                 "Natural: the conditions on line 5",

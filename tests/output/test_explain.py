@@ -9,10 +9,10 @@ BURGERS = HEAT + "param nu = 0.01; u_t + u*u_x = nu*u_xx; u(x, 0) = sin(pi*x); u
 
 def test_text_has_the_residual_its_slopes_scales_conditions_and_joins():
     text = as_text(explain(compiled(BURGERS)))
-    assert "R = -nu*u_xx + u*u_x + u_t    (line 5)" in text
+    assert "R = u_t - nu*u_xx + u*u_x    (line 5)" in text
     assert "dR/du_xx = -nu" in text
     assert "size of the u_xx term = 0.01" in text
-    assert "u - sin(pi*x) = 0    (t = 0; line 6)" in text
+    assert "u = sin(pi*x)    (at t = 0; line 6)" in text
     assert "along `x`: `u` and `u_x`" in text
 
 
@@ -24,7 +24,7 @@ def test_latex_has_subscripts_and_greek_letters():
 
 def test_fluxes_and_integrals_are_spelled_as_a_file_would():
     text = as_text(explain(compiled(LINE + "diff((2 if x < 0.3 else 5)*u', x) = integral(u(s), s, 0, x)" + ENDS)))
-    assert "flux = n_x*u_x*(2 if x < 0.3 else 5)" in text
+    assert "flux = n_x*(2 if x < 0.3 else 5)*u_x" in text
     assert "integral(u(s), s, 0, x)" in text
 
 

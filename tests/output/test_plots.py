@@ -9,7 +9,7 @@ import sympy as sp
 import symnn
 from symnn.output.panels import Curves
 from symnn.output.plot_sweep import sweep_panels
-from symnn.output.typeset import _Printer, derivation
+from symnn.output.typeset import _MathML, derivation
 
 PROBLEMS = {
     "time t in [0, 1]; unknown y(t); y' = y; y(0) = 1; exact y = exp(t)": ["y", "error in y"],
@@ -49,6 +49,6 @@ def test_a_sweep_plot_leaves_out_the_results_of_failed_runs():
 
 def test_mathml_is_well_formed_whatever_the_names():
     text = "domain x in [0, 1]\nunknown θ(x)\nlet k = 1 if x < 0.5 else 2\ndiff(k*θ', x) = 1\nθ = 0 on boundary"
-    hostile = _Printer().doprint(sp.Function("<b>")(sp.Symbol("</math><script>&")))
+    hostile = _MathML()(sp.Function("<b>")(sp.Symbol("</math><script>&")))
     page = minidom.parseString(f"<div>{derivation(symnn.compile(text))}{hostile}</div>")
     assert page.getElementsByTagName("mtable") and not page.getElementsByTagName("script")
