@@ -14,7 +14,7 @@ from symnn.model.core.trees import postorder
 
 CONSTANT, KNOWN, UNKNOWN, TEST = range(4)  # the order of factors
 TESTING, SUM, PRODUCT, POWER, ATOM = range(5)  # how tightly a piece of text binds
-DIGITS = 6  # of a number that has no short exact spelling
+DIGITS = 9  # of a number that has no short exact spelling
 LARGEST_DENOMINATOR = 10_000
 
 
@@ -76,12 +76,14 @@ def ordered_terms(expr: Expr) -> list[Expr]:
 
 def decimal(number: Expr) -> str | None:
     """Its digits, unless it reads better as a fraction."""
-    exact = number.is_Rational and sp.Rational(f"{float(number):.9g}") == number if abs(number) < 1e300 else False
+    exact = (
+        number.is_Rational and sp.Rational(f"{float(number):.{DIGITS}g}") == number if abs(number) < 1e300 else False
+    )
     if number.is_Integer and (abs(number) < 10**6 or not exact and abs(number) < 10**15):
         return str(number)
     if number.is_Rational and 1 < number.q <= LARGEST_DENOMINATOR and (number.q % 5 or not exact):
         return None if abs(number.p) < 10**6 else f"{float(number):.{DIGITS}g}"
-    digits = 12 if number.is_Float else 9 if exact else DIGITS
+    digits = 15 if number.is_Float else DIGITS
     mantissa, _, exponent = f"{float(number):.{digits - 1}e}".partition("e")
     if not exponent or -4 <= int(exponent) < 6:
         return f"{float(number):.{digits}g}"
@@ -98,7 +100,7 @@ def _normalised(factor: Expr) -> tuple[Expr, Expr]:
         return sum(len(decimal(abs(size / by)) or str(abs(size / by))) - (abs(size / by) == 1) for size in sizes)
 
     leading, rest = max(factor.args, key=lambda term: (rank_of(term).kind, not term.is_Number)).as_coeff_Mul()
-    if rest.is_Symbol and rank_of(rest).kind == KNOWN and len(sizes) == 2 and length(leading) <= DIGITS:
+    if rest.is_Symbol and rank_of(rest).kind == KNOWN and len(sizes) == 2 and length(leading) < DIGITS - 2:
         content = abs(leading)
     else:
         content = S.One if 1 in map(abs, sizes) else min((S.One, factor.primitive()[0]), key=length)

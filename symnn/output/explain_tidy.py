@@ -41,9 +41,15 @@ class Tidier:
         return self._coefficients[size]
 
     def _sum(self, node: Basic) -> Basic:
-        if node.is_Add:
-            node = with_operators(node, self.radial)
-        return _shortest(node, _with_common_factor(node)) if node.is_Add else node
+        if node.is_Add and (found := with_operators(node, self.radial)) != node:
+            return rewrite(found, self._bracketed)
+        return self._bracketed(node)
+
+    def _bracketed(self, node: Basic) -> Basic:
+        if not node.is_Add:
+            return node
+        nested = rank_of(node).kind < UNKNOWN and sum(term.has(sp.Add) for term in node.args) > 1
+        return _shortest(node, _with_common_factor(node), *([_factored(node)] if nested else []))
 
 
 def _shortest(*forms: Expr) -> Expr:
