@@ -42,18 +42,25 @@ def explain(compiled: Compiled, unused: bool = True) -> list[Section]:
 
         return [_shortened(section) for section in fuzzy_sections(compiled)]
     problem = compiled.derived.variational.stated
-    textbook = Textbook(compiled, partial(readable, problem.symbols))
+    places = Places(compiled)
     sections = [
         Section("Problem", [f"{compiled.description.splitlines()[0]}.", *_constants(problem)]),
         Section("Residuals", list(_residuals(problem))),
         Section("Linearisation", list(_linearisation(problem))),
         Section("Scales", list(_scales(problem))),
-        Section("Conditions", list(_conditions(problem, textbook.places))),
+        Section("Conditions", list(_conditions(problem, places))),
         Section("Joins", list(_joins(problem))),
         *explain_variational.sections(compiled.derived, partial(readable, problem.symbols), unused),
-        *(explain_tangents.section(each, readable) for each in compiled.derived.tangents),
     ]
-    return textbook.sections([_shortened(section) for section in sections if section.items])
+    parts = [(problem, sections)]
+    parts += [(each.problem, [explain_tangents.section(each, readable)]) for each in compiled.derived.tangents]
+    return [
+        section
+        for own, part in parts
+        for section in Textbook(own, places, partial(readable, own.symbols)).sections(
+            [_shortened(s) for s in part if s.items]
+        )
+    ]
 
 
 def readable(symbols: Symbols, expr: Basic) -> Basic:

@@ -67,7 +67,7 @@ class Places:
 
     def _words(self, where: Region, beside: Sequence[Region]) -> str:
         """A piece of a weak form is told from those `beside` it by the tests that hold on it."""
-        face = ", ".join(f"{self.symbols.coordinates[axis]} = {_plain(place)}" for axis, place in where.fixed)
+        face = ", ".join(f"{self.symbols.coordinates[axis]} = {place_text(place)}" for axis, place in where.fixed)
         if where.test is None:
             return ", ".join(filter(None, ["the boundary" * where.boundary, face]))
         for test, own in self._parts:
@@ -134,5 +134,5 @@ def _written(test: nodes.Node) -> str:
     return "the boundary" if text == "boundary" else text
 
 
-def _plain(place: Basic) -> str:
-    return f"{float(place):g}" if place.is_Rational and place.q % 3 else spelled(place)
+def place_text(place: Basic) -> str:
+    return f"{float(place):.15g}" if place.is_Rational and place.q % 3 else spelled(place)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any
+from itertools import combinations
+from typing import Any
 
 import sympy as sp
 from sympy import Basic, Expr, S, Symbol
@@ -12,16 +13,14 @@ from sympy.core.function import AppliedUndef
 
 from symnn.model.core.calculus import resolve
 from symnn.model.core.probes import Region
-from symnn.model.core.trees import orders_of, rewrite, substitute
+from symnn.model.core.problem import Problem
+from symnn.model.core.trees import orders_of, piecewise, rewrite, substitute
 from symnn.output.explain_format import Formula, Section, is_showable
 from symnn.output.explain_layout import KNOWN, TEST, UNKNOWN, Name, Rank, Words, is_negative, ordered_terms, rank_of
 from symnn.output.explain_operators import NORMAL
-from symnn.output.explain_places import Place, Places
+from symnn.output.explain_places import Place, Places, place_text
 from symnn.output.explain_tidy import Tidier
 from symnn.program import Jet, Normal
-
-if TYPE_CHECKING:
-    from symnn.compiler import Compiled
 
 WITH_PARITY = (sp.sin, sp.cos, sp.tan, sp.sinh, sp.cosh, sp.tanh, sp.sech, sp.asin, sp.atan, sp.asinh, sp.atanh, sp.erf)
 IN_TIME = 100  # the height of a derivative by time, above any in space
@@ -45,8 +44,8 @@ class Tested(Symbol):
 class Textbook:
     """`readable` spells out what stands behind a symbol."""
 
-    def __init__(self, compiled: Compiled, readable: Callable[[Basic], Basic]) -> None:
-        self.problem, self.places, self.readable = compiled.derived.variational.stated, Places(compiled), readable
+    def __init__(self, problem: Problem, places: Places, readable: Callable[[Basic], Basic]) -> None:
+        self.problem, self.places, self.readable = problem, places, readable
         self.symbols = symbols = self.problem.symbols
         self.radii = {symbols.coordinates[axis]: c.power for axis, c in enumerate(self.problem.coordinates) if c.power}
         self.shapes = {self._ranked(test): name for test, name in self.places.shapes()}
@@ -58,9 +57,11 @@ class Textbook:
         self.tidy = Tidier(self.lets, bool(self.radii))
 
     def sections(self, sections: list[Section]) -> list[Section]:
-        """The first gains the definitions that the others use."""
+        """The first gains the definitions that they use."""
         first, *rest = (Section(title, [self._item(item) for item in items]) for title, items in sections)
-        sides = (side for _, items in rest for item in items if isinstance(item, Formula) for side in item[:2])
+        sides = (
+            side for _, items in (first, *rest) for item in items if isinstance(item, Formula) for side in item[:2]
+        )
         used = {name for side in sides if isinstance(side, Basic) for name in side.atoms(Name)}
         return [Section(first.title, [*first.items, *self._definitions(used), *self._weight()]), *rest]
 
@@ -101,12 +102,25 @@ class Textbook:
     def _named(self, node: Basic) -> Basic:
         """Also works out what substitution left, such as `cos(-1)`."""
         if node.is_Symbol and not isinstance(node, (Name, Words)):
-            return Name(node.name, self._rank(node))
+            return Name(self._with_places(node), self._rank(node))
+        if isinstance(node, sp.Rel) and rank_of(node.lhs).kind < rank_of(node.rhs).kind:
+            return node.reversed
+        if node.is_Mul:
+            return _with_branches_joined(node)
         if node.func in (*WITH_PARITY, sp.exp, sp.log, sp.Abs):
             constant = rank_of(node).kind < KNOWN
             if constant or (node.func in WITH_PARITY and node.args[0].is_Mul and is_negative(node.args[0])):
                 return node.func(*node.args)
         return node
+
+    def _with_places(self, symbol: Symbol) -> str:
+        """`u(2*pi, t)`, where the symbol's own name has `6.28319`."""
+        symbols, jet = self.symbols, self.symbols.probes.get(symbol)
+        if not isinstance(jet, Jet) or not jet.at:
+            return symbol.name
+        places = {axis: at if isinstance(at, str) else place_text(symbols.exact_place(axis, at)) for axis, at in jet.at}
+        texts = (places.get(axis, symbols.coordinates[axis].name) for axis in symbols.outputs[jet.unknown][1])
+        return f"{symbol.name.partition('(')[0]}({', '.join(texts)})"
 
     def _rank(self, symbol: Symbol) -> Rank:
         symbols, probe = self.symbols, symbol.jet if isinstance(symbol, Tested) else self.symbols.probes.get(symbol)
@@ -175,6 +189,15 @@ def derivative_name(table: Any, order: int, count: int) -> str:
         return table.name + "'" * sum(orders)
     names = table.arguments if len(table.arguments) == count else [str(slot + 1) for slot in range(count)]
     return f"{table.name}_{''.join(name * times for name, times in zip(names, orders, strict=True))}"
+
+
+def _with_branches_joined(product: Expr) -> Expr:
+    """A coefficient that jumps, times its reciprocal, is 1."""
+    for first, second in combinations((each for each in product.args if each.is_Piecewise), 2):
+        if [pair.cond for pair in first.args] == [pair.cond for pair in second.args]:
+            joined = piecewise(*((a.expr * b.expr, a.cond) for a, b in zip(first.args, second.args, strict=True)))
+            return joined * sp.Mul(*(each for each in product.args if each not in (first, second)))
+    return product
 
 
 def _is_shown(side: Any) -> bool:

@@ -12,7 +12,7 @@ from sympy import Basic, Expr, S
 
 from symnn.model.core.trees import measure, postorder, rewrite, substitute
 from symnn.output.explain_layout import UNKNOWN, Text, is_negative, rank_of
-from symnn.output.explain_operators import masked, with_operators
+from symnn.output.explain_operators import NORM, masked, with_operators
 
 MOST_TERMS = 120  # of an expansion
 LARGEST_FACTORED, LARGEST_TIDIED = 80, 600  # parts of a coefficient, and of a whole expression
@@ -41,6 +41,8 @@ class Tidier:
         return self._coefficients[size]
 
     def _sum(self, node: Basic) -> Basic:
+        if node.is_Pow and node.base.is_Pow and node.base.base.func == NORM:  # which is not negative
+            return node.base.base ** (node.base.exp * node.exp)
         if node.is_Add and (found := with_operators(node, self.radial)) != node:
             return rewrite(found, self._bracketed)
         return self._bracketed(node)

@@ -45,7 +45,11 @@ def source(problem):
         (ROD, ["radial weight = 2*pi*r", "2*pi*r*(k*dot(grad(T), grad(v)) - v) dr dz", "2*pi*a*h*T*v dz on r = a"]),
         (
             WAVY,
-            ["(x - 1)*(x + 1)*(y - 1)*(y + 1)*N/16", "cos(1) - cos(x)", "u = cos(x)*sin(y) (on the boundary; line 4)"],
+            [
+                "(x - 1)*(x + 1)*(y - 1)*(y + 1)*N/16",
+                "sin(1)*(cos(x) - cos(1))",
+                "u = cos(x)*sin(y) (on the boundary; line 4)",
+            ],
         ),
         (SKEW, ["n_x*u_x + 2*n_y*u_y = 1"]),
         (SURFACE, ["J = integral(sqrt(norm(grad(u))^2 + 1))"]),
