@@ -24,6 +24,7 @@ from symnn.model.core.context import Context
 from symnn.model.core.tape import Given, GivenNumber, Tape
 from symnn.model.core.tracking import TrackedContext, context_for
 from symnn.model.core.trees import room_for_sympy
+from symnn.model.experiments import for_each_experiment
 from symnn.model.expressions.elaborator import Elaborator
 from symnn.model.statements.definitions import with_overrides
 from symnn.model.statements.reports import reports
@@ -80,6 +81,7 @@ def compile_file(path: str | PathLike[str], set: Options | None = None, train: O
     return compile_text(read_text(Path(path), LARGEST_FILE), path, set, train)
 
 
+@for_each_experiment
 def compile_text(
     text: str,
     path: str | PathLike[str] = "problem.pde",

@@ -13,6 +13,8 @@ LOSS_HEADING = "# The loss, for any torch module. symnn's own solvers read nothi
 LOSS_TERMS = {"residual": "equation", "ritz": "energy", "galerkin": "weak"}  # the kind that each loss is made of
 PENALTIES = {"equation": 1.0, "energy": 1e3, "weak": 1e3}  # on conditions, by that kind, as in the first paper
 STEPS = {"gradient": 20_000, "adam": 20_000, "lbfgs": 5_000, "newton": 1_000, "gauss_newton": 1_000}  # by default
+UNTIL = "the end of the branch"
+"""The name of the report that is positive where the `until` of a `follow` holds."""
 
 
 @dataclass(frozen=True)
@@ -171,6 +173,8 @@ class Unknown:
     guess: Kernel | None = None
     exact: Kernel | None = None
     trial: Kernel | None = None  # the unknown in terms of the network; every other kernel has it substituted
+    law: tuple[float, ...] = ()  # the range of a law, which kernels get as a function: see `symnn.runtime.laws`
+    followed: tuple[float, ...] = ()  # the range of a parameter to follow, then its chosen value if it has one
 
 
 @dataclass(frozen=True)
@@ -195,6 +199,7 @@ class Measurements:
     points: Any  # numpy array, rows by coordinates
     values: Any  # numpy array
     noise: float | None = None
+    by: tuple[str, ...] = ()  # the parameters that tell this experiment from the others
 
 
 @dataclass(frozen=True)

@@ -31,6 +31,7 @@ class Status(str, Enum):
     UNSTABLE = "unstable"
     COMPLEX_EIGENVALUE = "complex_eigenvalue"
     OUTSIDE_TABLE = "outside_table", "Extend the table."
+    OUTSIDE_LAW = "outside_law", "Widen the range in its `law` statement."
     IMPOSSIBLE = "impossible"
 
     # The solver fell short.

@@ -41,7 +41,7 @@ def plain_program(writer: KernelWriter) -> dict[str, Any]:
         "terms": _terms(writer, problem.terms),
         "unknowns": [_unknown(writer, unknown) for unknown in problem.unknowns],
         "reports": [_report(writer, report) for report in problem.reports],
-        "data": [_named(writer, "measured", each) | _present(noise=each.noise) for each in problem.data],
+        "data": [_named(writer, "measured", each) | _present(noise=each.noise, by=each.by) for each in problem.data],
         "limits": [_named(writer, "argument", each) | {"lo": each.lo, "hi": each.hi} for each in problem.limits],
         "spectrum": problem.spectrum and changed_fields(problem.spectrum),
         "settings": changed_fields(problem.settings),
@@ -96,6 +96,7 @@ def _unknown(writer: KernelWriter, unknown: Unknown) -> dict[str, Any]:
         if (expr := getattr(unknown, kind)) is not None
     }
     optional = _present(continuous=unknown.continuous, part_of=unknown.part_of)
+    optional |= _present(law=unknown.law, followed=unknown.followed)
     return {"name": unknown.name, "axes": unknown.axes, "orders": unknown.orders, **optional, **given}
 
 

@@ -20,6 +20,7 @@ from symnn.codegen.literals import atom, is_fraction, number
 from symnn.codegen.names import WIDTH, Names, comment, identifier
 from symnn.diagnostics import error
 from symnn.model.core.interpolants import Interpolant
+from symnn.model.core.laws import LawCall
 from symnn.model.core.opaque import ranges_of
 from symnn.model.core.symbols import Symbols
 from symnn.model.core.trees import OPAQUE, TABLE, orders_of, postorder
@@ -238,6 +239,8 @@ class _Block:
 
     def _call(self, node: Basic, parts: list[Code]) -> Code:
         name, texts = node.func.__name__, [part.text for part in parts]
+        if isinstance(node, LawCall):
+            return Code(node.code(*texts))
         if node.func in (TABLE, OPAQUE):
             texts[:2] = self._table_and_orders(node, len(parts) - 2)
             name = "interpolate" if len(parts) == 3 else "multilinear"

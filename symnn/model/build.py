@@ -9,9 +9,11 @@ from symnn.model.core.context import Context
 from symnn.model.core.problem import Measurements, Problem, Report, Term
 from symnn.model.expressions.elaborator import Elaborator
 from symnn.model.statements import declarations
+from symnn.model.statements.branches import read_followed, with_followed
 from symnn.model.statements.definitions import Definitions, declare_definitions
 from symnn.model.statements.equations import energy_term, equation_terms
 from symnn.model.statements.formulas import attach
+from symnn.model.statements.laws import read_laws
 from symnn.model.statements.measurements import read_data
 from symnn.model.statements.reports import add_reports, read_report
 from symnn.model.statements.settings import read_settings
@@ -23,6 +25,7 @@ from symnn.syntax.nodes import Node
 def build_problem(context: Context, statements: Sequence[Node], train: Mapping[str, Node], top: Span) -> Problem:
     """`top` is blamed for what the whole file lacks."""
     found, elaborator = context.found, Elaborator(context)
+    statements = with_followed(statements)
     extents = declarations.declare_coordinates(context, statements, top)
     unknowns = declarations.declare_unknowns(context, statements, top)
     declare_tests(context, statements)
@@ -34,6 +37,8 @@ def build_problem(context: Context, statements: Sequence[Node], train: Mapping[s
     definitions.settle(name for extent in extents for name in definitions.used_by(extent.region))
     declarations.measure_domain(elaborator, extents, statements)
     definitions.settle(context.definitions)
+    read_followed(elaborator, statements, unknowns)
+    statements = read_laws(elaborator, statements, unknowns)
 
     terms, reports, data, spectrum = list[Term](), dict[str, Report](), list[Measurements](), None
     with found.catching():

@@ -16,6 +16,7 @@ from symnn.derive.algebra.linearise import linearise
 from symnn.derive.methods.table import is_tiled
 from symnn.diagnostics import in_backticks, listing
 from symnn.model.core.calculus import is_linear
+from symnn.model.core.laws import LawCall
 from symnn.model.core.probes import Deferred, Extreme, Inside, LineIntegral, Region, SpaceIntegral
 from symnn.model.core.problem import Problem, Term
 from symnn.model.core.symbols import Symbols, exact
@@ -67,6 +68,8 @@ def readable(symbols: Symbols, expr: Basic) -> Basic:
     """For display only: integrals, tables and written derivatives spelled out in place of their symbols."""
 
     def spell(node: Basic) -> Basic:
+        if isinstance(node, LawCall):
+            return node.readable()
         if node.func in (TABLE, OPAQUE):
             table = symbols.tables[int(node.args[0])]
             return sp.Function(derivative_name(table, int(node.args[1]), len(node.args) - 2))(*node.args[2:])

@@ -13,6 +13,8 @@ class Series:
     x: np.ndarray
     y: np.ndarray
     style: str = "-"  # a matplotlib format: a line, dots, or both
+    shade: float | None = None  # its place in a range of colours, from 0 to 1
+    band: tuple[np.ndarray, np.ndarray] | None = None  # lower and upper edges
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,7 @@ class Curves:
     log_y: bool = False
     graded: bool = False  # the series follow one another in time or in a parameter
     ticks: list[str] = field(default_factory=list)  # names for x = 0, 1, ...
+    x_range: tuple[float, float] | None = None
 
 
 @dataclass(frozen=True)

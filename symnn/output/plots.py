@@ -74,11 +74,15 @@ def _curves(axes: Axes, panel: Curves) -> None:
     lines = []
     for series, shade in zip(panel.series, shades, strict=True):
         look: dict[str, Any] = {"color": shade} if panel.graded else {}
+        if series.shade is not None:
+            look["color"] = colormaps["viridis"](0.85 * series.shade)
         if series.style == ".":
             look |= {"markersize": 5 if len(series.x) < 200 else 2, "zorder": 1.5 if len(series.x) >= 200 else 2.5}
         x = _decades(series.x) if panel.log_x else series.x
         y = _decades(series.y) if panel.log_y else series.y
         lines += axes.plot(x, y, series.style, linewidth=1.5, **look)
+        if series.band is not None:
+            axes.fill_between(x, *series.band, color=lines[-1].get_color(), alpha=0.25, linewidth=0)
     for axis, log in ((axes.xaxis, panel.log_x), (axes.yaxis, panel.log_y)):
         if log:  # matplotlib's own logarithmic axis makes a hundred minor ticks, and typesets its labels
             axis.set_major_locator(MaxNLocator(7, integer=True))
@@ -89,6 +93,8 @@ def _curves(axes: Axes, panel: Curves) -> None:
             axes.tick_params("x", labelrotation=15, labelsize=7)
         axes.set_xlim(-0.5, len(panel.ticks) - 0.5)
     axes.margins(x=0.04 if any(series.style != "-" for series in panel.series) else 0)
+    if panel.x_range:
+        axes.set_xlim(panel.x_range)
     axes.grid(alpha=0.25)
     named = [(line, series.label) for line, series in zip(lines, panel.series, strict=True) if series.label]
     if 0 < len(named) <= 12:

@@ -8,7 +8,8 @@ independent misses, with d degrees of freedom left, R^2 is Beta(order/2, d/2): B
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -44,16 +45,25 @@ class Misses:
 
 def judge_misses(program: Program, network: Network, error: float) -> Misses:
     """`error` is the solution's own relative error, below which misses mean nothing."""
-    numbers = sum(not unknown.axes for unknown in program.unknowns)
+    return judge_experiments([(program, network)], error, sum(not unknown.axes for unknown in program.unknowns))
+
+
+def judge_experiments(fits: Sequence[tuple[Program, Network]], error: float, numbers: float) -> Misses:
+    """Each column is judged over all the experiments. The fit has used `numbers` degrees of freedom."""
+    found: dict[tuple[str, int], list[tuple[Measurements, Array]]] = {}
+    for program, network in fits:
+        for column in program.data:
+            found.setdefault((column.name, column.line), []).append((column, column_misses(program, network, column)))
     squares, doubtful, followed, faults, notes = 0.0, False, False, [], []
-    for column in program.data:
-        misses, size = column_misses(program, network, column), _rms(column.values)
+    for parts in found.values():
+        column, misses = _end_to_end([own for own, _ in parts]), np.concatenate([misses for _, misses in parts])
+        size, rounding = _rms(column.values), _rms(np.array([_rounding(own) for own, _ in parts]))
         level, spread = _rms(misses), float(column.values.std())
         squares += len(misses) * (level / (column.noise or 1)) ** 2
         if not math.isfinite(level):
             return Misses(math.inf, len(misses), f"The fit of {column.name} is not finite.", True, ())
-        if level <= max(NEGLIGIBLE * spread, error * size, _rounding(column)):
-            followed |= spread > 0 or len(program.data) == 1
+        if level <= max(NEGLIGIBLE * spread, error * size, rounding):
+            followed |= spread > 0 or len(found) == 1
             continue
         share, chance = structure(column.points, misses)
         said = f"The fit misses {column.name} by {level:.3g}"
@@ -68,10 +78,19 @@ def judge_misses(program: Program, network: Network, error: float) -> Misses:
                 notes.append(f"{said} Standard errors assume independent noise, so they may be too small.")
         elif level > spread / 2 > 0 and len(misses) < FEW_ROWS and not column.noise:
             notes.append(f"{said}, and the data's own spread is {spread:.3g}. If that is not noise, give a `guess`.")
-        doubtful |= chance * len(program.data) < WORTH_A_SEARCH or bool(column.noise and not covered)
+        doubtful |= chance * len(found) < WORTH_A_SEARCH or bool(column.noise and not covered)
         followed |= covered or level < LARGE * spread  # one column will do, since another may hardly vary
-    rows = sum(len(column.values) for column in program.data)
+    rows = sum(len(column.values) for program, _ in fits for column in program.data)
     return Misses(squares, rows, " ".join(faults), doubtful or bool(faults) or not followed, tuple(notes))
+
+
+def _end_to_end(columns: Sequence[Measurements]) -> Measurements:
+    """As one column, with each experiment after the last along the final axis that varies."""
+    points = np.concatenate([column.points for column in columns])
+    extent = np.ptp(points, axis=0)
+    axis = np.flatnonzero(extent).max(initial=0)
+    points[:, axis] += 2 * (extent[axis] or 1) * np.arange(len(columns)).repeat([len(each.values) for each in columns])
+    return replace(columns[0], points=points, values=np.concatenate([column.values for column in columns]))
 
 
 def column_misses(program: Program, network: Network, column: Measurements) -> Array:

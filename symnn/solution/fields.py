@@ -17,7 +17,7 @@ from symnn.diagnostics import error
 from symnn.io.saved import plain
 from symnn.loader import load_kernels
 from symnn.output.display import Columns, Picture, Section, number, small, supported
-from symnn.program import Program
+from symnn.program import Program, Report
 from symnn.request import Problem, refusal
 from symnn.runtime import train as trainers
 from symnn.runtime.accuracy import gaps
@@ -157,7 +157,7 @@ class FieldSolution(Solution):
 
     def eval(self, expression: str, /, **coordinates: Any) -> Any:
         """Any expression of the language. A vector's components, or the modes, come as a dict."""
-        reports = load_kernels(self.renderer.expression(expression), self.problem.data)
+        reports = self.kernels(expression)
         query = self._query(coordinates, {axis for report in reports for axis in report.axes})
         wholes = {report.name: report.name[:-3] if report.name.endswith(("_re", "_im")) else "" for report in reports}
         found, complex_names = {}, set()
@@ -170,6 +170,9 @@ class FieldSolution(Solution):
                 found[mode_name(report.name, wholes[report.name], mode)] = row
                 complex_names.add(mode_name(wholes[report.name], "", mode))
         return query.answer(_joined(found, complex_names))
+
+    def kernels(self, expression: str) -> tuple[Report, ...]:
+        return load_kernels(self.renderer.expression(expression), self.problem.data)
 
     def contains(self, /, **coordinates: Any) -> Any:
         """Which of these points lie in the domain."""

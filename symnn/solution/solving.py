@@ -36,6 +36,14 @@ LEAST_GRACE = 2.0  # seconds, which a slow machine may need for either
 
 def kind_of(program: Any) -> type[Solution]:
     if isinstance(program, Program):
+        if any(unknown.law for unknown in program.unknowns) or any(column.by for column in program.data):
+            from symnn.solution.learning import LearningSolution
+
+            return LearningSolution
+        if any(unknown.followed for unknown in program.unknowns):
+            from symnn.solution.branch import BranchSolution
+
+            return BranchSolution
         return FieldSolution
     from symnn.fuzzy.solution import FuzzySolution
 
@@ -97,7 +105,7 @@ def run(
     if progress is not None:
         session.progress = progress
     with stop_requests(partial(setattr, session, "interrupted", True)):
-        if not isinstance(program, Program):
+        if kind is not FieldSolution:
             return kind.train(problem, program, session)
         keeper = _Keeper(problem, program, session, out)
         session.checkpoint = keeper.offer

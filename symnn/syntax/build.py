@@ -184,8 +184,16 @@ class Builder:
     def eigenvalue(self, *parts: Any) -> list[Node]:
         return [nodes.Eigenvalue(self.span, *parts)]
 
-    def data(self, path: Node, options: tuple[Node, ...] | None) -> list[Node]:
-        return [nodes.Data(self.span, path, options or ())]
+    def data(self, path: Node, by: tuple[Node, ...] | None, options: tuple[Node, ...] | None) -> list[Node]:
+        return [nodes.Data(self.span, path, options or (), by or ())]
+
+    by = parameters
+
+    def law(self, *parts: Any) -> list[Node]:
+        return self.given("law", parts)
+
+    def follow(self, *parts: Any) -> list[Node]:
+        return [nodes.Follow(self.span, *parts, None)]
 
     def report(self, name: Node, value: Node, at: tuple[Node, ...] | None, crossing: Any) -> list[Node]:
         return [nodes.Report(self.span, name, value, at or (), crossing)]

@@ -25,6 +25,8 @@ EXAMPLES = {
     "exact": "exact u = sin(pi*x)",
     "trial": "trial u = x*(1 - x)*N",
     "data": 'data "probes.csv"',
+    "law": "law k(s) in [0, 1.5]",
+    "follow": "follow lam in [0, 4]",
     "report": "report flux = u_x(0)",
     "minimize": "minimize integral(u'^2/2 - u)",
     "network": "network tanh(16)",

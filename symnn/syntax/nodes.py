@@ -179,6 +179,14 @@ class Eigenvalue(Node):
 class Data(Node):
     path: String
     options: tuple[Assignment, ...]
+    by: tuple[Name, ...]
+
+
+class Follow(Node):
+    name: Name
+    region: Node
+    until: Node | None
+    chosen: Node | None  # the value of a `param` of the same name
 
 
 class Report(Node):

@@ -171,6 +171,8 @@ class Loss:
 
 
 def _check(problem: Problem, kind: str) -> None:
+    if any(unknown.law for unknown in problem.unknowns) or any(column.by for column in problem.data):
+        raise NoLoss("laws and experiments are fitted on tiles", "use `symnn solve`")
     if problem.spectrum:
         raise NoLoss("zero solves an eigenvalue problem's equations, and so does any other mode", "use `symnn solve`")
     if kind == "equation" and problem.of_kind("flux"):

@@ -13,6 +13,7 @@ from symnn.derive.checks.counting import NEVER_OVERRIDES, OR_A_NUMBER, Tally, ma
 from symnn.derive.checks.edges import check_boundary
 from symnn.derive.checks.sides import plane_axis
 from symnn.derive.checks.structure import best_matching, systems
+from symnn.derive.checks.tiled_only import check_tiled_only, without_conditions_on_laws
 from symnn.diagnostics import Collector, error, listing
 from symnn.model.core.probes import Region
 from symnn.model.core.problem import Problem, Term
@@ -20,6 +21,8 @@ from symnn.model.regions.point_sets import end_of
 
 
 def check_conditions(problem: Problem, found: Collector) -> None:
+    check_tiled_only(problem)
+    problem = without_conditions_on_laws(problem)
     samples = Samples(problem)
     used = {axis for unknown in problem.unknowns for axis in unknown.axes}
     for axis, coordinate in enumerate(problem.coordinates):

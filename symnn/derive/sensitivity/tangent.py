@@ -246,6 +246,8 @@ class Builder:
 
 
 def refuse_unless_plain(problem: Problem) -> None:
+    if any(unknown.followed for unknown in problem.unknowns):
+        raise error(None, "a derivative by a parameter cannot be taken in a file with `follow`", "drop one of the two")
     if problem.data:
         hint = "give what was fitted as `param`s in a file without the data"
         raise error(None, "a derivative by a parameter cannot be taken in a file with `data`", hint)

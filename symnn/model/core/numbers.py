@@ -13,6 +13,7 @@ import sympy as sp
 from mpmath import mpf
 from sympy import Basic
 
+from symnn.model.core.laws import LawCall
 from symnn.model.core.tape import DIGITS, Given, Traced, apply
 from symnn.model.core.trees import OPAQUE, TABLE, postorder
 
@@ -122,6 +123,8 @@ def _apply(node: Basic, arguments: Sequence[Any], tables: Sequence[Any]) -> Any:
         if node in (sp.true, sp.false):
             return bool(node)
         return mpf(node.evalf(DIGITS)) if node.is_extended_real else mpmath.nan
+    if isinstance(node, LawCall):
+        return node.stand_in(*arguments)
     if node.func in (TABLE, OPAQUE):
         return tables[int(arguments[0])].at(int(arguments[1]), *arguments[2:])
     return (OPERATIONS.get(node.func) or getattr(mpmath, node.func.__name__))(*arguments)

@@ -41,6 +41,8 @@ class Unknown:
     exact: Expr | None = None
     trial: Expr | None = None  # in the network's jets: `symbols.jet(index, stem="N")`
     trial_span: Span | None = None  # the `trial` statement, if the author wrote one
+    law: tuple[float, ...] = ()
+    followed: tuple[float, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,7 @@ class Measurements:
     points: Any
     values: Any
     noise: float | None = None
+    by: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,7 @@ from symnn.model.expressions.arithmetic import FUNCTIONS
 from symnn.model.expressions.forms import SPECIAL_FORMS
 from symnn.model.expressions.operators import OF_TWO, OPERATORS, along
 from symnn.model.regions import shapes
+from symnn.model.statements.laws import law_at
 from symnn.model.statements.tabulated import looked_up
 from symnn.syntax import nodes
 
@@ -122,6 +123,8 @@ def _as_coordinates(elaborator: Elaborator, definition: nodes.Definition, given:
 
 
 def _body(elaborator: Elaborator, definition: nodes.Definition, given: dict[str, Value]) -> Value:
+    if definition.kind == "law":
+        return law_at(elaborator, definition, *given.values())
     if definition.name.name not in elaborator.context.tables:
         return elaborator.value(definition.value, Scope(given))
     return looked_up(elaborator.context, definition.name.name, [real(value) for value in given.values()])

@@ -15,6 +15,7 @@ from symnn.model.core.symbols import exact
 from symnn.model.core.values import Complex
 from symnn.model.expressions.elaborator import Elaborator
 from symnn.model.regions.shapes import in_space
+from symnn.model.statements.laws import declare_laws
 from symnn.program import Coordinate, Spectrum
 from symnn.syntax import nodes
 from symnn.syntax.nodes import Node
@@ -118,6 +119,7 @@ def _marked(context: Context, coordinates: list[Coordinate], axis: int, kind: st
 def declare_unknowns(context: Context, statements: Sequence[Node], top: Span) -> list[Unknown]:
     symbols, unknowns = context.symbols, list[Unknown]()
     family = range(symbols.first_parameter, len(symbols.coordinates))
+    measured = any(isinstance(statement, nodes.Data) for statement in statements)
     for statement in statements:
         if not isinstance(statement, (nodes.Unknown, nodes.Eigenvalue)) or not context.declare(statement.name):
             continue
@@ -128,7 +130,9 @@ def declare_unknowns(context: Context, statements: Sequence[Node], top: Span) ->
             signature = tuple(coordinate_axis(context, each) for each in getattr(statement, "coordinates", ()))
             if len(set(signature)) < len(signature):
                 raise error(span, f"`{name}` lists a coordinate twice")
-            axes, is_complex = tuple(sorted({*signature, *family})), getattr(statement, "complex", False)
+            # Data from several members of a family are there to fix one number for them all.
+            axes = () if measured and not signature else tuple(sorted({*signature, *family}))
+            is_complex = getattr(statement, "complex", False)
             outputs = [f"{name}_re", f"{name}_im"] if is_complex else [name]
             context.fields[name] = Field(tuple(range(len(unknowns), len(unknowns) + len(outputs))), signature)
             unknowns += [Unknown(output, axes, span, part_of=name if is_complex else "") for output in outputs]
@@ -138,6 +142,7 @@ def declare_unknowns(context: Context, statements: Sequence[Node], top: Span) ->
     if not any(isinstance(statement, nodes.Unknown) for statement in statements):
         example = ", ".join(symbol.name for symbol in symbols.coordinates[: symbols.first_parameter][:4])
         raise error(top, "the file declares no unknown", f"add one, as in `unknown u({example})`")
+    declare_laws(context, statements, unknowns)
     return unknowns
 
 

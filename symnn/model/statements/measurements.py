@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from symnn.diagnostics import did_you_mean, error, listing
@@ -18,6 +19,53 @@ from symnn.syntax import nodes
 if TYPE_CHECKING:
     from symnn.io.tables import Table
 
+MOST_EXPERIMENTS = 200  # more suggest a column that varies from row to row, as a measured one does
+
+
+def experiment_values(
+    statements: Sequence[nodes.Node], read_table: Callable[[nodes.String], Table], given: Mapping[str, Any]
+) -> list[dict[str, float]]:
+    """The values of the `by` columns in each experiment, in rising order. `--set` has chosen the `given` ones."""
+    import numpy as np
+
+    sheets = [each for each in statements if isinstance(each, nodes.Data)]
+    names = next((sheet.by for sheet in sheets if sheet.by), ())
+    plain, found = [name.name for name in names], set[tuple[float, ...]]()
+    params = [each.name.name for each in statements if isinstance(each, nodes.Definition) and each.kind == "param"]
+    params += [
+        n.name for each in statements if isinstance(each, nodes.Extent) and each.role == "parameter" for n in each.names
+    ]
+    for place, name in enumerate(names):
+        if name.name not in params:
+            hint = did_you_mean(name.name, params) or f"add `param {name.name} = 1`, even if it only numbers the runs"
+            raise error(name.span, f"`by` takes a parameter, and `{name.name}` is not one", hint)
+        if name.name in plain[:place]:
+            raise error(name.span, f"`{name.name}` is given twice")
+    for statement in sheets if names else ():
+        if sorted(name.name for name in statement.by) != sorted(plain):
+            message = "these measurements do not say which experiment they are from"
+            raise error(statement.span, message, f"add `by {', '.join(plain)}`, and a column for each name")
+        sheet = read_table(statement.path)
+        for name in (name for name in statement.by if name.name not in sheet.header):
+            raise sheet.error(f"there is no column `{name.name}`, which `by` on line {name.span.line} needs")
+        rows = np.column_stack([sheet.numbers(sheet.header.index(name)) for name in plain])
+        chosen = [_number(given, name) for name in plain]
+        found |= {
+            row for row in map(tuple, rows.tolist()) if all(c in (None, v) for c, v in zip(chosen, row, strict=True))
+        }
+        if len(found) > MOST_EXPERIMENTS:
+            hint = "`by` is for a setting that stays the same throughout a run"
+            raise error(names[0].span, f"this makes more than {MOST_EXPERIMENTS} experiments", hint)
+    return [dict(zip(plain, row, strict=True)) for row in sorted(found)] if set(plain) - set(given) else []
+
+
+def _number(given: Mapping[str, Any], name: str) -> float | None:
+    """The value that `--set` gives a column, if it does. What is no plain number matches no row."""
+    try:
+        return float(given[name]) if name in given else None
+    except ValueError:
+        return math.nan
+
 
 def read_data(elaborator: Elaborator, statement: nodes.Data) -> list[Measurements]:
     import numpy as np
@@ -31,14 +79,16 @@ def read_data(elaborator: Elaborator, statement: nodes.Data) -> list[Measurement
         if not isinstance(value, (Test, Figure)) and symbols.unknowns_in(bundle(value))
         for label, expr in components(value, labels, name)
     }
-    names = _column_names(sheet, [*context.axes, *measurable])
+    by = tuple(name.name for name in statement.by)
+    names = _column_names(context, sheet, [*context.axes, *measurable, *by])
+    own = _rows_of_experiment(elaborator, sheet, statement.by)
     noise = _noise(elaborator, statement.options, [name for name in names if name in measurable])
     points = np.tile([coordinate.lo for coordinate in context.coordinates], (len(sheet), 1))
     given = {context.axes[name]: column for column, name in enumerate(names) if name in context.axes}
     for axis, column in given.items():
-        points[:, axis] = _inside_range(context, sheet, axis, column)
+        points[:, axis] = _inside_range(context, sheet, axis, column, own)
     if context.shape and set(symbols.space) <= given.keys():
-        _inside_shape(context, sheet, points[:, : len(symbols.space)])
+        _inside_shape(context, sheet, points[:, : len(symbols.space)], own)
     found = []
     for column, name in enumerate(names):
         if name in measurable:
@@ -46,14 +96,26 @@ def read_data(elaborator: Elaborator, statement: nodes.Data) -> list[Measurement
             if missing := sorted(free_axes(symbols, expr) - given.keys()):
                 raise sheet.error(f"`{name}` depends on `{symbols.coordinates[missing[0]]}`, which has no column")
             values = sheet.numbers(column, blanks=True)
-            if (kept := ~np.isnan(values)).any():
-                found.append(Measurements(name, expr, statement.span, points[kept], values[kept], noise.get(name)))
-    if not found:
+            if (kept := own & ~np.isnan(values)).any():
+                found.append(Measurements(name, expr, statement.span, points[kept], values[kept], noise.get(name), by))
+    if not found and own.any():
         raise sheet.error(f"there are no measurements here: name a column after {listing(measurable, 'or')}")
     return found
 
 
-def _column_names(sheet: Table, known: Sequence[str]) -> list[str]:
+def _rows_of_experiment(elaborator: Elaborator, sheet: Table, by: Sequence[nodes.Name]) -> Any:
+    """Those whose `by` columns hold the present values of the parameters."""
+    import numpy as np
+
+    own = np.ones(len(sheet), dtype=bool)
+    for name in by:
+        if name.name not in sheet.header:
+            raise sheet.error(f"there is no column `{name.name}`, which `by` on line {name.span.line} needs")
+        own &= sheet.numbers(sheet.header.index(name.name)) == elaborator.number(name)
+    return own
+
+
+def _column_names(context: Context, sheet: Table, known: Sequence[str]) -> list[str]:
     """Case counts, since T and t are different things."""
     names = list(sheet.header)
     for column, name in enumerate(names):
@@ -62,6 +124,8 @@ def _column_names(sheet: Table, known: Sequence[str]) -> list[str]:
             raise sheet.error(message, None, column)
         if name not in known:
             hint = did_you_mean(name, set(known) - set(names)) or f"the names are {listing(known)}"
+            if name in context.definitions and context.definitions[name].kind == "param":
+                hint = f"for one experiment at each of its values, add `by {name}` after the file's name"
             raise sheet.error(f"the column `{name}` matches no coordinate, unknown or `let`; {hint}", None, column)
         if name in names[:column]:
             raise sheet.error(f"there are two columns named `{name}`", None, column)
@@ -84,18 +148,18 @@ def _noise(elaborator: Elaborator, options: Sequence[nodes.Assignment], columns:
     return noise
 
 
-def _inside_range(context: Context, sheet: Table, axis: int, column: int) -> Any:
+def _inside_range(context: Context, sheet: Table, axis: int, column: int, own: Any) -> Any:
     coordinate, numbers = context.coordinates[axis], sheet.numbers(column)
     clipped = numbers.clip(coordinate.lo, coordinate.hi)
-    if (outside := abs(numbers - clipped) > NEAR * (coordinate.hi - coordinate.lo)).any():
+    if (outside := own & (abs(numbers - clipped) > NEAR * (coordinate.hi - coordinate.lo))).any():
         row, extent = int(outside.argmax()), f"{coordinate.lo:.15g} to {coordinate.hi:.15g}"
         raise sheet.error(f"{coordinate.name} = {numbers[row]:.15g} is outside its range, {extent}", row, column)
     return clipped
 
 
-def _inside_shape(context: Context, sheet: Table, points: Any) -> None:
+def _inside_shape(context: Context, sheet: Table, points: Any, own: Any) -> None:
     from symnn.geometry import build
 
     size = max(each.hi - each.lo for each in context.coordinates[: points.shape[1]])
-    if not (inside := build(context.shape or ()).contains(points, 1e-6 * size)).all():
+    if not (inside := build(context.shape or ()).contains(points, 1e-6 * size) | ~own).all():
         raise sheet.error("this point is outside the domain", int(inside.argmin()))

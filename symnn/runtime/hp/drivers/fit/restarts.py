@@ -35,13 +35,13 @@ FIRST_WINDOWS = (8, 3, 24)  # instants for each number: a short window has fewer
 def fit_starts(run: Run, initial: InitialMesh, first: FunctionSpace) -> Iterator[State]:
     """States to try in turn, likeliest first. One that cannot be prepared is passed over."""
     for prepare in _recipes(run, initial, first):
-        with _passed_over():
+        with passed_over():
             if state := prepare():
                 yield state
 
 
 @contextmanager
-def _passed_over() -> Iterator[None]:
+def passed_over() -> Iterator[None]:
     try:
         yield
     except Failure as failure:
@@ -63,13 +63,13 @@ def _recipes(run: Run, initial: InitialMesh, first: FunctionSpace) -> Iterator[C
     if searching and _held(cold):
         yield lambda: sketched(run, initial, cold, _held(cold))
     fine = resolving_data(run, first)
-    close = cold if fine is first else _cold(run, fine)
+    close = cold if fine is first else cold_start(run, fine)
     if fine is first or not searching:
         yield lambda: cold
     if searching:
         windows = [
             partial(_by_windows, run, initial, first, axis, instants * len(numbers))
-            for axis in _open_ended(program)
+            for axis in open_ended(program)
             for instants in FIRST_WINDOWS
         ]
         yield lambda: _from_scan(run, close)
@@ -87,7 +87,7 @@ def _values(state: State, numbers: list[int]) -> dict[int, float]:
     return {index: float(weights[0, space.columns[index]]) for index in numbers}
 
 
-def _cold(run: Run, space: FunctionSpace) -> State:
+def cold_start(run: Run, space: FunctionSpace) -> State:
     return _balanced(next(starts(run, space, resume=False)))
 
 
@@ -113,13 +113,13 @@ def _best_multiple(run: Run, initial: InitialMesh, state: State) -> State:
     program, found = state[0].program, []
     numbers = _values(state, number_indices(program))
     for multiple in MULTIPLES:
-        with _passed_over():
+        with passed_over():
             solved = sketched(run, initial, state, {index: multiple * value for index, value in numbers.items()})
             found.append((judge_misses(program, TiledNetwork(*solved), math.inf).squares, solved))
     return min(found, key=lambda each: each[0])[1] if found else state
 
 
-def _open_ended(program: Program) -> list[int]:
+def open_ended(program: Program) -> list[int]:
     """The axis along which the problem can be cut short, since every condition is at its start: time, or a line."""
     axes = program.axes("time") or (program.axes("space") if len(program.coordinates) == 1 else ())
     probes = [probe for term in program.terms for probe in term.kernel.probes if isinstance(probe, Jet)]
@@ -154,7 +154,7 @@ def _by_windows(run: Run, initial: InitialMesh, first: FunctionSpace, axis: int,
         window = initial if end == last else InitialMesh(Domain(_until(program, axis, end)))
         space = FunctionSpace(window.first_mesh(), first.degree, first.device)
         if state is None:
-            close = _cold(run, resolving_data(run, space))
+            close = cold_start(run, resolving_data(run, space))
             state = _from_scan(run, close) or _best_multiple(run, window, close)
         else:
             state = sketched(run, window, _extended(state, space, axis), _values(state, numbers))

@@ -33,17 +33,17 @@ class Sensitivity(NamedTuple):
     responses: Tensor  # changes of the weights, whose squares sum to their variance under noise of 1
 
 
-def _data_rows(fit: Fit) -> Tensor:
+def data_rows(fit: Fit) -> Tensor:
     return torch.cat([part.rows[part.roots > 0] for term, part in fit.system.parts if term and term.kind == "data"])
 
 
 def data_misses(fit: Fit) -> Tensor:
     """In the rows' units, which hold the data's weight."""
-    return fit.system.residuals(fit.weights)[_data_rows(fit)]
+    return fit.system.residuals(fit.weights)[data_rows(fit)]
 
 
 def sensitivity(fit: Fit) -> Sensitivity:
-    rows, misses = _data_rows(fit), data_misses(fit)
+    rows, misses = data_rows(fit), data_misses(fit)
     if len(rows) <= PROBES:
         probes = torch.eye(len(rows), dtype=misses.dtype, device=misses.device)
     else:
@@ -112,12 +112,16 @@ def _spreads(fit: Fit, numbers: list[int]) -> list[float]:
     spreads = (moved * pulls).sum((1, 2)).abs().sqrt()
     seen = torch.maximum(fit.scales, fit.balances)[numbers] / (fit.system.fixed_factors["data"] * spreads) > UNSEEN
     if unseen := [space.program.unknowns[index].name for index, ok in zip(numbers, seen, strict=True) if not ok]:
-        raise Failure(
-            Status.NOT_DETERMINED,
-            f"The data do not determine {' and '.join(unseen)}: other values fit them as well. Give one of them "
-            "as a `param`, combine them into one unknown, or add measurements that depend on them.",
-        )
+        raise not_determined(unseen)
     return spreads.tolist()
+
+
+def not_determined(names: list[str]) -> Failure:
+    return Failure(
+        Status.NOT_DETERMINED,
+        f"The data do not determine {' and '.join(names)}: other values fit them as well. Give one of them "
+        "as a `param`, combine them into one unknown, or add measurements that depend on them.",
+    )
 
 
 def check_run_off(fit: Fit, numbers: list[int]) -> None:

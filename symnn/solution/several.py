@@ -1,0 +1,126 @@
+"""A result that is several solutions of one problem: those of experiments, or those on a branch."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from symnn import limits
+from symnn.diagnostics import listing
+from symnn.output.display import Columns
+from symnn.request import Problem, refusal
+from symnn.runtime.hp.failure import Failure
+from symnn.runtime.result import Session
+from symnn.solution.fields import FieldSolution
+from symnn.status import Status
+
+
+def attempt(session: Session, work: Callable[[], None]) -> tuple[Status, str]:
+    """Does the work within the limits of time and memory, and says how it ended."""
+    from symnn.solution.solving import _stopped, _time_left
+
+    def check() -> None:
+        if status := session.halt():
+            raise Failure.halted(status)
+
+    try:
+        with limits.checking(check), limits.watched(_time_left(session)):
+            work()
+    except Failure as failure:
+        return failure.status, failure.message
+    except limits.Exceeded as stop:
+        return stop.status, _stopped(stop.status)
+    finally:
+        torch.set_num_threads(session.threads)
+    return Status.CONVERGED, ""
+
+
+def member_arrays(arrays: Mapping[str, np.ndarray], place: int | str) -> dict[str, np.ndarray]:
+    return {name.removeprefix(f"{place}-"): array for name, array in arrays.items() if name.startswith(f"{place}-")}
+
+
+class Several(FieldSolution):
+    """Its `members` are plain solutions. Their `labels` pick one, as coordinates pick a point."""
+
+    def __init__(
+        self,
+        problem: Problem,
+        summary: dict[str, Any],
+        history: list[dict[str, float]],
+        members: Sequence[FieldSolution],
+        labels: Sequence[Mapping[str, float]],
+    ) -> None:
+        super().__init__(
+            problem, members[0].extent, members[0].networks, summary, history, [None] * len(members[0].networks)
+        )
+        self.members, self.labels = list(members), list(labels)
+
+    def to(self, device: Any) -> Any:
+        twin = super().to(device)
+        twin.members = [member.to(device) for member in self.members]
+        return twin
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        own = ((place, member.arrays()) for place, member in enumerate(self.members) if member.networks)
+        return {f"{place}-{name}": array for place, arrays in own for name, array in arrays.items()}
+
+    def _picked(self, given: Mapping[str, Any]) -> tuple[FieldSolution, dict[str, Any]]:
+        """The member that the labels among these arguments name, and the other arguments."""
+        asked = {name: given[name] for name in self.labels[0] if name in given}
+        if not all(np.ndim(value) == 0 for value in asked.values()):
+            raise refusal(f"give {listing(asked)} as one number")
+        pairs = zip(self.members, self.labels, strict=True)
+        found = [member for member, label in pairs if all(math.isclose(label[name], asked[name]) for name in asked)]
+        if len(found) != 1:
+            known = listing([*dict.fromkeys(map(spelled, self.labels))][:8], "or")
+            raise refusal(f"there are {len(self.members)} solutions here: choose one by giving {known}")
+        return found[0], {name: value for name, value in given.items() if name not in asked}
+
+    def __call__(self, /, **coordinates: Any) -> Any:
+        member, rest = self._picked(coordinates)
+        return member(**rest)
+
+    def eval(self, expression: str, /, **coordinates: Any) -> Any:
+        member, rest = self._picked(coordinates)
+        return member.eval(expression, **rest)
+
+    def contains(self, /, **coordinates: Any) -> Any:
+        member, rest = self._picked(coordinates)
+        return member.contains(**rest)
+
+    def module(self, /, **labels: float) -> Any:
+        return self._picked(labels)[0].module()
+
+    def export(self, path: str | PathLike[str], at: Columns | None = None, force: bool = False) -> None:
+        if len(self.members) == 1:
+            return self.members[0].export(path, at, force)
+        if Path(path).suffix.lower() not in (".csv", ".npz"):
+            hint = "export them all as .csv or .npz, or one from Python, as `solution.members[0].export(path)`"
+            raise refusal(f"there are {len(self.members)} solutions here: {hint}")
+        return super().export(path, at, force)
+
+    def values(self, at: Columns | None = None) -> dict[str, np.ndarray]:
+        """The rows of each member in turn, after columns that say whose they are."""
+        tables = []
+        for member, label in zip(self.members, self.labels, strict=True):
+            if member.networks:
+                inside = slice(None) if at is None else member.contains(**at)
+                own = None if at is None else dict(zip(at, np.broadcast_arrays(*at.values()), strict=True))
+                columns = member.values(own and {name: column[inside] for name, column in own.items()})
+                rows = len(next(iter(columns.values())))
+                tables.append({name: np.full(rows, value) for name, value in label.items()} | columns)
+        return (
+            {name: np.concatenate([table[name] for table in tables]) for name in tables[0]}
+            if tables
+            else super().values(at)
+        )
+
+
+def spelled(label: Mapping[str, float]) -> str:
+    return ", ".join(f"{name} = {value:.10g}" for name, value in label.items())
