@@ -21,7 +21,7 @@ from symnn.runtime.reading.evaluation import Evaluation
 from symnn.runtime.reading.jets import Jets
 from symnn.runtime.reading.located import found_points
 from symnn.runtime.result import DEFAULT_TOLERANCE, Result, Session
-from symnn.runtime.tangents import is_same_branch
+from symnn.runtime.tangents import is_same_branch, phase_conditions
 from symnn.status import SOLVED
 
 ALLOWED = 30  # times the tolerance: the residual that a tangent may leave, which is a few times its error
@@ -44,9 +44,12 @@ class ModeGradients:
         program, found, variation = self.program, self.result, self.program.variation
         if variation is None:
             return None
+        terms = program.terms
         if program.spectrum is not None:
             norm = variation(*self.values).terms[-1]
-            program = replace(program, terms=(*program.terms, norm), spectrum=None)
+            terms += (norm,)
+            phase = phase_conditions(program, self.extent, found.networks[self.mode])
+            program = replace(program, terms=terms + phase, spectrum=None)
         # Each parameter moves by about its own size, and no two cancel by design.
         signs = torch.rand(len(self.values), generator=torch.Generator().manual_seed(0)).to(self.values) + 0.5
         direction = signs * torch.where(self.values == 0, 1.0, self.values)
@@ -55,7 +58,7 @@ class ModeGradients:
                 found = self._solved_again(program, tolerance)
             if found.status not in SOLVED or not found.fits:
                 return None
-            adjoint = Adjoint(found.fits, program.terms, lambda steps: variation(*steps).terms, self.tolerance)
+            adjoint = Adjoint(found.fits, terms, lambda steps: variation(*steps).terms, self.tolerance)
             if adjoint.complete and adjoint.unresolved(direction) <= ALLOWED * self.tolerance:
                 assert isinstance(network := found.networks[0], TiledNetwork)
                 return adjoint, network

@@ -4,22 +4,26 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import Any
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor
 
-from symnn.program import Extreme, Program
+from symnn.program import Extreme, Located, Program
 from symnn.runtime.accuracy import errors
 from symnn.runtime.evaluate import evaluate
 from symnn.runtime.goals import read_goals, read_numbers
 from symnn.runtime.points import Extent
 from symnn.runtime.reading.reader import Reader
 from symnn.runtime.result import DEFAULT_TOLERANCE, Goal, Network, Result
-from symnn.runtime.tangents import Tangent
 from symnn.status import SOLVED, Status
 
+if TYPE_CHECKING:
+    from symnn.runtime.tangents import Tangent
+
 LIMIT_MARGIN = 10  # an error at one point can be this much above the estimate, which is a mean
+NOT_SMOOTH = "its extreme is tied or at a kink, or its level is jumped over or never crossed"
 CHECKED = (*SOLVED, Status.ROUND_OFF)  # after any other ending, two solves that agree may both be far off
 
 
@@ -99,12 +103,14 @@ def _add_derivatives(summary: dict[str, Any], tangent: Tangent, several: bool) -
     program, found = tangent.extent.program, tangent.result
     tolerance, goals = program.settings.tolerance or DEFAULT_TOLERANCE, {}
     if found is not None:
-        goals = found.goals or read_goals(tangent.extent, found.networks[0], found.comparison, found.error_estimate)
+        goals = found.goals or {}
     elif tangent.halted and summary["status"] in SOLVED:
         summary.update(status=tangent.halted, message=tangent.halted.explained("The derivatives were not finished."))
     for report in program.reports:
         label = mode_name(report.name, "", tangent.mode if several else None)
         goal = goals.get(report.name, Goal(math.nan, math.nan, math.nan, tangent.why))
+        if goal.why and found and not goal.unbounded and any(isinstance(p, Located) for p in report.kernel.probes):
+            goal = replace(goal, why=NOT_SMOOTH)
         if not report.axes:
             summary["reports"][label], summary["uncertainty"][label] = goal.value, goal.uncertainty
         elif found is not None and found.error_estimate > tolerance:

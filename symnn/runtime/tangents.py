@@ -2,17 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
+from torch import Tensor
 
-from symnn.program import Program
+from symnn.program import Jet, Kernel, Program, Report, Term, Where
 from symnn.runtime import train as trainers
 from symnn.runtime.evaluate import values
+from symnn.runtime.goals import read_goals
+from symnn.runtime.hp.assembly.local_rows import is_local
+from symnn.runtime.hp.assembly.system import System
+from symnn.runtime.hp.assembly.weighting import balances
+from symnn.runtime.hp.space.network import TiledNetwork
 from symnn.runtime.points import Extent
-from symnn.runtime.result import Network, Result, Session
+from symnn.runtime.result import DEFAULT_TOLERANCE, Network, Result, Session
 from symnn.status import SOLVED, Status
 
 SAME_BRANCH = (
@@ -20,7 +26,7 @@ SAME_BRANCH = (
 )
 HALTED = (Status.OUT_OF_TIME, Status.OUT_OF_MEMORY, Status.INTERRUPTED)
 REPEATED = "the eigenvalue is repeated, so it has no derivative"
-SINGULAR = (Status.NOT_UNIQUE, Status.NO_SOLUTION)
+CANCELLED = 1e-14  # of the terms that cancel to give a tangent: their round-off
 
 
 @dataclass(frozen=True)
@@ -45,10 +51,16 @@ def solve_tangent(program: Program, extent: Extent, session: Session, result: Re
         return Tangent(extent, mode, None, "the problem itself was not solved")
     if is_repeated(program, result, mode):
         return Tangent(extent, mode, None, REPEATED)
-    with _starting(session, result.networks[mode]):
-        found = trainers.train(extent.program, session)
-    if found.status in SINGULAR:
+    if phase := phase_conditions(program, extent, result.networks[mode]):
+        extent = Extent(replace(extent.program, terms=extent.program.terms + phase), extent.device)
+    found = _trained(extent, session, result.networks[mode], ())
+    if found.status in SOLVED and (wanting := _wanting(extent, found)):
+        better = _trained(extent, session, found.networks[0], wanting)
+        found = better if better.status in SOLVED else found
+    if found.status == Status.NOT_UNIQUE:
         why = "the linearised equations are singular, as at a fold or a bifurcation, so there is no derivative"
+    elif found.status == Status.NO_SOLUTION:
+        why = "no solution of the linearised equations was found; at a fold or a bifurcation there is none"
     elif found.status not in (*SOLVED, Status.STALLED, Status.ROUND_OFF) or not found.error_estimate < SAME_BRANCH:
         why = f"its tangent equations ended as `{found.status}`. {found.message}".rstrip(". ")
     elif not is_same_branch(program, extent, result, mode, found.networks[0]):
@@ -56,6 +68,56 @@ def solve_tangent(program: Program, extent: Extent, session: Session, result: Re
     else:
         return Tangent(extent, mode, found)
     return Tangent(extent, mode, None, why, found.status if found.status in HALTED else None)
+
+
+def phase_conditions(program: Program, extent: Extent, mode: Network) -> tuple[Term, ...]:
+    """A complex mode could turn by any phase. These keep it, and each tangent, in phase where the mode is largest."""
+    real = [index for index, unknown in enumerate(program.unknowns) if unknown.part_of][::2]
+    if program.spectrum is None or not real:
+        return ()
+    points = extent.scatter(64)
+    found = values(program, mode, points)
+    best, row = divmod(int(torch.stack([found[index].hypot(found[index + 1]) for index in real]).argmax()), len(points))
+    re, im = found[real[best] : real[best] + 2, row].tolist()
+
+    def call(*arguments: Tensor) -> tuple[Tensor, tuple[float, float]]:
+        return re * arguments[-1] - im * arguments[-2], (-im, re)
+
+    where, plain = Where(tuple(enumerate(points[row].tolist()))), (0,) * len(program.coordinates)
+    return tuple(
+        Term("condition", Kernel(call, (Jet(index, plain), Jet(index + 1, plain))), program.terms[-1].line, where)
+        for index in range(real[best], len(extent.program.unknowns), len(program.unknowns))
+    )
+
+
+def _trained(extent: Extent, session: Session, start: Network, goals: Sequence[Report]) -> Result:
+    """With every report read. The solver refines only for the `goals`."""
+    with _starting(session, start):
+        found = trainers.train(replace(extent.program, reports=tuple(goals)), session)
+    if not found.networks:
+        return found
+    network, rough = found.networks[0], found.comparison
+    if isinstance(network, TiledNetwork) and isinstance(rough, TiledNetwork):
+        found.comparison = TiledNetwork(rough.space, rough.weights * (1 - rough.space.owners @ _noise(network).clone()))
+    return replace(found, goals=read_goals(extent, network, found.comparison, found.error_estimate))
+
+
+def _wanting(extent: Extent, found: Result) -> list[Report]:
+    """The reports that lack digits. A derivative is often exactly zero, and then no mesh would give it any."""
+    tolerance, goals = extent.program.settings.tolerance or DEFAULT_TOLERANCE, found.goals or {}
+    lacking = {name for name, goal in goals.items() if goal.unbounded or goal.excess(tolerance) > 1}
+    noisy = isinstance(network := found.networks[0], TiledNetwork) and lacking and (_noise(network) == 1).any()
+    lacking -= {name for name, goal in goals.items() if noisy and goal.vanishes}
+    return [report for report in extent.program.reports if report.name in lacking]
+
+
+@torch.inference_mode()
+def _noise(network: TiledNetwork) -> Tensor:
+    """The share of each unknown that is round-off from the other terms of its equations, which two solves may share."""
+    space, weights = network.space, network.weights.nan_to_num(0)
+    system = System(space, tuple(term for term in space.program.terms if is_local(term.kernel)))
+    norms = system.mass.norms(weights)
+    return (CANCELLED * balances(space, system.evaluate(weights), norms) / norms).nan_to_num(0, 1).clamp(max=1)
 
 
 def is_repeated(program: Program, result: Result, mode: int) -> bool:

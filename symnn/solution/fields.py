@@ -25,7 +25,6 @@ from symnn.runtime.points import Extent
 from symnn.runtime.reading.reader import Reader
 from symnn.runtime.reports import mode_name, summarise
 from symnn.runtime.result import Network, Result, Session
-from symnn.runtime.tangents import solve_tangents
 from symnn.solution.base import Solution
 from symnn.solution.query import Query, outside
 
@@ -71,7 +70,11 @@ class FieldSolution(Solution):
     @classmethod
     def of(cls, problem: Problem, program: Program, session: Session, result: Result) -> FieldSolution:
         extent = Extent(program, session.device)
-        tangents = solve_tangents(program, session, result)
+        tangents = []
+        if program.tangents:
+            from symnn.runtime.tangents import solve_tangents
+
+            tangents = solve_tangents(program, session, result)
         with torch.no_grad():
             summary = plain(summarise(extent, result, session.elapsed(), tangents))
         solution = cls(problem, extent, result.networks, summary, result.history, result.comparisons())

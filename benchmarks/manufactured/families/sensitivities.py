@@ -41,7 +41,10 @@ def _fin(draft: Draft) -> None:
     a, b, c, m, h, level = given.values
     given.sizes |= dict.fromkeys((a, b, c), length)
     draft.lines += ["domain x in [a, b]", "unknown T(x)", draft.pick("T'' = m^2*T", "diff(T_x, x)/m = m*T")]
-    draft.lines += [draft.pick("T(a) = T0", "T = T0 on x = a"), draft.pick("T'(b) + h*T(b) = 0", "dn(T) = -h*T on x = b")]
+    draft.lines += [
+        draft.pick("T(a) = T0", "T = T0 on x = a"),
+        draft.pick("T'(b) + h*T(b) = 0", "dn(T) = -h*T on x = b"),
+    ]
     x = sp.Symbol("x")
     shape = m * sp.cosh(m * (b - x)) + h * sp.sinh(m * (b - x))
     exact = level * shape / shape.subs(x, a)
@@ -77,7 +80,9 @@ def _growth(draft: Draft) -> None:
     """Logistic growth that turns to decay at a given time."""
     span, room = draft.size(), draft.size()
     rates = {"g": draft.number(5, 12) / span, "k": draft.number(1, 8) / span}
-    given = Parameters(draft, **rates, K=room, y0=room * draft.number(0.1, 0.3), s=span * draft.number(0.5, 0.8), E=span)
+    given = Parameters(
+        draft, **rates, K=room, y0=room * draft.number(0.1, 0.3), s=span * draft.number(0.5, 0.8), E=span
+    )
     g, k, room, start, switch, end = given.values
     draft.lines += ["time t in [0, E]", "unknown y(t)", "y' = g*y*(1 - y/K) if t < s else -k*y", "y(0) = y0"]
     top = room / (1 + (room / start - 1) * sp.exp(-g * switch))
@@ -126,7 +131,11 @@ def _pipe(draft: Draft) -> None:
     given = Parameters(draft, a=size, b=size * draft.number(0.3, 0.7), x0=size * draft.pick(0, 1, -3), G=draft.size())
     a, b, middle, load = given.values
     given.sizes[middle] = given.sizes[a]
-    shape = {"ellipse": "ellipse((x0, 0), a, b)", "slip": "disk((x0, 0), a)", "core": "disk((x0, 0), a) - disk((x0, 0), b)"}
+    shape = {
+        "ellipse": "ellipse((x0, 0), a, b)",
+        "slip": "disk((x0, 0), a)",
+        "core": "disk((x0, 0), a) - disk((x0, 0), b)",
+    }
     draft.lines += [f"domain x, y in {shape[kind]}", "unknown u(x, y)", "-laplace(u) = G"]
     draft.lines += [f"{'b*dn(u) + u' if kind == 'slip' else 'u'} = 0 on boundary"]
     if kind == "core":

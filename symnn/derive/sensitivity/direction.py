@@ -18,7 +18,7 @@ from symnn.derive.methods.table import is_tiled
 from symnn.derive.sensitivity.tangent import normalisation, refuse_unless_plain, with_extremes_held
 from symnn.derive.sensitivity.variation import Variation, no_derivative
 from symnn.derive.sensitivity.velocity import Velocity, features, velocity
-from symnn.derive.singularities.locator import rough_parts
+from symnn.derive.singularities.locator import is_kink, rough_parts
 from symnn.diagnostics import Collector, InputError, error, listing
 from symnn.model.core.calculus import total
 from symnn.model.core.probes import Extreme, LineIntegral, Located, Region, SpaceIntegral, inner_expressions
@@ -110,8 +110,13 @@ class Direction:
         return found
 
     def _is_plain(self, expr: Basic, integrated: bool = False) -> bool:
-        """Whether the solver's own rules integrate its gradient: no integrand has an extreme, or a kink that moves."""
+        """Whether no integrand has an extreme or a kink that the unknowns place, and no peak may lie at a kink."""
         symbols = self.symbols
+        for probe in symbols.probes_in(expr).values():
+            if isinstance(probe, Extreme):
+                peaked = probe.expr.args[0] if probe.largest and isinstance(probe.expr, sp.Abs) else probe.expr
+                if any(is_kink(node) for node in rough_parts(symbols, peaked)):
+                    return False
         if integrated and any(symbols.unknowns_in(node) for node in rough_parts(symbols, expr)):
             return False
         return all(

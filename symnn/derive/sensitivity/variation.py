@@ -85,7 +85,9 @@ class Variation:
                 return self._probe(symbol, frame)
             return frame[symbol][1] if symbol in frame else symbols.rate(symbol, self.name)
 
-        return _without_log_of_zero(symbols, differentiate(expr, seed))
+        return _without_log_of_zero(
+            symbols, differentiate(expr, seed), pointwise or any(x != at for x, (at, _) in frame.items())
+        )
 
     def _probe(self, symbol: Symbol, frame: Frame) -> Expr:
         match probe := self.symbols.probes[symbol]:
@@ -251,9 +253,10 @@ class Variation:
         return own - origin(probe.order) * stretch * symbol
 
 
-def _without_log_of_zero(symbols: Symbols, expr: Expr) -> Expr:
+def _without_log_of_zero(symbols: Symbols, expr: Expr, on_wall: bool) -> Expr:
     """The derivative of `u^n` by n is zero where u is, and not zero times infinity."""
     bases = {node.base for node in postorder(expr) if node.is_Pow and not node.exp.is_number}
+    bases = {base for base in bases if on_wall or symbols.unknowns_in(base)}  # no point of a cell lies on its wall
 
     def floored(node: Basic) -> Basic:
         if node.func is sp.log and node.args[0] in bases:

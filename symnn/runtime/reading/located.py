@@ -19,6 +19,7 @@ from symnn.runtime.reading.reader import Reader
 
 LEAST_TILT = 1e-12  # of a peak's height: enough for a search to tell two tilted peaks apart
 NEARBY = 1e-6  # of a range: a longer Newton step shows that the peak is at an edge or a kink, where the search is exact
+FLAT = 1e-12  # of a peak's height: how far a search may have stopped short of it
 TIED = 1e-2  # of its size: a derivative that differs by more between the two tilts belongs to two peaks
 
 
@@ -128,7 +129,9 @@ def _polished(evaluation: Evaluation, level: Kernel, point: Tensor, free: list[i
     step = torch.linalg.pinv(curvature, rtol=ASIDE) @ slopes[0]
     moved = point.clone()
     moved[axes] -= step * extent.size[axes]
-    return moved if step.abs().max() < NEARBY else point
+    before, after = (evaluation.read(level, Errors.ROUND_OFF, Place(each[None])) for each in (point, moved))
+    level_there = (after.value - before.value).abs() <= FLAT * before.size  # unlike beside a kink
+    return moved if step.abs().max() < NEARBY and level_there else point
 
 
 def _tilted(level: Kernel, other: Kernel, tilt: float) -> Kernel:
