@@ -85,7 +85,8 @@ def solve(
         start = solving.open_folder(Path(start), latest=True)
     program = load_program(compiled.source, compiled.data)
     solution = solving.run(compiled, program, solving.find_device(device), start, folder, spent=spent)
-    solution.renderer = renderer
+    if solution.problem is compiled:  # a design's is compiled again, with the values that were chosen
+        solution.renderer = renderer
     if folder is not None:
         solution.save(folder)
     return _vouched_for(solution)

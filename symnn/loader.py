@@ -33,6 +33,8 @@ def _program(plain: Mapping[str, Any], data: Any = None) -> program.Program:
         reports=tuple(program.Report(**_fields(each)) for each in plain.get("reports", ())),
         data=tuple(program.Measurements(**_fields(each), **arrays) for each, arrays in columns),
         limits=tuple(program.Limit(**_fields(each)) for each in plain.get("limits", ())),
+        optimality=_optimality(*plain["optimality"]) if "optimality" in plain else None,
+        design=_design(*plain["design"]) if "design" in plain else None,
         spectrum=program.Spectrum(**plain["spectrum"]) if "spectrum" in plain else None,
         tangents=tuple(map(_program, plain.get("tangents", ()))),
         variation=plain.get("variation") and (lambda *steps: _program(plain["variation"](*steps))),
@@ -55,6 +57,15 @@ def _run(source: str, data: Any = None) -> dict[str, Any]:
 
 def _fields(plain: Mapping[str, Any]) -> dict[str, Any]:
     return {key: _READERS[key](value) if key in _READERS else value for key, value in plain.items()}
+
+
+def _optimality(line: int, chosen: Any, multipliers: Any, *rest: Any) -> program.Optimality:
+    return program.Optimality(line, chosen, tuple(program.Multiplier(*each) for each in multipliers), *rest)
+
+
+def _design(variables: Any, objective: str, maximize: bool, requirements: Any, hidden: Any) -> program.Design:
+    chosen, required = map(program.Variable._make, variables), map(program.Requirement._make, requirements)
+    return program.Design(tuple(chosen), objective, maximize, tuple(required), hidden)
 
 
 def _kernel(plain: Mapping[str, Any]) -> program.Kernel:

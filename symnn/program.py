@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 ShapeData = tuple[Any, ...]
 """Plain nested tuples that `symnn.geometry.build` turns into a shape."""
@@ -222,6 +222,53 @@ class Spectrum:
     near: float | None = None
 
 
+class Multiplier(NamedTuple):
+    """The unknown number that goes with a `require`. The term `against` it is zero, or else at most zero."""
+
+    unknown: int
+    text: str
+    line: int
+    equal: bool
+    needed: bool  # as when it alone keeps a linear objective finite
+
+
+class Optimality(NamedTuple):
+    """The terms are the optimality system of a `control`. Each derived one is `against` the varied unknown."""
+
+    line: int  # of the objective
+    chosen: tuple[int, ...]  # the unknowns whose changes span all that is free
+    multipliers: tuple[Multiplier, ...]
+    convex: bool  # so that a solution is the best of all
+    jumping: tuple[int, ...]  # the controls in which the cost is linear, so that they jump between their bounds
+
+
+class Variable(NamedTuple):
+    name: str
+    lo: float
+    hi: float
+    guess: float | None
+
+
+class Requirement(NamedTuple):
+    """One report is at most, or equal to, another."""
+
+    lower: str
+    upper: str
+    equal: bool
+    text: str
+    line: int
+
+
+class Design(NamedTuple):
+    """The parameters that are still to be chosen. The program itself is for one value of each."""
+
+    variables: tuple[Variable, ...]
+    objective: str  # a report, or none if only goals are sought
+    maximize: bool
+    requirements: tuple[Requirement, ...]
+    hidden: tuple[str, ...]  # the reports that only the requirements need
+
+
 @dataclass(frozen=True)
 class Settings:
     """The `network` and `train` statements. None is left to the solver."""
@@ -259,6 +306,8 @@ class Program:
     spectrum: Spectrum | None = None
     tangents: tuple[Program, ...] = ()  # the problem with its derivatives by parameters, for the reports that ask
     variation: Callable[..., Program] | None = None  # from steps of the tracked parameters to the changes they make
+    optimality: Optimality | None = None
+    design: Design | None = None
 
     def axes(self, role: str) -> tuple[int, ...]:
         return tuple(axis for axis, coordinate in enumerate(self.coordinates) if coordinate.role == role)

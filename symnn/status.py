@@ -60,3 +60,4 @@ class Status(str, Enum):
 
 
 SOLVED = (Status.CONVERGED, Status.FINISHED)
+HALTED = (Status.OUT_OF_TIME, Status.OUT_OF_MEMORY, Status.INTERRUPTED)

@@ -93,7 +93,8 @@ def train(
             return None, None
         progress = stack.enter_context(progress_bar(problem.name, leader and not quiet))
         solution = solving.run(problem, program, device, start, job.out if leader else None, progress, ranks, spent)
-    solution.renderer = renderer
+    if solution.problem is problem:  # a design's is compiled again, with the values that were chosen
+        solution.renderer = renderer
     return (solution if leader else None), at
 
 

@@ -44,6 +44,8 @@ def plain_program(writer: KernelWriter) -> dict[str, Any]:
         "data": [_named(writer, "measured", each) | _present(noise=each.noise, by=each.by) for each in problem.data],
         "limits": [_named(writer, "argument", each) | {"lo": each.lo, "hi": each.hi} for each in problem.limits],
         "spectrum": problem.spectrum and changed_fields(problem.spectrum),
+        "optimality": problem.optimality,
+        "design": problem.design,
         "settings": changed_fields(problem.settings),
     }
     return _present(**program)

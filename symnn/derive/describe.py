@@ -11,14 +11,20 @@ ORDINALS = ("zeroth", "first", "second", "third", "fourth", "fifth", "sixth")
 
 
 def describe(problem: Problem) -> str:
-    stated = problem.variational.stated
+    stated, hidden = problem.variational.stated, problem.design.hidden if problem.design else ()
     rows = {
         "unknowns": _unknowns(problem),
+        "controls": listing(problem.unknowns[index].name for index in problem.controls.bounds)
+        if problem.controls
+        else "",
+        "design": listing(
+            f"{e.name} in [{e.lo:g}, {e.hi:g}]" for e in (problem.design.variables if problem.design else ())
+        ),
         "domain": _domain(problem),
         "conditions": _count(len({term.span for term in stated.of_kind("condition")}), "statement"),
         "materials": _materials(problem),
         "data": listing(f"{len(each.values):,} values of {each.name}" for each in problem.data),
-        "reports": listing(report.name for report in problem.reports),
+        "reports": listing(report.name for report in problem.reports if report.name not in hidden),
         "method": _method(problem),
     }
     return "\n".join([_kind(stated), *(f"  {label:11}{text}" for label, text in rows.items() if text)])
@@ -51,6 +57,8 @@ def _kind(problem: Problem) -> str:
         return f"An eigenvalue problem, for the {problem.spectrum.count} {wanted}: a {words}"
     if problem.data:
         return f"An inverse problem: a {words}, with data"
+    if problem.optimality:
+        return f"An optimal control problem, whose optimality system is a {words}"
     if problem.of_kind("energy"):
         return f"A minimisation, whose Euler-Lagrange form is a {words}"
     return f"A {words}{', in time' * bool(problem.axes('time'))}{', for a family' * bool(problem.axes('parameter'))}"

@@ -10,12 +10,13 @@ from symnn.derive.checks.spectrum import check_spectrum
 from symnn.derive.checks.structure import orders_in
 from symnn.derive.checks.validity import check_values
 from symnn.derive.methods.choice import choose_method, with_equations
+from symnn.derive.methods.table import is_tiled
 from symnn.derive.singularities.breaks import with_breaks
 from symnn.derive.singularities.clamps import with_singular_points
 from symnn.derive.singularities.degenerate import with_balances
 from symnn.derive.singularities.fluxes import with_fluxes
 from symnn.derive.singularities.walls import resolved_in_cells, with_inner_values
-from symnn.diagnostics import Collector
+from symnn.diagnostics import Collector, error
 from symnn.model.core.calculus import is_linear, resolve
 from symnn.model.core.probes import Region
 from symnn.model.core.problem import Problem
@@ -24,13 +25,14 @@ from symnn.program import Jet
 
 
 def derive(problem: Problem, found: Collector) -> Problem:
-    written = with_equations(with_inner_values(problem, outlines=False))
+    written = _with_adjoints(with_equations(with_inner_values(problem, outlines=False)), found)
     problem = _resolved(written, found)
-    problem = _with_fit(_with_orders(problem))
+    problem = _with_orders(problem) if problem.optimality else _with_fit(_with_orders(problem))
     check_values(problem, found)
     check_spectrum(problem, found)
     with found.catching():
-        check_conditions(problem, found)
+        if not problem.optimality:  # whose conditions are derived, and lie at both ends of time
+            check_conditions(problem, found)
     found.finish()
     problem = with_fluxes(problem, written.of_kind("equation"), found)
     if problem.of_kind("energy", "weak"):
@@ -41,7 +43,24 @@ def derive(problem: Problem, found: Collector) -> Problem:
     found.finish()
     problem = with_singular_points(problem)
     problem = choose_method(problem, written.of_kind("equation"))
+    if problem.design and problem.design.variables and not is_tiled(problem):
+        message = "a `design` needs the uncertainties of the default network, in at most four coordinates"
+        raise error(problem.spans.get("network", problem.unknowns[0].span), message, "choose first, then use `--set`")
     return with_inner_values(with_balances(problem, written.of_kind("equation")))
+
+
+def _with_adjoints(problem: Problem, found: Collector) -> Problem:
+    if problem.controls is None:
+        return problem
+    from symnn.derive.optimal.states import check_states
+    from symnn.derive.optimal.system import optimality_system
+
+    def count(states: Problem) -> None:
+        check_conditions(_with_orders(states), found)
+        found.finish()
+
+    check_states(problem, problem.controls, count)
+    return optimality_system(problem, problem.controls)
 
 
 def _resolved(problem: Problem, found: Collector) -> Problem:

@@ -21,10 +21,22 @@ from symnn.model.statements.weak_forms import close_tests, declare_tests
 from symnn.syntax import nodes
 from symnn.syntax.nodes import Node
 
+CHOICE_STATEMENTS = (nodes.Design, nodes.Control, nodes.Maximize, nodes.Require)
+
 
 def build_problem(context: Context, statements: Sequence[Node], train: Mapping[str, Node], top: Span) -> Problem:
     """`top` is blamed for what the whole file lacks."""
-    found, elaborator = context.found, Elaborator(context)
+    elaborator = Elaborator(context)
+    if not any(isinstance(statement, CHOICE_STATEMENTS) for statement in statements):
+        return _build(elaborator, statements, train, top)
+    from symnn.model.statements.choices import Choices
+
+    choices = Choices(statements)
+    return choices.added(elaborator, _build(elaborator, choices.others(), train, top))
+
+
+def _build(elaborator: Elaborator, statements: Sequence[Node], train: Mapping[str, Node], top: Span) -> Problem:
+    context, found = elaborator.context, elaborator.context.found
     statements = with_followed(statements)
     extents = declarations.declare_coordinates(context, statements, top)
     unknowns = declarations.declare_unknowns(context, statements, top)
@@ -93,4 +105,6 @@ def _refuse_mixed_energy(terms: Sequence[Term]) -> None:
     energies = [term for term in terms if term.kind == "energy"]
     if energies and (others := [term for term in terms if term.kind != "condition" and term is not energies[0]]):
         message = f"`minimize` on line {energies[0].span.line} takes the place of equations, so this cannot be added"
-        raise error(others[0].span, message, "keep the one or the other")
+        raise error(
+            others[0].span, message, "keep the one or the other, or declare a `design` or a `control` to choose"
+        )

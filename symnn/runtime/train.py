@@ -24,6 +24,10 @@ def train(program: Program, session: Session, ranks: Any = None) -> Result:
     """Only a named network can share its points among `ranks`."""
     shared = (ranks,) if ranks is not None and is_neural(program) else ()
     try:
+        if program.optimality:
+            from symnn.runtime.control.active_set import solve_controlled
+
+            return solve_controlled(program, session, lambda *given: package(program).train(*given, *shared))
         return checked_for_minimum(program, package(program).train(program, session, *shared))
     finally:
         torch.set_num_threads(session.threads)

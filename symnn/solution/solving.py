@@ -107,6 +107,11 @@ def run(
     with stop_requests(partial(setattr, session, "interrupted", True)):
         if kind is not FieldSolution:
             return kind.train(problem, program, session)
+        if program.design:
+            from symnn.design.choose import choose
+
+            earlier = start.unknowns if isinstance(start, FieldSolution) else {}
+            return choose(problem, program, session, earlier, partial(_trained_alone, problem), _summarised)
         keeper = _Keeper(problem, program, session, out)
         session.checkpoint = keeper.offer
         try:
@@ -139,6 +144,13 @@ def _trained(program: Program, session: Session, keeper: _Keeper) -> Result:
     except limits.Exceeded as stop:
         status, message = stop.status, _stopped(stop.status)
     return replace(keeper.best() if keeper.best else Result([], status, math.inf, 0, 0), status=status, message=message)
+
+
+def _trained_alone(problem: Problem, program: Program, session: Session) -> Result:
+    """One of many solves, which leaves no checkpoint."""
+    keeper = _Keeper(problem, program, session, None)
+    session.checkpoint = keeper.offer
+    return _trained(program, session, keeper)
 
 
 def _summarised(problem: Problem, program: Program, session: Session, result: Result) -> FieldSolution:

@@ -204,6 +204,24 @@ class Builder:
     def minimize(self, value: Node) -> list[Node]:
         return [nodes.Minimize(self.span, value)]
 
+    def maximize(self, value: Node) -> list[Node]:
+        return [nodes.Maximize(self.span, value)]
+
+    def require(self, test: Node) -> list[Node]:
+        return [nodes.Require(self.span, test)]
+
+    def design(self, *extents: tuple[Node, ...]) -> list[Node]:
+        ranges = [(name, extent[-1]) for extent in extents for name in extent[:-1]]
+        params = self.given("param", *((name, (), region) for name, region in ranges))
+        return params + [nodes.Design(self.span, *each) for each in ranges]
+
+    def chosen(self, *parts: Any) -> tuple[Any, ...]:
+        return parts
+
+    def control(self, *controls: tuple[Any, ...]) -> list[Node]:
+        unknowns = self.unknowns(*((None, name, names) for name, names, _ in controls))
+        return unknowns + [nodes.Control(self.span, name, bounds) for name, _, bounds in controls]
+
     def network(self, value: Node) -> list[Node]:
         return [nodes.Setting(self.span, nodes.Name(self.span, "network"), value)]
 

@@ -206,6 +206,28 @@ class Minimize(Node):
     value: Node
 
 
+class Maximize(Node):
+    value: Node
+
+
+class Require(Node):
+    test: Node
+
+
+class Design(Node):
+    """It comes with a `param` whose value is this very region, unless `--set` has replaced that."""
+
+    name: Name
+    region: Node
+
+
+class Control(Node):
+    """It comes with an `Unknown` of the same name."""
+
+    name: Name
+    bounds: Node | None
+
+
 class Setting(Node):
     """One `train` setting. The `network` statement is the setting named `network`."""
 

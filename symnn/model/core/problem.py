@@ -10,7 +10,7 @@ from sympy import Basic, Expr
 from symnn.diagnostics import Span
 from symnn.model.core.probes import Region
 from symnn.model.core.symbols import Symbols
-from symnn.program import Coordinate, Jet, Settings, ShapeData, Spectrum
+from symnn.program import Coordinate, Design, Jet, Optimality, Settings, ShapeData, Spectrum
 
 
 @dataclass(frozen=True)
@@ -92,6 +92,9 @@ class Problem:
     data: tuple[Measurements, ...] = ()
     limits: tuple[Limit, ...] = ()
     spectrum: Spectrum | None = None
+    controls: Any = None  # the `control` statements, with the objective and the requirements
+    optimality: Optimality | None = None  # filled in by their derivation
+    design: Design | None = None
     names: dict[Basic, str] = field(default_factory=dict)  # the `let` name of an expression, for readable code
     tangents: tuple[Any, ...] = ()  # the problems for its derivatives by parameters, for `explain`
     variational: Any = None  # how the method was chosen, for `explain`

@@ -1,0 +1,1 @@
+"""The optimality system of a problem with a `control`."""

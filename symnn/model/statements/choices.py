@@ -1,0 +1,50 @@
+"""Reads what a file leaves the solve to choose: its `design` parameters and its `control` functions."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from symnn.diagnostics import error
+from symnn.model.core.problem import Problem
+from symnn.model.expressions.elaborator import Elaborator
+from symnn.model.statements.controls import INTEGRATE, read_controls
+from symnn.model.statements.designs import ONE_NUMBER, Designs
+from symnn.model.statements.objectives import Numbers, as_plain, relations, sole_objective
+from symnn.syntax import nodes
+from symnn.syntax.nodes import Node
+
+
+class Choices:
+    def __init__(self, statements: Sequence[Node]) -> None:
+        self.designs = Designs(statements)
+        self.controlled = any(isinstance(each, nodes.Control) for each in statements)
+
+    def others(self) -> list[Node]:
+        """The statements of the problem that the choices act on."""
+        if not (self.controlled or self.designs.declared):
+            return [each for statement in self.designs.statements for each in as_plain(statement)]
+        return [each for each in self.designs.statements if not isinstance(each, nodes.Minimize)]
+
+    def added(self, elaborator: Elaborator, problem: Problem) -> Problem:
+        """The objective becomes a report, as do the sides of a design's requirements."""
+        designs, statements = self.designs, self.designs.statements
+        if not (self.controlled or designs.declared):
+            return problem
+        numbers = Numbers(elaborator, {report.name: report for report in problem.reports})
+        required = list(relations(statements))
+        if self.controlled:
+            problem = replace(problem, controls=read_controls(numbers, statements))
+            required = [each for each in required if all(each != met for _, met in problem.controls.constraints)]
+        elif not problem.of_kind("equation", "weak"):
+            energy, statements = designs.energy(numbers)
+            problem = replace(problem, terms=(*problem.terms, *filter(None, [energy])))
+        objective, hint = sole_objective(statements), INTEGRATE if self.controlled else ONE_NUMBER
+        name = numbers.report(objective.value, "objective", hint) if objective else ""
+        if designs.declared:
+            if problem.data:
+                raise error(
+                    designs.span, "a `design` cannot be used with `data`", "fit first, then `param` the numbers"
+                )
+            problem = replace(problem, design=designs.read(numbers, statements, required, name))
+        return replace(problem, reports=tuple(numbers.reports.values()))
