@@ -6,6 +6,7 @@ import math
 import statistics
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,7 +22,7 @@ from symnn.runtime.points import Extent
 from symnn.runtime.result import DEFAULT_TOLERANCE, Goal, Result, Session
 from symnn.status import HALTED, SOLVED, Status
 
-Array = NDArray[np.float64]
+Array = NDArray[Any]
 Train = Callable[[Program, Session], Result]
 
 WIDE = 10  # a positive range whose ends differ by more than this factor is searched by its logarithm

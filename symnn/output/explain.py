@@ -21,7 +21,7 @@ from symnn.model.core.probes import Deferred, Extreme, Inside, LineIntegral, Reg
 from symnn.model.core.problem import Problem, Term
 from symnn.model.core.symbols import Symbols, exact
 from symnn.model.core.trees import OPAQUE, TABLE, rewrite, room_for_sympy
-from symnn.output import explain_tangents, explain_variational
+from symnn.output import explain_optimal, explain_tangents, explain_variational
 from symnn.output.explain_format import Formula, Section, as_latex, as_text, spelled
 from symnn.output.explain_places import Place, Places
 from symnn.output.explain_textbook import Textbook, derivative_name
@@ -46,6 +46,7 @@ def explain(compiled: Compiled, unused: bool = True) -> list[Section]:
     places = Places(compiled)
     sections = [
         Section("Problem", [f"{compiled.description.splitlines()[0]}.", *_constants(problem)]),
+        *explain_optimal.sections(problem, partial(readable, problem.symbols)),
         Section("Residuals", list(_residuals(problem))),
         Section("Linearisation", list(_linearisation(problem))),
         Section("Scales", list(_scales(problem))),

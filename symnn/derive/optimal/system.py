@@ -41,7 +41,7 @@ class _Lagrangian:
         self.problem, self.controls, self.symbols = problem, controls, problem.symbols
         self.variation, self.samples, self.span = Variation(problem), Samples(problem), controls.statement.span
         self.unknowns, self.terms = list(problem.unknowns), list(problem.terms)
-        self.taken = {each.name for each in (*problem.unknowns, *problem.reports, *problem.coordinates)}
+        self.taken = {each.name for each in problem.unknowns} | {each.name for each in problem.reports}
         self.jumping: list[int] = []
 
     def system(self) -> Problem:

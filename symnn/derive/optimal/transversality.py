@@ -69,7 +69,7 @@ class Transversality:
             done.add((axis, free))
             parts = [part for part in self.variation.parts if self._group(part) == (axis, free)]
             terms = [term for term in self.conditions if self._home(term) == (axis, free)]
-            for wall in self._walls(axis, [each.where for each in (*parts, *terms)], parts, terms):
+            for wall in self._walls(axis, {p.where: p.span for p in parts} | {t.where: t.span for t in terms}):
                 here = [part for part in parts if self._holds(wall, part.where, part.jet)]
                 yield from self._on(wall, free, here, [term for term in terms if self._holds(wall, term.where)])
 
@@ -92,12 +92,11 @@ class Transversality:
     def _home(self, term: Term) -> tuple[int | None, Axes]:
         return wall_axis(self.variation, term), self.variation.free(term.expr)
 
-    def _walls(self, axis: int | None, places: list[Region], parts: list[Part], terms: list[Term]) -> Iterator[Wall]:
-        problem, tested = self.variation.problem, [where for where in dict.fromkeys(places) if where.test is not None]
+    def _walls(self, axis: int | None, spans: dict[Region, Span]) -> Iterator[Wall]:
+        problem, tested = self.variation.problem, [where for where in spans if where.test is not None]
         if axis is not None and not tested:
             yield Wall(axis, Region())
             return
-        spans = {each.where: each.span for each in (*parts, *terms)}
         for where in tested:
             if axis not in (None, *self.symbols.space) or self.variation.free(where.test) - self.variation.space:
                 message = "beside a `control`, a condition cannot hold for part of the time, or on part of the start"

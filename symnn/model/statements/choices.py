@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from symnn.diagnostics import error
 from symnn.model.core.problem import Problem
+from symnn.model.core.tracking import TrackedContext
 from symnn.model.expressions.elaborator import Elaborator
 from symnn.model.statements.controls import INTEGRATE, read_controls
 from symnn.model.statements.designs import ONE_NUMBER, Designs
@@ -32,13 +33,18 @@ class Choices:
         if not (self.controlled or designs.declared):
             return problem
         numbers = Numbers(elaborator, {report.name: report for report in problem.reports})
-        required = list(relations(statements))
+        required, tracked = list(relations(statements)), isinstance(elaborator.context, TrackedContext)
+        if self.controlled and tracked:
+            hint = "solve at nearby values with `symnn sweep`; the multiplier of a `require` is the slope by its limit"
+            raise error(None, "a derivative by a parameter cannot be taken in a file with a `control`", hint)
         if self.controlled:
             problem = replace(problem, controls=read_controls(numbers, statements))
             required = [each for each in required if all(each != met for _, met in problem.controls.constraints)]
         elif not problem.of_kind("equation", "weak"):
             energy, statements = designs.energy(numbers)
             problem = replace(problem, terms=(*problem.terms, *filter(None, [energy])))
+        if tracked:  # the file is being read again for derivatives, at the design that was chosen
+            return problem
         objective, hint = sole_objective(statements), INTEGRATE if self.controlled else ONE_NUMBER
         name = numbers.report(objective.value, "objective", hint) if objective else ""
         if designs.declared:

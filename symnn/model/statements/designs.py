@@ -82,7 +82,8 @@ class Designs:
             raise error(first.span, f"nothing singles out one design: there is no objective, with {counts}", hint)
         requirements = tuple(
             Requirement(
-                *(numbers.report(side, f"side_{each.span.line}", ONE_NUMBER) for side in (each.lower, each.upper)),
+                lower=numbers.report(each.lower, f"lower_{each.span.line}", ONE_NUMBER),
+                upper=numbers.report(each.upper, f"upper_{each.span.line}", ONE_NUMBER),
                 equal=each.equal,
                 text=each.text,
                 line=each.span.line,
