@@ -43,6 +43,10 @@ def derive(problem: Problem, found: Collector) -> Problem:
     found.finish()
     problem = with_singular_points(problem)
     problem = choose_method(problem, written.of_kind("equation"))
+    if problem.controls and problem.controls.steps:
+        from symnn.derive.optimal.waypoints import with_steps
+
+        problem = with_steps(problem)
     if problem.design and problem.design.variables and not is_tiled(problem):
         message = "a `design` needs the uncertainties of the default network, in at most four coordinates"
         raise error(problem.spans.get("network", problem.unknowns[0].span), message, "choose first, then use `--set`")

@@ -22,12 +22,13 @@ from symnn.derive.optimal.states import states_by_equation
 from symnn.derive.optimal.stationarity import clipped, curvature_of, stationary
 from symnn.derive.optimal.transversality import Natural, Transversality, wall_axis
 from symnn.derive.optimal.variation import Axes, Variation
+from symnn.derive.optimal.waypoints import inner_parts, jump_conditions
 from symnn.derive.variational.pieces import pieces
 from symnn.diagnostics import Span, error
 from symnn.model.core.calculus import highest_order, is_linear, localise, resolve, slope
-from symnn.model.core.probes import Region, SpaceIntegral
+from symnn.model.core.probes import LineIntegral, Region, SpaceIntegral
 from symnn.model.core.problem import Problem, Term, Unknown
-from symnn.model.core.symbols import claim_name
+from symnn.model.core.symbols import claim_name, exact
 from symnn.model.statements.controls import Controls
 from symnn.program import Jet, Multiplier, Optimality
 
@@ -47,11 +48,15 @@ class _Lagrangian:
     def system(self) -> Problem:
         problem, symbols, variation = self.problem, self.symbols, self.variation
         variation.add(self.controls.cost, S.One, frozenset(), Region(), self.span)
-        for term, state in zip(problem.of_kind("equation"), states_by_equation(problem, self.controls), strict=True):
-            self._adjoin(f"adjoint_{problem.unknowns[state].name}", term.expr, -S.One, term.span)
+        equations = zip(problem.of_kind("equation"), states_by_equation(problem, self.controls), strict=True)
+        adjoints = {
+            self._adjoin(f"adjoint_{problem.unknowns[state].name}", term.expr, -S.One, term.span): term
+            for term, state in equations
+        }
         multipliers = [*self._requirements()]
         gauges = [term for term in problem.of_kind("condition") if self._is_gauge(term)]
         on_walls = [*self._conditions([term for term in problem.of_kind("condition") if term not in gauges])]
+        self._waypoints(adjoints)
         naturals = [*Transversality(variation, self.samples, on_walls, {*self.controls.bounds}).naturals()]
         for index in range(len(problem.unknowns)):
             self._stationary(index, [each for each in naturals if each.unknown == index])
@@ -64,7 +69,13 @@ class _Lagrangian:
             self.span.line, self._chosen(), tuple(multipliers), convex, tuple(dict.fromkeys(self.jumping))
         )
         self._check_method(optimality)
-        return replace(problem, unknowns=tuple(self.unknowns), terms=tuple(self.terms), optimality=optimality)
+        return replace(
+            problem,
+            unknowns=tuple(self.unknowns),
+            terms=tuple(self.terms),
+            optimality=optimality,
+            controls=self.controls,
+        )
 
     def _new(self, name: str, axes: Axes, span: Span) -> int:
         name, every = claim_name(name, self.taken), tuple(sorted({*axes, *self.problem.axes("parameter")}))
@@ -102,11 +113,21 @@ class _Lagrangian:
             else:
                 self._adjoin("multiplier", expr, -S.One, term.span, term.where)
 
+    def _waypoints(self, adjoints: dict[int, Term]) -> None:
+        def number(name: str) -> Expr:
+            return self.symbols.jet(self._new(name, frozenset(), self.span))
+
+        for place, parts in inner_parts(self.variation).items():
+            steps, balances = jump_conditions(self.variation, place, parts, adjoints, number)
+            self.controls = replace(self.controls, steps=(*self.controls.steps, (place, steps, parts[0].span)))
+            self.terms += [self._on_wall(expr, Region(((0, exact(place)),)), index) for index, expr in balances]
+
     def _has_pivot(self, expr: Expr) -> bool:
-        """Whether its highest derivatives have constant factors. Those of `x(1)^2 + y(1)^2 = 1` could vanish."""
-        jets = self.symbols.jets_in(expr)
-        top = [symbol for symbol, jet in jets.items() if sum(jet.orders) == highest_order(self.symbols, expr)]
-        return not any(self.symbols.unknowns_in(slope(self.symbols, expr, symbol)) for symbol in top)
+        """Whether it is linear in its highest derivatives. The slopes of `x(1)^2 + y(1)^2 = 1` could vanish."""
+        jets, order = self.symbols.jets_in(expr), highest_order(self.symbols, expr)
+        top = [symbol for symbol, jet in jets.items() if sum(jet.orders) == order]
+        slopes = sp.Tuple(*(slope(self.symbols, expr, symbol) for symbol in top))
+        return highest_order(self.symbols, slopes) < order or not self.symbols.unknowns_in(slopes)
 
     def _is_gauge(self, term: Term) -> bool:
         """Whether it only fixes the level of an unknown, such as a pressure, that counts through its gradient alone."""
@@ -204,7 +225,9 @@ class _Lagrangian:
         if limits and problem.axes("parameter"):
             message = "an inequality could be active for only a part of a family"
             raise error(limits[0].relation.span, message, "vary the parameter with `symnn sweep`")
-        if not is_tiled(with_defaults(problem)) and (limits or self.jumping or not optimality.convex):
+        if not is_tiled(with_defaults(problem)) and (
+            limits or self.jumping or self.controls.steps or not optimality.convex
+        ):
             message = "only the default network, in at most four coordinates, can check that this is an optimum"
             raise error(problem.spans.get("network", self.span), message, "others need a convex cost, and equalities")
 
@@ -248,8 +271,17 @@ class _Lagrangian:
         symbols = self.symbols
         jets, free = symbols.jets_in(resolve(symbols, expr)).values(), self.variation.free(expr)
         fixed = {axis: float(at) for jet in jets for axis, at in jet.at if axis not in free}
+        if any(isinstance(probe, LineIntegral) for probe in symbols.probes_in(expr).values()):
+            fixed = {axis: self._somewhere(axis) for axis in self.variation.inputs - free} | fixed
         if fixed:
             where = Region(tuple((axis, symbols.exact_place(axis, at)) for axis, at in sorted(fixed.items())))
             return Term("condition", localise(symbols, resolve(symbols, expr), fixed), span, where, self._plain(index))
         local = any(self.variation.axes_of(jet) for jet in jets)
         return Term("equation" if local else "condition", expr, span, against=self._plain(index))
+
+    def _somewhere(self, axis: int) -> float:
+        """A place for a term that is the same all along an axis, which spares its integrals at every other."""
+        curved = self.problem.shape is not None and axis in self.symbols.space
+        return (
+            self.samples.places(1)[0][self.symbols.coordinates[axis]] if curved else self.problem.coordinates[axis].hi
+        )

@@ -75,7 +75,7 @@ class Variation:
                 case Jet():
                     self._jet(probe, factor, over, where, span)
                 case Deferred(axis, inner) if axis in over and where == Region():
-                    for wall, normal, left in self._walls(axis, over):
+                    for wall, normal, left in self.walls(axis, over):
                         flux, there = (self.pinned(resolve(symbols, each), wall.fixed) for each in (inner, factor))
                         self.add(flux, normal * there, left, wall, span)
                     self.add(inner, -derivative(symbols, factor, axis), over, where, span)
@@ -93,7 +93,7 @@ class Variation:
                     message = "beside a `control`, an extreme or a fractional derivative cannot be varied"
                     raise error(span, message, "use integrals, such as `integral(max(u - limit, 0)^2)`, and end values")
 
-    def _walls(self, axis: int, over: Axes) -> Iterator[tuple[Region, Expr, Axes]]:
+    def walls(self, axis: int, over: Axes) -> Iterator[tuple[Region, Expr, Axes]]:
         """Where integration by parts along an axis leaves terms, the normal there, and the axes that stay free."""
         if self.problem.shape is not None and axis in self.space:
             yield Region(boundary=True), self.symbols.normal(axis), over
@@ -122,7 +122,7 @@ class Variation:
         for axis in axes:
             share = density * sp.Rational(jet.orders[axis], sum(jet.orders[each] for each in axes))
             lower = replace(jet, orders=stepped(jet.orders, axis, -1))
-            for wall, normal, _ in self._walls(axis, own):
+            for wall, normal, _ in self.walls(axis, own):
                 trace = replace(lower, at=tuple(symbols.by_axis(wall.fixed).items()))
                 self.parts.append(Part(trace, normal * self.pinned(resolve(symbols, share), wall.fixed), wall, span))
             self._jet(lower, -derivative(symbols, share, axis), own, where, span)

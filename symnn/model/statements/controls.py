@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from sympy import Expr
 
-from symnn.diagnostics import error
+from symnn.diagnostics import Span, error
 from symnn.model.core.calculus import free_axes
 from symnn.model.statements.objectives import Numbers, Objective, Relation, relations, sole_objective
 from symnn.syntax import nodes
@@ -33,6 +33,7 @@ class Controls:
     cost: Expr  # to be made least
     constraints: tuple[Constraint, ...]
     statement: Objective
+    steps: tuple[tuple[float, dict[int, Expr], Span], ...] = ()  # derived: what the adjoints gain beyond each place
 
 
 def read_controls(numbers: Numbers, statements: Sequence[Node]) -> Controls:
