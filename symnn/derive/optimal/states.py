@@ -22,10 +22,8 @@ from symnn.model.statements.controls import Controls
 def check_states(problem: Problem, controls: Controls, count: Callable[[Problem], None]) -> None:
     """`count` checks the conditions of a problem without controls. An ODE may leave any end free, or fix both."""
     span, symbols = controls.statement.span, problem.symbols
-    if problem.spectrum or problem.data or problem.trials or problem.of_kind("weak"):
-        raise error(
-            span, "a `control` cannot be used with `eigenvalue`, `data`, `trial` or a weak form", "try `design`"
-        )
+    if problem.spectrum or problem.trials or problem.of_kind("weak"):
+        raise error(span, "a `control` cannot be used with `eigenvalue`, `trial` or a weak form", "try `design`")
     if not symbols.unknowns_in(controls.cost):
         hint = (
             "for the least time, let time run over [0, 1], multiply each rate by a number `control T`, and minimize T"

@@ -20,6 +20,10 @@ class Choices:
     def __init__(self, statements: Sequence[Node]) -> None:
         self.designs = Designs(statements)
         self.controlled = any(isinstance(each, nodes.Control) for each in statements)
+        for each in statements if self.controlled or self.designs.declared else ():
+            if isinstance(each, nodes.Data | nodes.Law | nodes.Follow):
+                message = "a `design` or a `control` cannot be used with `data`, `law` or `follow`"
+                raise error(each.span, message, "do that in a file of its own, and use its results here")
 
     def others(self) -> list[Node]:
         """The statements of the problem that the choices act on."""
@@ -48,9 +52,5 @@ class Choices:
         objective, hint = sole_objective(statements), INTEGRATE if self.controlled else ONE_NUMBER
         name = numbers.report(objective.value, "objective", hint) if objective else ""
         if designs.declared:
-            if problem.data:
-                raise error(
-                    designs.span, "a `design` cannot be used with `data`", "fit first, then `param` the numbers"
-                )
             problem = replace(problem, design=designs.read(numbers, statements, required, name))
         return replace(problem, reports=tuple(numbers.reports.values()))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from fractions import Fraction
 
-from symnn.diagnostics import Span, counted, error
+from symnn.diagnostics import counted, error
 from symnn.model.core.problem import Term
 from symnn.model.statements.definitions import Definitions
 from symnn.model.statements.equations import energy_term
@@ -117,7 +117,3 @@ class Designs:
                 raise error(region.span, f"a range cannot depend on the design parameter `{name}`", hint)
             definition = numbers.context.definitions[name]
             used += [each for each in definitions.used_by(definition.value, definition.parameters) if each not in used]
-
-    @property
-    def span(self) -> Span:
-        return next(iter(self.declared.values())).span
