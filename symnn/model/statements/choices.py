@@ -21,8 +21,8 @@ class Choices:
         self.designs = Designs(statements)
         self.controlled = any(isinstance(each, nodes.Control) for each in statements)
         for each in statements if self.controlled or self.designs.declared else ():
-            if isinstance(each, nodes.Data | nodes.Law | nodes.Follow):
-                message = "a `design` or a `control` cannot be used with `data`, `law` or `follow`"
+            if isinstance(each, nodes.Data | nodes.Follow):
+                message = "a `design` or a `control` cannot be used with `data` or `follow`"
                 raise error(each.span, message, "do that in a file of its own, and use its results here")
 
     def others(self) -> list[Node]:
