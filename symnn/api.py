@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from symnn.method import method_settings
 from symnn.output.display import headline, remarks
 from symnn.output.renderer import Renderer
 from symnn.request import Options, Request
@@ -52,18 +53,21 @@ def solve(
     out: PathOrText | None = None,
     start: PathOrText | Solution | None = None,
     device: Any = "cpu",
+    network: Any = None,
+    optimizer: Any = None,
 ) -> Any:
     """Solves a `.pde` file, a problem given as a string of several lines, or what `compile` returned.
 
     Nothing is written unless `out` names a folder. `start` is a solution, or the folder of one, to go on from.
+    `network` is a name or a torch module, and `optimizer` a name, a torch optimizer or a function that builds one.
     Bad input raises `InputError`. A solve that fails or is interrupted warns, and returns its best.
     """
     if set and any(getattr(value, "requires_grad", False) for value in set.values()):
         from symnn.solution.differentiable import solve_tracked
 
-        return solve_tracked(
-            partial(solve, problem, train=train, files=files, out=out, start=start, device=device), set
-        )
+        again = partial(solve, problem, train=train, files=files, out=out, start=start, device=device)
+        return solve_tracked(partial(again, network=network, optimizer=optimizer), set)
+    train = {**(train or {}), **method_settings(network, optimizer)}
     renderer = _renderer(problem, set, train, files)
     import symnn.compiler  # noqa: F401  # importing is no part of the solve's time
 
@@ -76,14 +80,15 @@ def solve(
     load_torch()
     from symnn.io import saved
     from symnn.loader import load_program
-    from symnn.solution import solving
+    from symnn.solution import own_network, solving
 
     folder = None if out is None else Path(out)
     if folder is not None:
         saved.claim(folder)
     if isinstance(start, str | os.PathLike):
-        start = solving.open_folder(Path(start), latest=True)
+        start = solving.open_folder(Path(start), latest=True, network=network)
     program = load_program(compiled.source, compiled.data)
+    program = own_network.with_supplied(program, network, optimizer)
     solution = solving.run(compiled, program, solving.find_device(device), start, folder, spent=spent)
     if solution.problem is compiled:  # a design's is compiled again, with the values that were chosen
         solution.renderer = renderer
@@ -92,12 +97,12 @@ def solve(
     return _vouched_for(solution)
 
 
-def load(folder: PathOrText, set: Options | None = None) -> Any:
-    """Opens the folder that a solve wrote. No code in it is run, so `set` gives back any Python functions."""
+def load(folder: PathOrText, set: Options | None = None, *, network: Any = None) -> Any:
+    """Opens the folder that a solve wrote. No code in it is run, so `set` and `network` give back any Python code."""
     load_torch()
     from symnn.solution.solving import open_folder
 
-    return _vouched_for(open_folder(Path(folder), functions=set))
+    return _vouched_for(open_folder(Path(folder), functions=set, network=network))
 
 
 def _renderer(

@@ -15,6 +15,8 @@ PENALTIES = {"equation": 1.0, "energy": 1e3, "weak": 1e3}  # on conditions, by t
 STEPS = {"gradient": 20_000, "adam": 20_000, "lbfgs": 5_000, "newton": 1_000, "gauss_newton": 1_000}  # by default
 UNTIL = "the end of the branch"
 """The name of the report that is positive where the `until` of a `follow` holds."""
+MODULE = (("module", ()),)  # the `network` setting when the user supplies a torch module
+MOST_NEWTON_WEIGHTS = 3000
 
 
 @dataclass(frozen=True)
@@ -297,6 +299,8 @@ class Program:
     unknowns: tuple[Unknown, ...]
     terms: tuple[Term, ...]
     settings: Settings = field(default_factory=Settings)
+    module: Any = None  # the user's own network and torch optimizer: see `symnn.solution.own_network`
+    optimizer: Any = None
     shape: ShapeData | None = None  # the space domain, whose bounds the coordinates give; None for a box
     materials: tuple[ShapeData, ...] = ()  # coefficients or sources jump on these outlines, which no break covers
     singular_points: tuple[tuple[float, ...], ...] = ()  # of space, towards which the first mesh is graded

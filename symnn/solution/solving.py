@@ -27,6 +27,7 @@ from symnn.runtime.result import Network, Result, Session
 from symnn.solution.base import Solution
 from symnn.solution.fields import FieldSolution
 from symnn.solution.interrupts import stop_requests
+from symnn.solution.own_network import refuse_missing_module, with_saved_module
 from symnn.status import SOLVED, Status
 
 CHECKPOINT_SECONDS = 30.0
@@ -65,7 +66,7 @@ def find_device(name: str | torch.device) -> torch.device:
     return device
 
 
-def open_folder(folder: Path, latest: bool = False, functions: Any = None) -> Solution:
+def open_folder(folder: Path, latest: bool = False, functions: Any = None, network: Any = None) -> Solution:
     """The saved text is compiled afresh. The folder's model.py is for reading, and is never run."""
     found = saved.read(folder, latest)
     found.request.supply(functions or {})
@@ -73,6 +74,7 @@ def open_folder(folder: Path, latest: bool = False, functions: Any = None) -> So
     with limits.unwatched():  # it may have been solved on a faster machine
         problem = renderer.problem()
     program = load_program(problem.source, problem.data)
+    program = with_saved_module(program, network, folder)
     try:
         solution = kind_of(program).restore(problem, program, found.arrays, found.summary, found.history)
     except (LookupError, ValueError, TypeError, RuntimeError) as cause:
@@ -96,6 +98,7 @@ def run(
     `spent` seconds of those allowed have gone on compiling.
     """
     kind = kind_of(program)
+    refuse_missing_module(program)
     if isinstance(program, Program):
         trainers.package(program)  # importing is no part of the solve's time
     allowed = program.settings.seconds

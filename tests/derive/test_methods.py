@@ -41,7 +41,6 @@ def test_defaults(text, train, network, loss, boundary):
         (PLAIN + "network relu(8)", "case.pde:6:.*derivative of order 2"),
         (PLAIN + "network tanh(4) + relu(4)", "derivative of order 2"),
         (PLAIN + "network hat(9)\ntrain loss = residual", "derivative of order 2"),
-        (PLAIN + "network tanh(8)\ntrain loss = galerkin", "case.pde:7:.*linear in their weights"),
         (PLAIN + "network hat(1)", "at least 2"),
         (PLAIN + "network tanh(5000)", "4,000 units"),
         (PLAIN + "network hat(9) + legendre(3)", "sum of networks"),

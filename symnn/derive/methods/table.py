@@ -8,34 +8,32 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from symnn.derive.algebra.substitution import applied
-from symnn.diagnostics import InputError, Span, error, listing
+from symnn.diagnostics import InputError, Span, error
 from symnn.model.core.problem import Problem
+from symnn.program import MODULE, MOST_NEWTON_WEIGHTS
 
 TILED_COORDINATES = 4
 MOST_WEIGHTS = 1_000_000
-MOST_NEWTON_WEIGHTS = 3000
 MOST_UNITS = 4000  # of a layer, whose output weights are found by a dense solve
 
 
 class Family(NamedTuple):
     """What a kind of network can do."""
 
-    losses: tuple[str, ...] = ("residual", "ritz")
     derivatives: float = math.inf  # the highest order that the loss may hold
     deep: bool = True
     several_inputs: bool = True
     mixes: bool = True
 
 
-ALL_LOSSES = ("residual", "ritz", "galerkin")
 NETWORKS = {
     "sigmoid": Family(),
     "tanh": Family(),
     "sine": Family(),
     "relu": Family(derivatives=1),
-    "legendre": Family(ALL_LOSSES, deep=False),
+    "legendre": Family(deep=False),
     "muntz": Family(deep=False, several_inputs=False),
-    "hat": Family(ALL_LOSSES, derivatives=1, deep=False, several_inputs=False, mixes=False),
+    "hat": Family(derivatives=1, deep=False, several_inputs=False, mixes=False),
 }
 NEED_AN_OPTIMIZER = ("rate", "momentum")
 NOT_FOR_TILES = ("points", "boundary_points", "sampling", "penalty", *NEED_AN_OPTIMIZER)
@@ -69,12 +67,14 @@ def with_defaults(problem: Problem) -> Problem:
 
 
 def derives_trial(problem: Problem) -> bool:
-    """By default not for `muntz`, whose formula a factor would spoil, nor over many axes, where it is nearly zero."""
+    """By default not over many axes, where a factor is nearly zero, nor for `muntz` or a module, which are to be the
+    solution themselves.
+    """
     settings = problem.settings
     if settings.boundary is not None or is_nodal(problem):
         return settings.boundary == "exact" and not is_nodal(problem)
     named = bool(settings.network) and len(problem.coordinates) <= TILED_COORDINATES
-    return named and settings.penalty is None and "muntz" not in _kinds(problem)
+    return named and settings.penalty is None and not {"muntz", "module"} & {*_kinds(problem)}
 
 
 def wants_trial(problem: Problem) -> bool:
@@ -101,7 +101,9 @@ def _default_loss(problem: Problem) -> str:
         return "ritz"
     if is_nodal(problem) and any(order > 1 for unknown in problem.unknowns for order in unknown.orders):
         return "galerkin"
-    return "ritz" if problem.of_kind("flux") else "residual"
+    if problem.of_kind("flux"):
+        return "galerkin" if problem.axes("time") else "ritz"  # an evolution has no energy
+    return "residual"
 
 
 def _place(problem: Problem, *names: str) -> Span | None:
@@ -120,9 +122,11 @@ def _faults(problem: Problem) -> Iterator[InputError]:
         if getattr(settings, name) is not None and settings.optimizer is None:
             yield error(_place(problem, name), f"`{name}` belongs to an optimizer", "name one: `optimizer = adam`")
     if settings.loss == "residual" and (fluxes := problem.of_kind("flux")):
-        hint = "use `train loss = ritz`, or the default network"
+        hint = "use `train loss = ritz` or `galerkin`, or the default network"
         message = "a coefficient jumps here, which the residual of one smooth network cannot see"
         yield error(fluxes[0].span, message, hint)
+    if settings.network == MODULE:  # which is checked when it is given
+        return
     for kind, widths in settings.network:
         yield from _network_faults(problem, kind, widths)
     weights = sum(
@@ -141,10 +145,6 @@ def _faults(problem: Problem) -> Iterator[InputError]:
 def _network_faults(problem: Problem, kind: str, widths: tuple[int, ...]) -> Iterator[InputError]:
     family, place, loss = NETWORKS[kind], _place(problem, "network"), problem.settings.loss
     axes = {axis for unknown in problem.unknowns for axis in unknown.axes}
-    if loss not in family.losses:
-        linear = listing((f"`{name}`" for name, each in NETWORKS.items() if loss in each.losses), "or")
-        message = f"`{loss}` is for networks that are linear in their weights, and `{kind}` is not"
-        yield error(_place(problem, "loss", "network"), message, f"use {linear}, or `train loss = ritz`")
     if len(widths) > 1 and not family.deep:
         yield error(place, f"`{kind}` takes one size")
     if len(problem.settings.network) > 1 and not family.mixes:

@@ -7,7 +7,7 @@ from typing import Any
 
 from symnn.diagnostics import Span, did_you_mean, error, listing
 from symnn.model.expressions.elaborator import Elaborator
-from symnn.program import Settings
+from symnn.program import MODULE, Settings
 from symnn.syntax import nodes
 from symnn.syntax.nodes import Node
 
@@ -72,6 +72,8 @@ def _word(name: str, node: Node, words: Sequence[str]) -> str:
 def _network(elaborator: Elaborator, node: Node) -> tuple[tuple[str, tuple[int, ...]], ...]:
     if isinstance(node, nodes.Name) and node.name == "tiles":
         return ()
+    if isinstance(node, nodes.Name) and node.name == "module":
+        return MODULE
     parts = []
     for part in node.operands if isinstance(node, nodes.Sum) and "-" not in node.operators else (node,):
         kind = (part.function if isinstance(part, nodes.Call) else part).span.brief

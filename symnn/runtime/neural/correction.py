@@ -111,7 +111,7 @@ def estimate_by_correction(
     if not explained and len(richer.centre) <= MOST_TILED_COORDINATES:
         found.error = max(found.error, min(1.0, float(after)))
     if measured:
-        found.uncertainty = _standard_errors(richer, triangle[:size, :size], residual[equations.stop :])
+        found.uncertainty = _standard_errors(richer, columns, triangle[:size, :size], residual[equations.stop :])
         return found, True
     disturbed = Corrected(richer, steps[1] * (1e-12 / removed[:, 1].norm()))
     if norm.own.any():
@@ -134,14 +134,15 @@ def _lengths(network: NamedNetwork, matrix: Tensor, columns: list[int]) -> Tenso
     return torch.where(longest > 0, torch.maximum(lengths, 1e-6 * longest), 1.0)
 
 
-def _standard_errors(network: NamedNetwork, triangle: Tensor, misfits: Tensor) -> dict[str, float]:
+def _standard_errors(network: NamedNetwork, columns: list[int], triangle: Tensor, misfits: Tensor) -> dict[str, float]:
     """Of the unknown numbers, from the scatter of the data about the fit."""
     program = network.program
     numbers = {unknown.name: index for index, unknown in enumerate(program.unknowns) if not unknown.axes}
     scatter = misfits.norm() / math.sqrt(max(1, len(misfits) - len(numbers)))
     found = {}
     for name, index in numbers.items():
-        unit = torch.zeros_like(triangle[:, :1])
-        unit[network.parts_of(index)[0].outer] = network.scales[index]
+        site = Site(network, index, network.centre[None], [(0,) * len(network.centre)])(network.weights)
+        site.add_jacobian(torch.ones_like(site.values), slopes := triangle.new_zeros(1, network.size))
+        unit = slopes[:, columns].T
         found[name] = float(scatter * torch.linalg.solve_triangular(triangle.T, unit, upper=False).norm())
     return found

@@ -19,6 +19,7 @@ def _muntz_coefficients(network: NamedNetwork, part: Part, weights: Tensor) -> T
 def weight_names(network: NamedNetwork) -> list[str]:
     """Columns for the history: `a` for outer weights and `w` for inner ones. A large network has none."""
     counts = {"a": network.outer, "w": network.size - network.outer} if network.size <= MOST_NAMED else {}
+    counts = {} if network.module else counts
     return [f"{letter}{index + 1}" for letter, count in counts.items() for index in range(count)]
 
 
@@ -34,6 +35,8 @@ def in_problem_units(network: NamedNetwork, weights: Tensor) -> Tensor:
 
 def formulas(network: NamedNetwork) -> dict[str, list[tuple[float, float]]]:
     """For each output that is a Muntz polynomial, its (coefficient, power) pairs from the highest power down."""
+    if not network.has(Muntz):
+        return {}
     found, weights = {}, in_problem_units(network, network.weights).tolist()
     for index, unknown in enumerate(network.program.unknowns):
         parts = network.parts_of(index)
@@ -43,8 +46,16 @@ def formulas(network: NamedNetwork) -> dict[str, list[tuple[float, float]]]:
     return found
 
 
+def network_name(network: NamedNetwork) -> str:
+    if network.module:
+        return f"module {type(network.module.copy).__name__}"
+    return " + ".join(f"{kind}({', '.join(map(str, widths))})" for kind, widths in network.design)
+
+
 def formula_notes(network: NamedNetwork) -> list[str]:
     notes = []
+    if network.module and (names := [each.name for each in network.program.unknowns if each.trial]):
+        notes.append(f"The module is N in the trial function of {', '.join(names)}: read values from the solution.")
     unknowns = {unknown.name: unknown for unknown in network.program.unknowns}
     for name, terms in formulas(network).items():
         variable = network.program.coordinates[unknowns[name].axes[0]].name

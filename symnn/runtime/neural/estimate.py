@@ -17,11 +17,14 @@ from symnn.runtime.neural.correction import estimate_by_correction
 from symnn.runtime.neural.narrow import hidden_error, narrow_features
 from symnn.runtime.neural.network import NamedNetwork
 from symnn.runtime.neural.norm import MARGIN, ErrorNorm, Estimate
+from symnn.runtime.neural.smoothness import roughness
 from symnn.runtime.result import Session
 from symnn.runtime.train import MOST_TILED_COORDINATES
 from symnn.status import Status
 
 ROUND_OFF = 1e-15
+KINKED = 1e-3  # a module's roughness, above which its residual says nothing of its error
+JUMP_HARM = 3.0  # error for each unit of a smaller roughness: a jump in slope bends the solution by about as much
 LONGEST_CHECK = 30.0  # seconds for one tiled solve, so that a check during training leaves time to train
 IMPOSSIBLE = (
     Status.NO_SOLUTION,
@@ -43,14 +46,17 @@ def estimate(network: NamedNetwork, session: Session | None) -> Estimate:
     if tiled and _is_pointwise(strong):
         return _pointwise(network, strong, norm)
     found, trusted = Estimate(1.0), False
-    if _is_smooth_enough(network, strong):
+    jumps = roughness(network, strong, norm.sample.points, random) if network.module else 0.0
+    if _is_smooth_enough(network, strong) and jumps < KINKED:
         found, trusted = estimate_by_correction(network, norm, random)
+        if (unseen := min(1.0, JUMP_HARM * jumps)) > found.error:
+            found, trusted = replace(found, error=unseen), False
         for feature in features:
             if (hidden := hidden_error(network, feature, random)) > found.error:
                 found, trusted = replace(found, error=hidden, narrow_line=feature.line), False
     if tiled and not trusted and session:
         found = _against_tiles(strong, norm, found, session)
-    return replace(found, error=max(found.error, ROUND_OFF))
+    return replace(found, error=max(found.error, ROUND_OFF), kinked=jumps >= KINKED)
 
 
 def _is_pointwise(program: Program) -> bool:

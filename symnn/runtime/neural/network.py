@@ -4,21 +4,24 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from symnn.program import Program
+from symnn.program import MODULE, Program
 from symnn.runtime.neural import blocks
-from symnn.runtime.neural.blocks import Block, Orders, Pass
+from symnn.runtime.neural.blocks import Block, Column, Orders, Pass
+from symnn.runtime.neural.supplied import Supplied
 from symnn.runtime.quadrature import grid_boxes
 
 Design = Sequence[tuple[str, tuple[int, ...]]]
 NUMBER: Design = (("legendre", (1,)),)
 CHUNK = 1 << 19  # numbers in one intermediate table: small enough to stay in cache
 ORDER = 12
+STATE = "module."  # begins the names of a module's tensors among the saved arrays
 PANELS = {1: 32, 2: 6, 3: 2}  # boxes along each axis for integrals, by number of coordinates
 
 
@@ -40,19 +43,38 @@ class NamedNetwork(torch.nn.Module):
         self.program, self.design = program, tuple((kind, tuple(widths)) for kind, widths in design)
         self.centre, self.radius, self.scales = centre, radius, centre.new_ones(len(program.unknowns))
         lo, hi = (centre.new_tensor([(each.lo, each.hi) for each in program.coordinates]).T - centre) / radius
+        # A module's columns share its weights, and each is the first part of its unknown.
+        self.module: Supplied | None = program.module if MODULE[0] in self.design else None
+        columns, own = self._columns(lo, hi), [each for each in self.design if each not in MODULE]
         built = [
             (index, blocks.build(kind, widths, lo[list(unknown.axes)], hi[list(unknown.axes)]))
             for index, unknown in enumerate(program.unknowns)
-            for kind, widths in (self.design if unknown.axes else NUMBER)
+            for kind, widths in (own if unknown.axes else NUMBER if own or index not in columns else ())
         ]
-        self.outer = sum(block.outer for _, block in built)
-        self.parts: list[Part] = []
-        outer, inner = 0, self.outer
+        shared = (self.module.outer, self.module.size - self.module.outer) if self.module else (0, 0)
+        self.outer = shared[0] + sum(block.outer for _, block in built)
+        outer, inner = shared[0], self.outer + shared[1]
+        self.parts = [Part(index, each, slice(0, outer), slice(self.outer, inner)) for index, each in columns.items()]
         for index, block in built:
             self.parts.append(Part(index, block, slice(outer, outer + block.outer), slice(inner, inner + block.inner)))
             outer, inner = outer + block.outer, inner + block.inner
         self.size, self.fields = inner, sum(bool(unknown.axes) for unknown in program.unknowns)
         self.weights = torch.nn.Parameter(centre.new_zeros(inner), requires_grad=False)
+
+    def _columns(self, lo: Tensor, hi: Tensor) -> dict[int, Column]:
+        """By unknown. A coordinate that an unknown lacks is held at the middle of its range."""
+        if self.module is None:
+            return {}
+        unknowns, found = self.program.unknowns, dict[int, Column]()
+        for index, unknown in enumerate(unknowns):
+            if unknown.axes or self.module.outputs == len(unknowns):
+                axes, held = list(unknown.axes), (lo + hi) / 2 * self.radius
+                held[axes] = 0
+                scale = partial(lambda index: self.scales[index], index)
+                found[index] = Column(
+                    self.module, len(found), lo[axes], hi[axes], self.radius.diag()[axes], held, scale
+                )
+        return found
 
     @classmethod
     def create(cls, program: Program, design: Design, device: torch.device, rescale: bool) -> NamedNetwork:
@@ -61,6 +83,8 @@ class NamedNetwork(torch.nn.Module):
         lo, hi = torch.tensor(ranges, dtype=torch.float64, device=device).T
         if not rescale:
             return cls(program, design, torch.zeros_like(lo), torch.ones_like(lo))
+        if design == MODULE:  # by a power of two, so that the module's own points come back exactly
+            return cls(program, design, torch.zeros_like(lo), 2 ** ((hi - lo) / 2).log2().round())
         if any(kind == "muntz" for kind, _ in design):
             return cls(program, design, torch.zeros_like(lo), torch.maximum(lo.abs(), hi.abs()))
         return cls(program, design, (lo + hi) / 2, (hi - lo) / 2)
@@ -78,9 +102,30 @@ class NamedNetwork(torch.nn.Module):
         return other
 
     def draw(self, random: np.random.Generator, spread: float) -> Tensor:
-        """Random inner weights and zero outer ones."""
+        """Random inner weights and zero outer ones. A module starts from the weights that it came with."""
+        if self.module:
+            return self.with_module(self.centre.new_zeros(self.size), self.module.initial)
         inner = [part.block.draw(random, spread) for part in self.parts]
         return torch.cat([self.centre.new_zeros(self.outer), *inner])
+
+    def module_places(self) -> dict[str, slice]:
+        """Where each of the module's parameters lies among the weights."""
+        assert self.module
+        places, start = {}, 0
+        for number, (name, shape) in enumerate(self.module.shapes.items()):
+            start = self.outer if number == self.module.outer_tensors else start
+            places[name], start = slice(start, start + shape.numel()), start + shape.numel()
+        return places
+
+    def with_module(self, weights: Tensor, own: Tensor) -> Tensor:
+        """These weights, with the module's own put in their places."""
+        weights, part = weights.clone(), self.parts[0]
+        weights[part.outer], weights[part.inner] = own[: part.outer.stop], own[part.outer.stop :]
+        return weights
+
+    def module_state(self) -> dict[str, Tensor]:
+        assert self.module
+        return self.module.state(torch.cat([self.weights[self.parts[0].outer], self.weights[self.parts[0].inner]]))
 
     def parts_of(self, unknown: int) -> list[Part]:
         return [part for part in self.parts if part.unknown == unknown]
@@ -121,15 +166,27 @@ class NamedNetwork(torch.nn.Module):
     def arrays(self) -> dict[str, Tensor]:
         design = torch.tensor(list(json.dumps(self.design).encode()), dtype=torch.uint8)
         numbers = {"weights": self.weights.data, "centre": self.centre, "radius": self.radius, "scales": self.scales}
+        if self.module:  # by name, so that they can be read without symnn; only the unknown numbers remain
+            numbers |= {STATE + name: value for name, value in self.module_state().items()}
+            numbers["weights"] = self.weights.data[self.module.outer : self.outer]
         return {"design": design} | numbers
 
 
 def restore(program: Program, arrays: Mapping[str, Tensor]) -> NamedNetwork:
     """The network whose `arrays()` these are."""
     design = json.loads(bytes(arrays["design"].tolist()))
+    if program.module:
+        state = {name.removeprefix(STATE): value for name, value in arrays.items() if name.startswith(STATE)}
+        program = replace(
+            program, module=Supplied(program.module.copy, program.module.points.to(arrays["centre"]), state)
+        )
     network = NamedNetwork(program, design, arrays["centre"], arrays["radius"])
     network.scales = arrays["scales"]
-    network.weights.copy_(arrays["weights"])
+    if network.module:
+        network.weights.copy_(network.with_module(network.weights.data, network.module.initial))
+        network.weights[network.module.outer : network.outer] = arrays["weights"]
+    else:
+        network.weights.copy_(arrays["weights"])
     return network
 
 

@@ -28,6 +28,7 @@ class Estimate:
     fault: tuple[Status, str] | None = None  # a status and its message, if the problem itself is at fault
     uncertainty: dict[str, float] = field(default_factory=dict)
     narrow_line: int = 0  # of a feature between the points, if that is what the error comes from
+    kinked: bool = False  # whether a user's module is too rough for the equations as they are written
 
 
 class ErrorNorm:

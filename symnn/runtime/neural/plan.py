@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -12,6 +12,7 @@ from torch import Tensor
 
 from symnn.program import LOSS_TERMS, PENALTIES, Jet, Kernel, Program, Settings, Term, Where
 from symnn.runtime.integrals import Place, probe_kernel
+from symnn.runtime.neural import petrov
 from symnn.runtime.neural.blocks import Hat
 from symnn.runtime.neural.losses import Constraints, GalerkinLoss, Integrated, ResidualLoss, RitzLoss, Squared
 from symnn.runtime.neural.network import NamedNetwork
@@ -25,6 +26,7 @@ STIFFNESS = 1e6  # of a penalty beside an energy, when none is given: the error 
 BOUNDARY_WEIGHT = 10.0
 SIZING_POINTS = 200
 POINTS_PER_WEIGHT, MOST_POINTS = 3, 4000
+WEAK_POINTS = 4  # times the usual number, from two coordinates on: about so many serve one polynomial test function
 LEAST_POINTS = (1, 100, 400, 1000)  # by number of coordinates
 
 Misfits = dict[Where, Tensor]
@@ -154,6 +156,8 @@ class Plan:
     def loss(self, network: NamedNetwork, batch: Batch) -> ResidualLoss:
         """This process's share of the loss on these points."""
         self.session.suit(len(batch) * network.size)
+        if self.kind == "weak" and not petrov.is_own_test_space(network):
+            return self._tested(network, batch)
         squared, integrated, exact = [], [], []
         for index, term in enumerate(self.terms):
             whole = batch.samples[self.places[index]]
@@ -176,6 +180,31 @@ class Plan:
         loss.linear = self.linear
         return loss
 
+    def _tested(self, network: NamedNetwork, batch: Batch) -> ResidualLoss:
+        """The weak form on polynomials. Its rows are few, so each process works them all out."""
+        inside = batch.samples[Where()]
+        tests, origin = petrov.test_space(network, self.sampler, inside), (0,) * len(network.centre)
+        parts, penalties, stiffness, jets = [], [], [0.0] * len(network.scales), []
+        for index, term in enumerate(self.terms):
+            sample = batch.samples[self.places[index]]
+            if term.kind == "weak" and term.against:
+                shares, columns = sample.weights, petrov.columns(self._test_rows(tests, term, sample), tests)
+                stiffness[term.against.unknown] += self.sizes[index]
+                jets += [term.against] * (self.places[index] == Where() and not term.against.at)
+            elif len(sample):
+                shares = torch.full_like(sample.weights, 2 * self._row_weight(index, batch))
+                columns = petrov.columns(self.rows(tests, term.kernel, sample), tests)
+                penalties.append(shares.sqrt()[:, None] * columns)
+            if len(sample):
+                parts.append(Integrated(self.rows(network, term.kernel, sample), shares, columns))
+        jets += [Jet(index, origin) for index in range(len(stiffness))]
+        sizes = {jet: stiffness[jet.unknown] or max(stiffness) or 1.0 for jet in jets}
+        basis = petrov.orthonormal(tests, self.sampler, inside, sizes, penalties) / math.sqrt(sum(stiffness) or 1.0)
+        parts = [replace(part, tests=part.tests @ basis) for part in parts if part.tests is not None]
+        loss = petrov.PetrovGalerkinLoss(network, Team(), list(self.measurements(network)), parts)
+        loss.linear = self.linear
+        return loss
+
     def misfits(self, loss: ResidualLoss, batch: Batch, weights: Tensor) -> Misfits:
         """What each point of a batch adds to its loss, from all processes."""
         found = {where: torch.zeros_like(sample.weights) for where, sample in batch.samples.items()}
@@ -193,7 +222,10 @@ class Plan:
         settings, dim = self.settings, len(self.program.coordinates)
         wanted = POINTS_PER_WEIGHT * (network.size // max(1, network.fields))
         affordable = max(MOST_POINTS, POINTS_PER_WEIGHT * network.outer)
-        count = settings.points or count or max(LEAST_POINTS[min(dim, 3)], min(wanted, affordable))
+        usual = max(LEAST_POINTS[min(dim, 3)], min(wanted, affordable))
+        if self.kind == "weak" and dim > 1 and not petrov.is_own_test_space(network):
+            usual = min(WEAK_POINTS * usual, MOST_POINTS)
+        count = settings.points or count or usual
         return self.draw(count, self.sampling, random, settings.boundary_points)
 
     def finer(self, batch: Batch, random: np.random.Generator, factor: int = 3) -> Batch:

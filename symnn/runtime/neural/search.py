@@ -110,7 +110,7 @@ class Search:
         if self.plan.is_fit:
             return weights
         side = max(map(len, self.batch.samples.values())) ** (1 / max(1, len(self.network.centre)))
-        steepest = max(LEAST_STEEPEST, side * (1 if self.energy else STEEPEST))
+        steepest = max(LEAST_STEEPEST, side * (STEEPEST if self.plan.kind == "equation" else 1))
         weights = weights.clone()
         for part in self.network.parts:
             if isinstance(block := part.block, Shallow) and block.kind != "relu":
@@ -170,6 +170,10 @@ class Search:
         )
         return (self.monitor.steps - self.first_step) * (1 + points * size * (passes + size / 200) / 4e4)
 
+    def run_from(self, weights: Tensor) -> None:
+        """With no restarts, for a network whose start is the user's."""
+        self._round([weights.clone])
+
     def run(self, saved: Tensor | None) -> None:
         layered = self.network.has(Shallow)
         idle = 0
@@ -178,7 +182,8 @@ class Search:
             if number == 0 and saved is not None:
                 self._round([saved.clone])
             else:
-                repair = layered and number % 2 and math.isfinite(before) and self.plan.linear and not self.energy
+                repair = layered and number % 2 and math.isfinite(before) and self.plan.linear
+                repair = repair and self.plan.kind == "equation"
                 self._round([self._repaired if repair else self._fresh] * ENTRANTS)
             idle = 0 if self.best < before / 2 and not self.energy else idle + 1
             if self.stopped or idle >= PATIENCE or self._within(FLOOR) or self.monitor.satisfied(now=True):

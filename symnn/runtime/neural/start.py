@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from dataclasses import replace
 
@@ -14,13 +15,14 @@ from symnn.runtime.evaluate import evaluate, values
 from symnn.runtime.integrals import probe_kernel
 from symnn.runtime.neural.losses import ResidualLoss, Squared
 from symnn.runtime.neural.network import NamedNetwork
-from symnn.runtime.neural.optimizers import Team
+from symnn.runtime.neural.optimizers import Team, gauss_newton
 from symnn.runtime.neural.plan import Batch, Plan
 from symnn.runtime.neural.projection import Projected
 from symnn.runtime.train import MOST_TILED_COORDINATES
 
 POINTS, HIGH_DIMENSION_POINTS = 400, 1000
 SCALING_ROUNDS = 5
+REFINING_STEPS, MOST_REFINED = 8, 40_000  # a guess needs two digits; weights, beyond which a Jacobian is too large
 DATA_PULL = 100.0  # beside a guess
 
 
@@ -52,16 +54,25 @@ class Starts:
 
     def fitted(self, network: NamedNetwork, weights: Tensor) -> Tensor:
         """These inner weights, with outer ones that come near the measurements and the guesses."""
+        loss = self._misfit(network)
+        if not loss.squared:
+            return _stirred(network, weights) if self.degenerate else weights
+        return Projected(loss, weights).project(weights)
+
+    def refined(self, network: NamedNetwork, weights: Tensor) -> Tensor:
+        """Nearer to the guesses, by all the weights: those that a module is linear in may be few, or none."""
+        if self.targets and network.size <= MOST_REFINED:
+            *_, (weights, _) = itertools.islice(gauss_newton(self._misfit(network), weights), REFINING_STEPS + 1)
+        return weights
+
+    def _misfit(self, network: NamedNetwork) -> ResidualLoss:
         squared = []
         for index, target in self.targets.items():
             rows = self.plan.rows(network, unknown_kernel(network, index), self.sample)
             squared.append(Squared(rows, target.isfinite() / network.scales[index], target.nan_to_num(0.0, 0.0, 0.0)))
         if self.plan.program.data and not self.following:
             squared += [replace(part, roots=DATA_PULL * part.roots) for part in self.plan.measurements(network)]
-        if not squared:
-            return _stirred(network, weights) if self.degenerate else weights
-        loss = ResidualLoss(network, Team(), squared)
-        return Projected(loss, weights).project(weights)
+        return ResidualLoss(network, Team(), squared)
 
     def scale(self, network: NamedNetwork, drawn: Tensor) -> None:
         """Sets the network's scales from guesses, coefficients and rough solves, and balances the plan for them."""
@@ -111,7 +122,7 @@ class Starts:
 
 def _stirred(network: NamedNetwork, weights: Tensor) -> Tensor:
     """With random outer weights, for an output of about its scale."""
-    drawn = np.random.default_rng(0).normal(0, 1 / math.sqrt(network.outer), network.outer)
+    drawn = np.random.default_rng(0).normal(0, 1 / math.sqrt(max(1, network.outer)), network.outer)
     return torch.cat([weights.new_tensor(drawn), weights[network.outer :]])
 
 

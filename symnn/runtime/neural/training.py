@@ -15,7 +15,7 @@ from symnn.runtime.neural import linear, literal
 from symnn.runtime.neural.blocks import Deep
 from symnn.runtime.neural.correction import EXACT_DATA_WEIGHT
 from symnn.runtime.neural.descent import Descent
-from symnn.runtime.neural.describe import formula_notes, formulas
+from symnn.runtime.neural.describe import formula_notes, formulas, network_name
 from symnn.runtime.neural.estimate import estimate
 from symnn.runtime.neural.growth import FIRST_DESIGN, grow
 from symnn.runtime.neural.losses import ResidualLoss
@@ -33,11 +33,12 @@ from symnn.status import SOLVED, Status
 
 __all__ = ["restore", "train"]
 
-MOST_FOR_GAUSS_NEWTON = {"equation": 40_000, "energy": 4_000, "weak": math.inf}  # weights
+MOST_FOR_GAUSS_NEWTON = {"equation": 40_000, "energy": 4_000, "weak": 40_000}  # weights
 MOST_FOR_RESTARTS = 1500
 ONE_DIGIT = 0.1  # the largest error of a run that counts as solved, when no tolerance is set
 SETTLED_FIT, HOPELESS_FIT = 1.3, 20.0
 
+KINKED = "The network has kinks or sharp steps that its residual misses: use smooth layers, or more `points`. "
 MESSAGES = {
     Status.DIVERGED: "The loss is not finite.",
     Status.INACCURATE: "The error estimate shows no correct digit.",
@@ -51,25 +52,30 @@ MESSAGES = {
 def train(program: Program, session: Session, team: Team | None = None) -> Result:
     """With a `team`, each process trains on its share of the points, and all end with the same weights."""
     settings, random = program.settings, np.random.default_rng(program.settings.seed)
+    program = replace(program, module=program.module.on(session.device)) if program.module else program
     network, saved = _first_network(program, session)
     plan = Plan(network, settings, loss_kind(program), team or Team(), session)
     automatic = not settings.network and settings.steps is None and settings.optimizer is None
     monitor = Monitor(plan, network, session, settings.tolerance or (DEFAULT_TOLERANCE if automatic else None), _result)
+    by_autograd = settings.optimizer == "newton" or program.module or program.optimizer is not None
     try:
-        with torch.inference_mode(settings.optimizer != "newton"):  # which takes a fifth off small operations
+        with torch.inference_mode(not by_autograd):  # which takes a fifth off small operations
             finite = _train(monitor, saved, random)
     except RankLost:
         return _result(monitor, Status.RANK_LOST, estimate(monitor.best(), None))
     if monitor.halt == Status.OUT_OF_TIME:
         monitor.fall_back()
     diverged = None if finite and math.isfinite(monitor.loss) else Status.DIVERGED
+    if program.module and program.module.original is not None:
+        program.module.leave(monitor.best().module_state())
     return _result(monitor, monitor.halt or diverged, monitor.estimate())
 
 
 def _first_network(program: Program, session: Session) -> tuple[NamedNetwork, Tensor | None]:
     """The network to train, and the saved weights to go on from if they fit it."""
     settings, start = program.settings, session.start
-    if isinstance(start, NamedNetwork) and start.design == (settings.network or start.design):
+    # A module goes on from its own weights, and takes a saved solution as its guess.
+    if isinstance(start, NamedNetwork) and start.design == (settings.network or start.design) and not start.module:
         network = NamedNetwork(program, start.design, start.centre.to(session.device), start.radius.to(session.device))
         network.scales = start.scales.to(session.device)
         return network, start.weights.data.to(session.device)
@@ -86,6 +92,8 @@ def _train(monitor: Monitor, saved: Tensor | None, random: np.random.Generator) 
     if saved is None and not method:
         starts.scale(network, drawn)
     weights = starts.fitted(network, drawn) if saved is None else saved
+    if saved is None and network.module:
+        weights = starts.refined(network, weights)
     if not settings.optimizer and (method or saved is not None):
         plan.balance(network, weights)
     monitor.keep(network, weights, math.inf)
@@ -100,12 +108,15 @@ def _train(monitor: Monitor, saved: Tensor | None, random: np.random.Generator) 
 
 def _by_default(monitor: Monitor, starts: Starts, saved: Tensor | None, random: np.random.Generator) -> None:
     plan, network = monitor.plan, monitor.network
+    deep = network.has(Deep) or network.module
     if not plan.settings.network and plan.kind == "equation":
         grow(monitor, starts, saved, random)
     elif network.size == network.outer:
         linear.solve(monitor, plan.loss(network, plan.first_batch(network, random)), monitor.weights)
-    elif plan.kind == "equation" and network.size > (SMALL if network.has(Deep) else MOST_FOR_RESTARTS):
-        Descent(monitor, network, monitor.weights, random).run()
+    elif plan.kind == "equation" and network.size > (SMALL if deep else MOST_FOR_RESTARTS):
+        Descent(monitor, network, monitor.weights, random, projected=bool(network.module and network.outer)).run()
+    elif network.module:
+        Search(monitor, starts, random).run_from(monitor.weights)
     else:
         Search(monitor, starts, random).run(saved)
 
@@ -146,7 +157,8 @@ def _verdict(monitor: Monitor, stop: Status | None, found: Estimate) -> tuple[St
         return Status.FINISHED, ""
     status = stop or (Status.INACCURATE if tolerance is None else Status.STALLED)
     narrow = f"Line {found.narrow_line} has a feature too narrow for the network's points. " * bool(found.narrow_line)
-    return status, narrow + MESSAGES.get(status, "")
+    kinked = KINKED * (found.kinked and monitor.plan.kind == "equation")
+    return status, narrow + kinked + MESSAGES.get(status, "")
 
 
 def _result(monitor: Monitor, stop: Status | None, found: Estimate) -> Result:
@@ -164,9 +176,9 @@ def _result(monitor: Monitor, stop: Status | None, found: Estimate) -> Result:
     message = status.explained(cause)
     if found.fault and status in (Status.FINISHED, Status.INACCURATE, Status.STALLED, Status.OUT_OF_TIME):
         status, message = found.fault
-    details: dict[str, object] = {
-        "network": " + ".join(f"{kind}({', '.join(map(str, widths))})" for kind, widths in network.design)
-    }
+    details: dict[str, object] = {"network": network_name(network)}
+    if network.program.optimizer is not None:
+        details["optimizer"] = network.program.settings.optimizer
     history = monitor.history.rows()
     if errors := [row["error"] for row in history if "error" in row]:
         details["best_max"] = min(errors)

@@ -6,12 +6,13 @@ from torch import Tensor
 
 from symnn.runtime.neural.blocks.bases import Hat, Legendre
 from symnn.runtime.neural.blocks.block import Block, Orders, Pass
+from symnn.runtime.neural.blocks.column import Column
 from symnn.runtime.neural.blocks.deep import Deep
 from symnn.runtime.neural.blocks.muntz import Muntz
 from symnn.runtime.neural.blocks.products import Products
 from symnn.runtime.neural.blocks.shallow import Shallow
 
-__all__ = ["Block", "Deep", "Hat", "Legendre", "Muntz", "Orders", "Pass", "Products", "Shallow", "build"]
+__all__ = ["Block", "Column", "Deep", "Hat", "Legendre", "Muntz", "Orders", "Pass", "Products", "Shallow", "build"]
 
 UNLAYERED: dict[str, type[Block]] = {
     "legendre": Legendre,

@@ -32,7 +32,7 @@ class Outcome:
 def minimize(
     objective: Objective,
     weights: Tensor,
-    method: str,
+    method: str | Callable[..., Iterates],
     steps: int,
     *,
     rate: float | None = None,
@@ -46,7 +46,9 @@ def minimize(
     A blind method runs `burst` steps ahead of `watch`, so that a device need not wait for the host after each one.
     """
     options = {name: value for name, value in (("rate", rate), ("momentum", momentum)) if value is not None}
-    if method in BLIND:
+    if callable(method):
+        iterates = method(objective, weights, project)
+    elif method in BLIND:
         iterates = _read_in_bursts(
             itertools.islice(BLIND[method](objective, weights, project, **options), steps + 1), burst
         )
