@@ -59,6 +59,10 @@ SOLVED = {
         "time t in [0, 1]; unknown u(t); caputo(u, t, 0.5) = 2*t^1.5/gamma(2.5); u(0) = 0",
         lambda t: [t**2],
     ),
+    "singular start": (
+        "time t in [0, 1]; unknown u(t); caputo(u, t, 0.5) = gamma(1.5); u(0) = 0",
+        lambda t: [t.sqrt()],
+    ),
     "family": (LINE + "param m in [1, 2]; u' = m*u; u(0) = 1", lambda x, m: [exp(m * x)]),
     "part of a face": (
         SQUARE + "laplace(u) = 0; let top = y = 1 and x < 0.3; dn(u) = x on top; u = x*y on boundary and not top",

@@ -12,7 +12,7 @@ from symnn.codegen.names import WIDTH, Names
 from symnn.model.core.problem import Problem
 
 POINTS = (1, 100, 900, 2000)  # by number of coordinates: enough for a network of some hundred weights
-WEAK_POINTS = (1, 100, 1600, 4096)  # a test function of each degree needs two along each axis
+RULE_POINTS = (1, 100, 1600, 4096)  # of an energy, a weak form or a constraint, which must be integrated well
 INNER_POINTS = (1, 32, 144, 256)  # of an integral that each point of a term takes anew, by its dimension
 MOST_RULE_AXES = 4  # beyond these, a product rule has too few points on each axis
 MOST_REJECTING_AXES = 3  # beyond these a ball is drawn directly, since it fills little of its box
@@ -22,7 +22,7 @@ class Places:
     def __init__(self, problem: Problem, coordinates: Sequence[str], kind: str) -> None:
         self.problem, self.names, self.kind = problem, coordinates, kind
         self.space, self.dim = len(problem.axes("space")), len(problem.coordinates)
-        self.count = problem.settings.points or (WEAK_POINTS if kind == "weak" else POINTS)[min(self.dim, 3)]
+        self.count = problem.settings.points or (POINTS if kind == "equation" else RULE_POINTS)[min(self.dim, 3)]
         even = "gauss" if self.dim < 3 or kind != "equation" else "sobol"
         self.sampling = problem.settings.sampling or even
         self.round = bool(problem.shape and problem.shape[0] == "ball" and self.space > MOST_REJECTING_AXES)
@@ -82,7 +82,7 @@ class Places:
         if extent == 0:
             return "1"
         if use != "term":
-            return str((INNER_POINTS if use == "each" else WEAK_POINTS)[min(extent, 3)])
+            return str((INNER_POINTS if use == "each" else RULE_POINTS)[min(extent, 3)])
         if extent == self.dim:
             return "count"
         if total := self.problem.settings.boundary_points:

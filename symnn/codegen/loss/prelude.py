@@ -167,10 +167,12 @@ def _between(lower, upper, kink):
 
 
 def _memory(t, start, order):
-    """Nodes and weights that take Caputo's derivative from the next whole one."""
+    """Nodes and weights that take Caputo's derivative from the next whole one, which may be singular at the start."""
     power, span = math.ceil(order) - order - 1, t.detach()[..., None] - start
-    nodes, weights = _nodes(32, power)
-    return start + span * (1 - nodes), span ** (power + 1) * weights / math.gamma(power + 1)
+    (early, early_weights), (late, late_weights) = _nodes(24), _nodes(12, power)
+    nodes = torch.cat([early**8 / 2, 1 - late / 2])
+    weights = torch.cat([4 * early**7 * early_weights * (1 - early**8 / 2) ** power, late_weights / 2 ** (power + 1)])
+    return start + span * nodes, span ** (power + 1) * weights / math.gamma(power + 1)
 
 
 class _Legendre(torch.nn.Module):

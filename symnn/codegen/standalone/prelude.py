@@ -47,15 +47,15 @@ class _Layers(torch.nn.Module):
 
 
 class _Muntz(torch.nn.Module):
-    """A sum of real powers of one coordinate."""
+    """A sum of real powers of one coordinate, with a constant if that starts at zero."""
 
     def __init__(self, count, axis):
         super().__init__()
         self.axis, self.powers = axis, torch.nn.Parameter(torch.arange(count) + torch.rand(count))
-        self.output = torch.nn.Linear(count, 1, bias=False)
+        self.output = torch.nn.Linear(count, 1, bias=RANGES[axis][0] == 0)
 
     def forward(self, points):
-        return self.output(points[:, self.axis, None].clamp(min=1e-100) ** self.powers)
+        return self.output((points[:, self.axis, None] + 1e-60) ** self.powers)
 
 
 class _Number(torch.nn.Module):
@@ -75,17 +75,20 @@ def _assign(net, weights):
     torch.nn.utils.vector_to_parameters(weights.clone(), net.parameters())
 
 
-def _run(net, optimizer, steps, deadline):
-    """Takes the steps, and leaves the network with the weights of least loss."""
+def _run(net, optimizer, steps, deadline, judge=None):
+    """Takes the steps, and leaves the network with the weights of least loss, or those that `judge` scores lowest."""
     least, best = math.inf, _weights(net)
     for step, (value, weights) in enumerate(optimizer):
-        if value < least:
+        if judge is None and value < least:
             least, best = value, weights
+        elif judge and step % 10 == 0 and (score := judge(net).item()) < least:
+            least, best = score, _weights(net)
         if step % max(1, steps // 10) == 0:
             print(f"step {step:6}   loss {value:.3e}", flush=True)
         if step >= steps or not math.isfinite(value) or time.monotonic() > deadline:
             break
-    _assign(net, best)
+    if judge is None or not judge(net) < least:
+        _assign(net, best)
 
 
 def _first_order(net, objective, optimizer):
@@ -127,7 +130,7 @@ def _damped(net, objective, model, rate, momentum):
                     break
             damping, last = 4 * damping, 0.0
             if damping > 1e8:
-                return
+                return _assign(net, weights)
         value, damping, last = trial, max(damping / 3, 1e-16), step
 
 

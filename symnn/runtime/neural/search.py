@@ -102,7 +102,10 @@ class Search:
         self.finer = self.plan.finer(self.batch, random)
         self.loss, self.check = (self.plan.loss(self.network, batch) for batch in (self.batch, self.finer))
         self.energy = self.plan.kind == "energy"
-        self.unit = abs(float(self.loss.loss(monitor.weights).nan_to_num(0.0, 0.0, 0.0))) or 1.0
+        start = monitor.weights
+        if self.network.module:  # whose first output may be of any size
+            start = torch.cat([0 * start[: self.network.outer], start[self.network.outer :]])
+        self.unit = abs(float(self.loss.loss(start).nan_to_num(0.0, 0.0, 0.0))) or 1.0
         self.best, self.stopped, self.draws = math.inf, False, 0
 
     def blunted(self, weights: Tensor) -> Tensor:

@@ -99,9 +99,9 @@ class Supplied:
 
     def leave(self, state: Mapping[str, Tensor]) -> None:
         """Puts trained values in the user's own module."""
-        assert self.original is not None
-        for name in self.shapes:
-            self.original.get_parameter(name).data.copy_(state[name])
+        if self.original is not None:
+            for name in self.shapes:
+                self.original.get_parameter(name).data.copy_(state[name])
 
     def on(self, device: torch.device) -> Supplied:
         if device == self.points.device:

@@ -61,13 +61,14 @@ def train(program: Program, session: Session, team: Team | None = None) -> Resul
     try:
         with torch.inference_mode(not by_autograd):  # which takes a fifth off small operations
             finite = _train(monitor, saved, random)
+        if monitor.halt == Status.OUT_OF_TIME:
+            monitor.fall_back()
     except RankLost:
         return _result(monitor, Status.RANK_LOST, estimate(monitor.best(), None))
-    if monitor.halt == Status.OUT_OF_TIME:
-        monitor.fall_back()
+    finally:  # however the run ends, once it has begun
+        if program.module and math.isfinite(monitor.loss):
+            program.module.leave(monitor.best().module_state())
     diverged = None if finite and math.isfinite(monitor.loss) else Status.DIVERGED
-    if program.module and program.module.original is not None:
-        program.module.leave(monitor.best().module_state())
     return _result(monitor, monitor.halt or diverged, monitor.estimate())
 
 
@@ -114,7 +115,9 @@ def _by_default(monitor: Monitor, starts: Starts, saved: Tensor | None, random: 
     elif network.size == network.outer:
         linear.solve(monitor, plan.loss(network, plan.first_batch(network, random)), monitor.weights)
     elif plan.kind == "equation" and network.size > (SMALL if deep else MOST_FOR_RESTARTS):
-        Descent(monitor, network, monitor.weights, random, projected=bool(network.module and network.outer)).run()
+        # On a nonlinear problem a deep network's last layer, if it is solved for, grows large and stalls the rest.
+        projected = bool(network.module and network.outer and plan.linear)
+        Descent(monitor, network, monitor.weights, random, projected).run()
     elif network.module:
         Search(monitor, starts, random).run_from(monitor.weights)
     else:
