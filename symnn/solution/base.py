@@ -6,6 +6,7 @@ import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -136,7 +137,8 @@ class Solution(ABC):
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Generated functions cannot be pickled, so their source is. It comes back on the CPU, as from `load`."""
-        return _unpickled, (type(self), self.problem, self.arrays(), self.summary, self.history)
+        module = getattr(getattr(self, "program", None), "module", None)  # the user's own, if there is one
+        return _unpickled, (type(self), self.problem, module, self.arrays(), self.summary, self.history)
 
     def __repr__(self) -> str:
         return "\n".join([f"{self.problem.name} {headline(self.summary)}", *remarks(self.summary)])
@@ -145,8 +147,9 @@ class Solution(ABC):
         return self.renderer.card(self.contents())
 
 
-def _unpickled(kind: type[Solution], problem: Problem, *saved: Any) -> Solution:
-    return kind.restore(problem, load_program(problem.source, problem.data), *saved)
+def _unpickled(kind: type[Solution], problem: Problem, module: Any, *saved: Any) -> Solution:
+    program = load_program(problem.source, problem.data)
+    return kind.restore(problem, replace(program, module=module) if module else program, *saved)
 
 
 @contextmanager

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -64,12 +65,12 @@ class SolutionModule(nn.Module):
         modules = {name: each for name, each in self._modules.items() if name != "networks"}
         networks: Any = self.networks
         saved = [each.arrays() for each in networks], [each.requires_grad for each in self.parameters()]
-        return {**super().__getstate__(), "program": None, "_modules": modules, "saved": saved}
+        return {**super().__getstate__(), "program": self.program.module, "_modules": modules, "saved": saved}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         arrays, trained = state.pop("saved")
         super().__setstate__(state)
-        self.program = load_program(self.problem.source, self.problem.data)
+        self.program = replace(load_program(self.problem.source, self.problem.data), module=state["program"])
         networks = (trainers.restore(self.program, each) for each in arrays)
         self.networks = nn.ModuleList(network_on(each, self.lo.device) for each in networks)
         self._require_gradients(trained)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -56,6 +57,9 @@ class Supplied:
     def __call__(self, values: Mapping[str, Tensor], points: Tensor) -> Tensor:
         fixed = {name: each.detach() for name, each in self.copy.named_parameters() if name not in values}
         return torch.func.functional_call(self.copy, {**fixed, **values}, (points,)).reshape(points.shape[0], -1)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"original": None}
 
     def _count(self, names: Sequence[str]) -> int:
         return sum(self.shapes[name].numel() for name in names)

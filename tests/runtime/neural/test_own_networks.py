@@ -1,6 +1,7 @@
 """`symnn.solve` with the user's own module or optimizer."""
 
 import math
+import pickle
 import runpy
 from functools import partial
 from pathlib import Path
@@ -166,6 +167,13 @@ def test_a_saved_solution_needs_its_module_again_and_loses_no_tensor(tmp_path, c
         symnn.load(tmp_path, network=perceptron(1, 8, 1))
     assert run(["export", str(tmp_path), str(tmp_path / "u.csv")]) == 2
     assert "network=Net()" in capsys.readouterr().err
+
+
+def test_a_solution_and_its_module_pickle_and_copy():
+    solution = symnn.solve(SINE, network=Waves())
+    for twin in (pickle.loads(pickle.dumps(solution)), solution.to("cpu")):
+        torch.testing.assert_close(twin(x=X), solution(x=X))
+    torch.testing.assert_close(pickle.loads(pickle.dumps(solution.module()))(X[:, None])[:, 0], solution(x=X))
 
 
 def test_other_code_on_the_same_tensors_is_refused(tmp_path):
