@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping
 from pathlib import Path
 
-from symnn.codegen.standalone.script import DEFAULT_NETWORK, standalone_script
+from symnn.codegen.standalone.script import DEFAULT_NETWORK, refuse_kinds_with_no_loss, standalone_script
 from symnn.compiler import compile_file
-from symnn.diagnostics import Source
+from symnn.diagnostics import InputError, Source
 from symnn.model.core.trees import room_for_sympy
 from symnn.request import refusal
 from symnn.syntax import nodes
@@ -23,10 +23,12 @@ def script(file: Path, set: Mapping[str, str], train: Mapping[str, str]) -> tupl
     named = (
         each.value.span.text for each in statements if isinstance(each, nodes.Setting) and each.name.name == "network"
     )
-    # An eigenvalue problem is refused for what it is, and not for a network that its author never named.
-    spectral = any(isinstance(each, nodes.Eigenvalue) for each in statements)
-    if train.get("network", next(named, "tiles")) in ("tiles", "module") and not spectral:
-        train = {**train, "network": DEFAULT_NETWORK}
-    compiled = compile_file(file, set, train)
+    unnamed = train.get("network", next(named, "tiles")) in ("tiles", "module")
+    try:
+        compiled = compile_file(file, set, {**train, "network": DEFAULT_NETWORK} if unnamed else train)
+    except InputError:
+        if unnamed:  # the file's own faults come before those of a network that its author never named
+            refuse_kinds_with_no_loss(compile_file(file, set).derived)
+        raise
     with room_for_sympy():
         return standalone_script(compiled.derived, str(file), set), [str(each) for each in compiled.warnings]

@@ -64,10 +64,7 @@ class Places:
             draw = "_sphere" if boundary else "_ball"
         elif in_shape:
             tests.append(self._inside(pinned))
-        ranges = [
-            literal(pinned.get(axis, (each.lo, *(each.breaks if draw == "_gauss" else ()), each.hi)))
-            for axis, each in enumerate(self.problem.coordinates)
-        ]
+        ranges = self._ranges(pinned, draw == "_gauss")
         arguments = ", ".join([self._count(extent, boundary, use, faces), *ranges])
         if len(tests) > 1:
             listed = ", ".join(self.names)
@@ -77,6 +74,18 @@ class Places:
             if each.power and (use != "term" or self.kind != "equation"):
                 text = f"_radial({axis}, {each.power}, {text})"
         return text
+
+    def _ranges(self, pinned: Mapping[int, float], breaks: bool) -> list[str]:
+        if self.dim <= MOST_RULE_AXES:
+            return [
+                literal(pinned.get(axis, (each.lo, *(each.breaks if breaks else ()), each.hi)))
+                for axis, each in enumerate(self.problem.coordinates)
+            ]
+        ranges, start = [], 0
+        for axis in [*sorted(pinned), self.dim]:
+            ranges += [f"*RANGES[{start}:{axis}]"] * (axis > start) + [literal(pinned.get(axis))] * (axis in pinned)
+            start = axis + 1
+        return ranges
 
     def _count(self, extent: int, boundary: bool, use: str, faces: int) -> str:
         if extent == 0:

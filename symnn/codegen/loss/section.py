@@ -17,7 +17,7 @@ from symnn.model.core.calculus import free_axes
 from symnn.model.core.problem import Problem
 from symnn.program import LOSS_HEADING, LOSS_TERMS, PENALTIES
 
-PUBLIC = ("PENALTY", "SURFACES", "inside", "points", "residuals", "energy", "loss", "solution", "test_norm")
+PUBLIC = ("PENALTY", "RANGES", "SURFACES", "inside", "points", "residuals", "energy", "loss", "solution", "test_norm")
 PRIVATE = ("functools", "itertools", "_usual_points", "_", "net", "tests", "at", "data", "count", "each")
 BUILTINS = "ValueError float int isinstance len list max min next range round sum super tuple zip"
 MOST_TESTS = 250  # for each unknown; each costs a backward pass when the points are drawn
@@ -43,7 +43,10 @@ class Loss:
     def __init__(self, writer: KernelWriter, program: Plain) -> None:
         self.problem: Problem = writer.problem
         self.program, self.kind = program, LOSS_TERMS[self.problem.settings.loss or "residual"]
-        _check(self.problem, self.kind)
+        check_kind(self.problem)
+        if self.kind == "equation" and self.problem.of_kind("flux"):
+            cause = "a coefficient jumps, which the residual of one smooth network cannot see"
+            raise NoLoss(cause, "compile with `--train loss=ritz` or `--train loss=galerkin`")
         self.coordinates = [writer.printer.name(symbol) for symbol in writer.symbols.coordinates]
         self.places = Places(self.problem, self.coordinates, self.kind)
         self.readers = Readers(
@@ -53,8 +56,9 @@ class Loss:
     def source(self, imports: str, more: str = "") -> str:
         """`more` is code that will follow, and whose helpers are wanted too."""
         functions = [*self._losses(), self._solution()]
+        ranges = [(each.lo, each.hi) for each in self.problem.coordinates]
         penalty = self.problem.settings.penalty or PENALTIES[self.kind]
-        head = f"{imports}\n\nPENALTY = {literal(penalty)}"
+        head = f"{imports}\n\nPENALTY = {literal(penalty)}\nRANGES = {literal(ranges, 9)}"
         parts = [head, *self.readers.sources.values(), *functions, self._points(), *self.places.shape()]
         helpers = needed("\n".join([*parts, more]), prelude(__package__))
         return "\n\n\n".join([*parts, *helpers, "_usual_points = functools.cache(points)"])
@@ -160,24 +164,24 @@ class Loss:
         samples = literal(self.places.entries(), 120, 4)
         if self.kind != "weak":
             return f"{head}\n    return {samples}"
-        dim, ranges = len(self.coordinates), [(each.lo, each.hi) for each in self.problem.coordinates]
+        dim = len(self.coordinates)
         most = max(n for n in range(1, MOST_TESTS) if math.comb(n - 1 + dim, dim) <= MOST_TESTS)
         degree = f"min({most}, math.ceil(count{f'**(1/{dim})' * (dim > 1)}/2))"
         return (
             f"@torch.enable_grad()\n{head}\n    at = {samples}\n"
-            f"    tests = _Legendre({degree}, {literal(ranges)}, {len(self.problem.unknowns)})\n"
+            f"    tests = _Legendre({degree}, RANGES, {len(self.problem.unknowns)})\n"
             '    return at | {"tests": _orthonormal(tests, lambda tests: test_norm(tests, at))}'
         )
 
 
-def _check(problem: Problem, kind: str) -> None:
+def check_kind(problem: Problem) -> None:
+    """Raises `NoLoss` for the problems that no network can be trained on by one loss."""
+    if any(unknown.followed for unknown in problem.unknowns):
+        raise NoLoss("a branch is many solutions", "use `symnn solve`")
     if any(unknown.law for unknown in problem.unknowns) or any(column.by for column in problem.data):
         raise NoLoss("laws and experiments are fitted on tiles", "use `symnn solve`")
     if problem.spectrum:
         raise NoLoss("zero solves an eigenvalue problem's equations, and so does any other mode", "use `symnn solve`")
-    if kind == "equation" and problem.of_kind("flux"):
-        cause = "a coefficient jumps, which the residual of one smooth network cannot see"
-        raise NoLoss(cause, "compile with `--train loss=ritz` or `--train loss=galerkin`")
 
 
 def _sum(parts: Sequence[str]) -> str:
