@@ -70,9 +70,9 @@ class Places:
         face = ", ".join(f"{self.symbols.coordinates[axis]} = {place_text(place)}" for axis, place in where.fixed)
         if where.test is None:
             return ", ".join(filter(None, ["the boundary" * where.boundary, face]))
-        for test, own in self._parts:
-            if where in own:
-                return _written(test) if len(own) == 1 or not face else f"{face} and ({_written(test)})"
+        for test, selected in self._parts:
+            if where in selected:
+                return _written(test) if len(selected) == 1 or not face else f"{face} and ({_written(test)})"
         if not (own := self._holding(where)):
             return f"the rest of {face or 'the boundary'}"
         others = [text for each in map(self._holding, beside) if {*own} < {*each} for text in each if text not in own]

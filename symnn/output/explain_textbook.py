@@ -90,7 +90,8 @@ class Textbook:
             left, right = _balanced(left, S.Zero)
             left, right = _balanced(self._tidied(left), right)  # which may have multiplied a bracket out
             return Formula(left, self._tidied(right), item.note)
-        return Formula(*(self._tidied(side) if _is_shown(side) else side for side in (left, right)), item.note)
+        left, right = (self._tidied(side) if _is_shown(side) else side for side in (left, right))
+        return Formula(left, right, item.note)
 
     def _table(self, found: re.Match[str]) -> str:
         table = self.symbols.tables[int(found[1])]

@@ -13,6 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from symnn.diagnostics import counted, error
+from symnn.solution.fields import FieldSolution
 
 AT_ONCE = 2**15  # points, which bounds the memory that a wide network takes
 
@@ -21,7 +22,9 @@ class Caller:
     """A function takes one tensor for each argument, or one matrix of points by arguments, as a module does."""
 
     def __init__(self, name: str, function: Callable[..., Any]) -> None:
+        function = function.module() if isinstance(function, FieldSolution) else function
         self.name, self.function = name, function
+        self.device: torch.device | None = None
         if isinstance(function, nn.Module):  # a copy, so that training it further leaves the solution as it is
             self.function = copy.deepcopy(function).double().eval().requires_grad_(False)
         try:
@@ -49,8 +52,9 @@ class Caller:
         device = next(each.device for each in arguments if isinstance(each, Tensor))
         given = torch.broadcast_tensors(*(torch.as_tensor(a, dtype=torch.float64, device=device) for a in arguments))
         tracked = torch.is_grad_enabled() and any(each.requires_grad for each in given)
-        if isinstance(self.function, nn.Module):
-            self.function.to(device)
+        if isinstance(self.function, nn.Module) and device != self.device:
+            with torch.inference_mode(False):
+                self.function, self.device = self.function.to(device), device
         batches = zip(*(each.reshape(-1).split(AT_ONCE) for each in given), strict=True)
         parts = [self._batch(orders, batch, tracked) for batch in batches if len(batch[0])]
         return torch.cat(parts).reshape(given[0].shape) if parts else torch.zeros_like(given[0])

@@ -25,10 +25,12 @@ def with_inputs(request: Request, set: Options, files: Options) -> Request:
     if objects or given:
         text = read_text(Path(request.path), LARGEST_FILE) if text is None else text
         statements = parse(Source(request.path, text))
-        lets = [each.name.name for each in statements if isinstance(each, nodes.Definition) and each.kind == "let"]
+        lets = {e.name.name: e.value for e in statements if isinstance(e, nodes.Definition) and e.kind == "let"}
         _refuse_unnamed(given, statements)
     for name, value in set.items():
         if name in objects and name in lets:
+            if isinstance(lets[name], nodes.Vector):
+                raise refusal(f"`{name}` is a vector; give each component a `let` of its own, and replace those")
             kind, given[f"<{name}>"] = _definition(name, value)
             texts[name] = f'{kind}("<{name}>")'
         elif name in objects and (callable(value) or columns.has_columns(value)):

@@ -96,7 +96,8 @@ class Definitions:
             return
         context.broken.add(name)
         context.work = 0
-        with context.found.catching(definition.value.span):
+        supplied = tabulated.is_supplied(definition.value)  # then the user wrote only the name
+        with context.found.catching(definition.name.span if supplied else definition.value.span):
             if definition.parameters:
                 self._function(definition)
             elif definition.kind == "let" and (source := tabulated.source_of(context, definition.value)):

@@ -33,6 +33,10 @@ def source_of(context: Context, body: nodes.Node) -> tuple[str, nodes.String] | 
     return None
 
 
+def is_supplied(body: nodes.Node) -> bool:
+    return any(isinstance(node, nodes.String) and node.value.startswith("<") for node in body.walk())
+
+
 def register(context: Context, name: str, arguments: Sequence[str], kind: str, path: nodes.String) -> Sequence[str]:
     """Adds the function to the problem's. Returns its arguments, which the data name if the `let` does not."""
     data: Any = context.read_table(path)
