@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.overrides import wrap_torch_function
 
 from symnn.diagnostics import counted, error
 from symnn.solution.fields import FieldSolution
@@ -47,6 +48,7 @@ class Caller:
             takes = f"the function that replaces it takes {len(self.required)}"
             raise error(None, f"`{self.name}` has {counted(count, 'argument')}, but {takes}")
 
+    @wrap_torch_function(lambda self, orders, *arguments: arguments)  # one operation, to whatever counts them
     def derivative(self, orders: Sequence[int], *arguments: Any) -> Tensor:
         """It carries gradients only if the arguments do."""
         device = next(each.device for each in arguments if isinstance(each, Tensor))

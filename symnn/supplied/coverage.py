@@ -175,14 +175,13 @@ class Coverage:
         """The compiler deals with planes, if every argument is a coordinate. Autograd would ignore any other jump."""
         for lower, across in [((0,) * len(orders), None), *_below(orders)]:
             for point, axis, height, on_plane in self._jumps(lower, lo, hi):
-                if (across is None and not on_plane) or (axis == across and not (on_plane and compiled)):
+                faint = height < FLOAT32 * self.surveys[0].size  # it then matters only under a derivative
+                if not (on_plane or faint) if across is None else axis == across and not (on_plane and compiled):
                     what = f"a derivative of `{self.name}`" if any(lower) else f"`{self.name}`"
                     place = f"{self.name}({', '.join(f'{each:.6g}' for each in point)})"
                     cause = ", on no plane" if across is None else ", and the problem differentiates it there"
-                    hint = "write the switch in the problem, with `if` and `else` between smooth functions"
-                    hint = (
-                        "if that is rounding, compute in float64" if height < FLOAT32 * self.surveys[0].size else hint
-                    )
+                    hint = "smooth it, or write the switch in the problem with `if` and `else`"
+                    hint = "if that is an error of its own, compute it more exactly, in float64" if faint else hint
                     raise error(None, f"{what} jumps by {height:.2g} at {place}{cause}", hint)
 
     def _jumps(self, orders: Orders, lo: Array, hi: Array) -> Iterator[tuple[Array, int, float, bool]]:

@@ -1,11 +1,13 @@
 """Tables of several arguments."""
 
 from itertools import product
+from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 from compiling import ENDS, LINE, SQUARE, compiled, program
+from scipy.integrate import quad
 from scipy.interpolate import RegularGridInterpolator
 
 import symnn
@@ -82,3 +84,27 @@ SQUARE_ROWS = [(a, b, 1) for a, b in product([0, 0.5, 1], repeat=2)]
 def test_a_bad_grid_is_refused(rows, use, words):
     with pytest.raises(symnn.InputError, match=words.replace("`", ".")):
         compiled(LINE + f"let k(T, p) = table(\"k.csv\"); u'' = {use}" + ENDS, files={"k.csv": written("T,p,k", rows)})
+
+
+@pytest.mark.parametrize("kinked", ['table("k.csv")', "max(s, 3*s - 1)", "2*s + abs(s - 0.5)"])
+def test_a_kink_in_the_unknown_is_refused_under_two_derivatives(kinked):
+    text, files = LINE + f"let k(s) = {kinked}; diff(k(u), x, 2) = 0" + ENDS, {"k.csv": "s,k\n0,0\n0.5,0.5\n1,2\n"}
+    with pytest.raises(symnn.InputError, match="under two derivatives"):
+        compiled(text, files=files)
+    assert compiled(LINE + "diff(u + max(u, 0)^3 + u*abs(u), x, 2) = 0" + ENDS).source
+
+
+def test_a_kink_along_a_coordinate_keeps_the_flux_under_two_derivatives():
+    text = (LINE + "let k(a, s) = 1; diff(k(x, u), x, 2) = 0" + ENDS).replace("; ", "\n")
+    solution = symnn.solve(text, set={"k": ([0, 0.5, 1], [-1, 2], [[-1, 2], [-1, 2], [-3, 6]])})
+    assert solution(x=0.5) == pytest.approx(1.5)  # k is linear in x, from 0 to 3
+
+
+def test_the_example_of_a_gas_gives_its_integral():
+    path = Path(__file__).parents[2] / "problems" / "gas_gap.pde"
+    rows = np.loadtxt(path.with_name("gas_gap_constructed.csv"), delimiter=",", skiprows=1)
+    temperatures, pressures = np.unique(rows[:, 0]), np.unique(rows[:, 1])
+    conductivity = RegularGridInterpolator((temperatures, pressures), rows[:, 2].reshape(len(temperatures), -1))
+    flux = quad(lambda T: conductivity([T, 3.5])[0], 320, 880, points=temperatures[1:-1])[0] / 0.002
+    solution = symnn.solve(path)
+    assert abs(solution.reports["flux"] - flux) <= solution.summary["uncertainty"]["flux"] < 1e-5 * flux

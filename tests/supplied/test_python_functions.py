@@ -32,6 +32,18 @@ def test_a_plain_let_takes_its_arguments_by_name():
     assert np.allclose(solution(x=X), X**3, 0, 1e-10)
 
 
+def test_a_report_reads_a_module_with_a_kink():
+    network = torch.nn.Sequential(torch.nn.Linear(1, 1), torch.nn.ReLU(), torch.nn.Linear(1, 1))
+    torch.nn.utils.vector_to_parameters(torch.tensor([1, -0.25, 2, 1]), network.parameters())
+    solution = solved(CONDUCTION, network)
+    assert abs(solution.reports["q"] - (1 + 0.75**2)) <= solution.summary["uncertainty"]["q"] < 1e-5
+
+
+def test_a_solution_is_the_source_of_another():
+    first = solved(SOURCE, lambda x: 2)
+    assert np.allclose(solved(SOURCE, first)(x=X), (X**4 - 2 * X**3 + X) / 12, 0, 1e-10)
+
+
 def test_a_module_is_copied_into_float64_and_gets_a_matrix():
     layer = torch.nn.Linear(2, 1)
     (a, b), c = layer.weight[0].tolist(), layer.bias.item()

@@ -18,6 +18,7 @@ from symnn.derive.algebra.substitution import stepped
 from symnn.derive.checks.corners import check_junctions
 from symnn.derive.singularities.breaks import with_planes
 from symnn.derive.singularities.locator import Locator, is_kink, rough_parts
+from symnn.derive.singularities.moving_kinks import refuse_moving_kink
 from symnn.derive.singularities.walls import resolved_in_cells
 from symnn.diagnostics import Collector, error
 from symnn.model.core.calculus import free_axes, resolve, switches, total
@@ -83,6 +84,8 @@ def _locate(problem: Problem, locator: Locator, node: Basic, holder: Expr, above
     symbols, own = problem.symbols, Locator(problem)
     if not own.add(node):
         moving_kink = is_kink(symbols, node) and symbols.unknowns_in(node)
+        if moving_kink:
+            refuse_moving_kink(problem, node, holder)
         if moving_kink or (len(above) == 1 and _is_continuous(problem, node, holder)):
             return 0
         if symbols.unknowns_in(node):

@@ -69,10 +69,9 @@ class Locator:
             elif self.symbols.is_constant(node):
                 self._done[node] = True
             elif not self.symbols.variables(node) <= set(self.symbols.coordinates):
-                self._done[node] = False
-                for level in self._levels(node) or () if node.func is TABLE else ():  # `k(x, T)` still kinks along x
-                    if self.symbols.variables(level) <= set(self.symbols.coordinates):
-                        self._add_level(level)
+                levels = self._levels(node) if node.func is TABLE else None  # `k(x, T)` still kinks along x
+                known = [each for each in levels or () if self.symbols.variables(each) <= {*self.symbols.coordinates}]
+                self._done[node] = all([self._add_level(level) for level in known]) and known == levels
             else:
                 levels = self._levels(node)
                 self._done[node] = levels is not None and all([self._add_level(level) for level in levels])
