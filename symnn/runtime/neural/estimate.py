@@ -77,6 +77,12 @@ def _is_smooth_enough(network: NamedNetwork, program: Program) -> bool:
     return not (kinked and second_order) and all(term.kind != "flux" for term in program.terms)
 
 
+def _has_spare_directions(program: Program) -> bool:
+    """A trial function that corrects the network by its values elsewhere is the same for many networks."""
+    probes = [probe for unknown in program.unknowns if unknown.trial for probe in unknown.trial.probes]
+    return any(isinstance(probe, Jet) and probe.at for probe in probes)
+
+
 def _against_tiles(program: Program, norm: ErrorNorm, rough: Estimate, session: Session) -> Estimate:
     from symnn.runtime.hp import solver as hp
 
@@ -90,6 +96,7 @@ def _against_tiles(program: Program, norm: ErrorNorm, rough: Estimate, session: 
         result = hp.train(replace(program, settings=settings), allowed)
         # Where a nonlinear solve finds no solution, another start might.
         proven = result.status != Status.NO_SOLUTION or all(term.kernel.linear for term in program.terms)
+        proven &= result.status != Status.NOT_UNIQUE or not _has_spare_directions(program)
         if result.status in IMPOSSIBLE and proven and rough.error > 0.1:
             return replace(rough, fault=(result.status, result.message))
         if not result.networks or not math.isfinite(result.error_estimate):

@@ -221,3 +221,9 @@ def test_the_operator_network_example():
     truth = solve_bvp(slopes, lambda left, right: (left[0], right[0]), x, np.zeros((2, len(x))), tol=1e-8)
     assert found["solution"].status == "converged"
     assert found["middle"] == pytest.approx(truth.sol(0.5)[0], rel=2e-3)
+
+
+def test_a_poor_network_behind_a_flux_condition_is_not_blamed_on_the_problem():
+    text = LINE + "-u'' + u^3 = 25*sin(5*x)\nu(0) = 0\nu'(1) = 1"
+    with pytest.warns(RuntimeWarning):
+        assert symnn.solve(text, network="tanh(1)", train={"steps": 3}).status == "inaccurate"
