@@ -15,7 +15,8 @@ GUIDE = """\
 #     bad = sum(weight(w) * input(r)[0])        good = sum(weight(w) * input(r)[1])
 # Its score, and the error against a target t, are functions of these. Gradients are by (bad, good), and Hessians
 # list (bad bad, bad good, good good). The chain rule through the nodes in DECISION gives those by the weights.
-# Names end in the distance p and the power a."""
+# Names end in the distance p and the power a.
+# There is no network here, and so no loss(net): `symnn solve` finds the weights from these formulas."""
 ERRORS = {
     "squared": "E = (score - t)^2 / 2",
     "equivalent": "F = (numerator of score - t)^2 / 2, which is zero where E is",

@@ -79,6 +79,10 @@ SOLVED = {
         "dn(u) = 2 on boundary; u = (x - 1)^2 + y^2 on t = 0",
         lambda x, y, t: [(x - 1) ** 2 + y**2 + 4 * t],
     ),
+    "control": (
+        "time t in [0, 1]; unknown y(t); control f(t); y' = f; y(0) = 1; minimize integral(f(s)^2, s, 0, 1) + y(1)^2",
+        lambda t: [1 - t / 2, -0.5, 1.0],
+    ),
     "trial": (LINE + "u'' = 2" + ENDS + "; network tanh(4)", lambda x: [1.0]),
     "weak": (LINE + "u'' + u*u' = 2 + 2*x^3" + ENDS + "; train loss = galerkin", lambda x: [1.0]),
     "awkward names": (
@@ -156,6 +160,8 @@ def test_a_float32_module_trains_and_is_read_through_its_trial_function():
     ("text", "cause"),
     [
         (LINE + "eigenvalue E; -u'' = E*u; u = 0 on boundary", "eigenvalue"),
+        (LINE + "design a in [0, 2]; u' = a; u(0) = 0; minimize (u(1) - 1)^2", "design"),
+        (LINE + "control f(x); u' = f; u(0) = 0; minimize integral(f^2); require u(1) >= 1", "active"),
         (LINE + "diff((1 if x < 0.5 else 4)*u', x) = 0" + ENDS, "jumps"),
     ],
 )

@@ -74,7 +74,7 @@ class Loss:
                 if kind == "condition" and not where.get("boundary"):
                     tested = free_axes(self.problem.symbols, term.where.test) if where.get("test") else set()
                     where = self._pinned(where, free_axes(self.problem.symbols, term.expr) | tested)
-                function = self.readers.of(plain["kernel"], where, against=plain.get("against"))
+                function = self.readers.of(plain["kernel"], where, against=plain["against"] if kind == "weak" else None)
                 yield function, f"at[{self.places.key(where)}]", f"  # line {term.span.line}"
         if kind == "condition":
             yield from self._periodic()
@@ -176,6 +176,10 @@ class Loss:
 
 def check_kind(problem: Problem) -> None:
     """Raises `NoLoss` for the problems that no network can be trained on by one loss."""
+    if problem.design:
+        raise NoLoss("a design takes many solves", "use `symnn solve`, or give each design a value with `--set`")
+    if (system := problem.optimality) and (system.jumping or not all(each.equal for each in system.multipliers)):
+        raise NoLoss("the solver must find which bounds of this control are active", "use `symnn solve`")
     if any(unknown.followed for unknown in problem.unknowns):
         raise NoLoss("a branch is many solutions", "use `symnn solve`")
     if any(unknown.law for unknown in problem.unknowns) or any(column.by for column in problem.data):
