@@ -84,7 +84,12 @@ class Starts:
         batch = self.plan.draw(len(self.sample), "random", np.random.default_rng(0))
         if len(network.scales) > 1 and self.plan.kind == "equation":
             network.scales = network.scales * self._evening(network, self.fitted(network, drawn), batch)
+        tried = []
         for attempt in range(SCALING_ROUNDS + 1):
+            tried.append(network.scales)
+            # An unknown that comes out too small is weighted up, and comes out smaller still. That never settles.
+            if attempt == SCALING_ROUNDS and (tried[-1] < 0.3 * tried[-2]).any():
+                network.scales = tried[1]
             weights = self.fitted(network, drawn)
             self.plan.balance(network, weights)
             if not self.degenerate and self.plan.is_flat():

@@ -227,3 +227,16 @@ def test_a_poor_network_behind_a_flux_condition_is_not_blamed_on_the_problem():
     text = LINE + "-u'' + u^3 = 25*sin(5*x)\nu(0) = 0\nu'(1) = 1"
     with pytest.warns(RuntimeWarning):
         assert symnn.solve(text, network="tanh(1)", train={"steps": 3}).status == "inaccurate"
+
+
+def test_the_scales_of_a_system_do_not_shrink_without_end():
+    text = """
+        domain x, y in [0, 1]
+        unknown u(x, y), p(x, y)
+        laplace(u) = 1000*p
+        laplace(p) = sin(pi*x)*sin(pi*y) - u
+        (u, p) = 0 on boundary
+    """
+    with pytest.warns(RuntimeWarning):
+        solution = symnn.solve(text, network=perceptron(2, 6, 2), train={"steps": 1, "points": 100})
+    assert solution.networks[0].scales.min() > 1e-8  # u and p are near 0.7 and 0.01
