@@ -13,7 +13,7 @@ from sympy import Basic
 
 from symnn.diagnostics import printable
 from symnn.model.core.trees import measure
-from symnn.output.explain_layout import Text, Typeset
+from symnn.output.explain_notation import Text, Typeset
 
 LARGEST, DEEPEST = 1500, 40
 TOO_LONG = "too long to show; see model.py"

@@ -11,7 +11,8 @@ import sympy as sp
 from sympy import Basic, Expr, S
 
 from symnn.model.core.trees import measure, postorder, rewrite, substitute
-from symnn.output.explain_layout import UNKNOWN, Text, is_negative, rank_of
+from symnn.output.explain_layout import UNKNOWN, is_negative, rank_of
+from symnn.output.explain_notation import Text
 from symnn.output.explain_operators import NORM, masked, with_operators
 
 MOST_TERMS = 120  # of an expansion

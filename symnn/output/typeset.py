@@ -11,7 +11,7 @@ import sympy as sp
 
 from symnn.output.explain import explain
 from symnn.output.explain_format import LETTERS, Formula, Section, typeset
-from symnn.output.explain_layout import Typeset
+from symnn.output.explain_notation import Typeset
 
 _GREEK = {name: letter for letter, name in LETTERS.items() if name != "o"}
 _SIGNS = {"-": "−", "<=": "≤", ">=": "≥", "!=": "≠"}

@@ -34,6 +34,10 @@ class Caller:
             self.parameters = [inspect.Parameter("arguments", inspect.Parameter.VAR_POSITIONAL)]
 
     @property
+    def is_copy(self) -> bool:
+        return isinstance(self.function, nn.Module)
+
+    @property
     def required(self) -> list[str]:
         positional = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
         return [each.name for each in self.parameters if each.kind in positional and each.default is each.empty]

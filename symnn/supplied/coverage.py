@@ -15,7 +15,7 @@ from symnn.runtime.affine import Array, Interval
 from symnn.runtime.enclosures import FLAT
 from symnn.runtime.quadrature import gauss
 from symnn.supplied.calling import Caller
-from symnn.supplied.edges import Edges
+from symnn.supplied.edges import BLUR, Edges
 from symnn.supplied.survey import RESOLVED, Survey, survey
 
 Orders = tuple[int, ...]
@@ -26,8 +26,9 @@ STRONG = 1e-2  # rough boxes above this error are followed apart, or those along
 SAMPLED = 8  # a box this much smaller than any rough one that it meets shows the function at three points
 PAIRS_AT_ONCE = 2**22  # of a box and a rough one
 SIDE = {1: 5, 2: 5, 3: 3, 4: 3}  # samples along each side of a box, for the function's range there
-TRIED = 24  # short segments on which autograd is compared with the values
-AGREE = 1e-6  # of the function's size, for their median and more: a few may cross a kink
+TRIED, SEGMENT = 24, 1e-4  # segments, and their share of the range, on which autograd is compared with the values
+AGREE, ROUND_OFF = 1e-6, 1e-13  # of the change and of the size, on two thirds of them: the rest may cross a kink
+STEP_TO_TAIL = 30  # a step is up to this many times higher than the tail of its Chebyshev series
 FLOAT32 = 1e-6  # of its size: a lower jump is likely to be rounding
 
 
@@ -36,7 +37,7 @@ class Coverage:
         self.caller, self.remember, self.name = caller, remember, caller.name
         self.surveys: list[Survey] = []
         self.used: set[Orders] = set()  # the derivatives that kernels have asked for
-        self._checked: set[Orders] = set()
+        self._checked: set[tuple[int, Orders]] = set()
         self._edges: dict[tuple[int, Orders], Edges] = {}
         self._rough = np.zeros((0, 3, 0))  # corners and errors, from all surveys
 
@@ -85,7 +86,7 @@ class Coverage:
             return []
         widest = max(self.surveys, key=lambda each: ((each.hi > each.lo).sum(), np.prod(each.hi - each.lo + 1e-300)))
         spans = " by ".join(f"[{a:.6g}, {b:.6g}]" for a, b in zip(widest.lo, widest.hi, strict=True))
-        left = max(each.error for each in self.surveys)
+        left = STEP_TO_TAIL * max(each.error for each in self.surveys)
         lower = f" or lower than {left:.0e} of the function's size" * (left > 0)
         return [
             f"The function {self.name} was checked by samples on {spans}. They can miss a feature that is "
@@ -118,7 +119,7 @@ class Coverage:
         if (hi > lo).any():
             lo, hi = self._reach(ranges, lo, hi)
             index = self._covering(lo, hi, ranges)
-            self._refuse_wrong_slopes(self.surveys[index])
+            self._refuse_wrong_slopes(index)
             self._refuse_jumps(orders, None not in ranges, lo, hi)
         return given
 
@@ -154,22 +155,23 @@ class Coverage:
             message = f"the function for `{self.name}` gives another value at a point each time, or beside other points"
             raise error(None, message, "each value must depend on its own point alone, and on nothing random")
 
-    def _refuse_wrong_slopes(self, found: Survey) -> None:
+    def _refuse_wrong_slopes(self, index: int) -> None:
         """Autograd gives zero, and no error, for a part that was detached. A slope must integrate to the change."""
-        for orders in self.used - self._checked:
+        found, (nodes, weights) = self.surveys[index], gauss(6)
+        sides = found.hi - found.lo
+        starts = found.lo + (1 - SEGMENT) * sides * np.random.default_rng(1).random((TRIED, len(sides)))
+        for orders in [each for each in self.used if (index, each) not in self._checked]:
             for lower, axis in _below(orders):
-                start = found.lo + 0.99 * (found.hi - found.lo) * np.random.default_rng(1).random((TRIED, len(lower)))
-                step = np.eye(len(lower))[axis] * (found.hi - found.lo) * 1e-4
-                (nodes, weights), raised = gauss(6), tuple(np.add(lower, step != 0).tolist())
-                ends = self.caller.at(lower, np.stack([start, start + step]))
-                slopes = self.caller.at(raised, start[:, None] + step * (nodes + 1) / 2)
-                gaps = abs(slopes @ weights * step[axis] - (ends[1] - ends[0]))
-                if (
-                    gaps > AGREE * abs(ends[1] - ends[0]) + 1e-3 * RESOLVED * abs(ends).max(0) + 1e-16 * found.size
-                ).mean() > 1 / 3:
+                unit = np.eye(len(sides), dtype=int)[axis]
+                step = SEGMENT * sides * unit
+                first, last = self.caller.at(lower, np.stack([starts, starts + step]))
+                slopes = self.caller.at(unit + lower, starts[:, None] + step * (nodes + 1) / 2)
+                blur = BLUR * np.spacing(abs(starts[:, axis])) * abs(slopes).max(1)
+                slack = AGREE * abs(last - first) + ROUND_OFF * np.maximum(abs(first), found.size) + blur
+                if (abs(slopes @ weights * step[axis] - (last - first)) > slack).sum() > TRIED / 3:
                     message = f"autograd's derivative of the function for `{self.name}` does not match its values"
                     raise error(None, message, "write it in torch alone, without `detach`, `no_grad` or numpy")
-            self._checked |= {orders} if (found.hi > found.lo).all() else set()
+            self._checked.add((index, orders))
 
     def _refuse_jumps(self, orders: Orders, compiled: bool, lo: Array, hi: Array) -> None:
         """The compiler deals with planes, if every argument is a coordinate. Autograd would ignore any other jump."""

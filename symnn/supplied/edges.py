@@ -19,6 +19,7 @@ MOST_SEGMENTS = {True: 4000, False: 300}  # on a line each is an edge of its own
 NOISE = 1e-11  # of the function's size: a smaller difference may be round-off
 BLUR = 16  # floats by which round-off may move an argument
 LOOK_BACK = 3  # steps, over which the difference falls 1-fold, about 64-fold or 4096-fold
+SHORTEST = 4**8  # blurs in a segment, so that it has steps to look back on
 JUMP, KINK = 1 / 2, 1 / 512
 APART = 1e-9  # of a range: nearer edges are one, and one nearer to an end is outside
 
@@ -44,7 +45,8 @@ def find_edges(values: Values, boxes: Array, axes: Array, lo: Array, hi: Array, 
     boxes, axes, rows = np.concatenate([boxes] * len(offsets)), np.tile(axes, len(offsets)), np.arange(len(points))
     if not len(rows):
         return Edges(points, axes, np.zeros(0), slack)
-    start, end = boxes[rows, 0, axes], boxes[rows, 1, axes]
+    room = np.maximum(slack, SHORTEST * BLUR * np.spacing(np.maximum(abs(lo), abs(hi))))
+    start, end = np.maximum(boxes[:, 0] - room, lo)[rows, axes], np.minimum(boxes[:, 1] + room, hi)[rows, axes]
     bends, clear, final = np.zeros((STEPS, len(rows))), np.zeros((STEPS, len(rows)), dtype=bool), np.zeros_like(rows)
     blur = BLUR * np.spacing(np.maximum(abs(start), abs(end)))
     for step in range(STEPS):

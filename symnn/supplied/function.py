@@ -34,6 +34,12 @@ class PythonFunction:
         wrapped._caller = caller
         return wrapped
 
+    def afresh(self) -> PythonFunction:
+        """For another solve. A closure may have changed since the last, as a module's copy cannot."""
+        if self._caller is None or self._caller.is_copy:
+            return self
+        return self.wrapping(self.name, self._caller.function)
+
     def saved(self) -> dict[str, Any]:
         """The arguments that make it again, less the function itself."""
         return {"name": self.name, "arguments": self.arguments, "record": self.record}

@@ -38,9 +38,8 @@ def with_inputs(request: Request, set: Options, files: Options) -> Request:
             raise refusal(f"a function or a table replaces a `let`, and `{name}` is none; {hint}")
         else:
             texts[name] = str(plain(value))
-    return replace(
-        request, set=texts, text=text, files=BesideDisk({**(request.files or {}), **given}) if given else request.files
-    )
+    kept = {name: each if isinstance(each, str) else each.afresh() for name, each in (request.files or {}).items()}
+    return replace(request, set=texts, text=text, files=BesideDisk(kept | given) if given else request.files and kept)
 
 
 def _is_text(value: Any) -> bool:

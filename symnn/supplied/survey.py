@@ -45,7 +45,7 @@ class Survey:
     hi: Array
     planes: tuple[Array, ...]  # for each argument, the values at which the function jumps or kinks
     rough: list[Box]  # between the planes, every box that a polynomial did not fit
-    suspects: list[Box]  # those of all passes in which no part was found rough
+    suspects: list[list[Box]]  # of each pass, the rough boxes in which no part was found rough
     error: float  # the largest that is left in a box which the budget did not reach
     size: float
 
@@ -56,16 +56,19 @@ class Survey:
 
     def edges(self, values: Values, size: float) -> Edges:
         """Those of the function, or of a derivative."""
-        return _edges(values, self.suspects, self.lo, self.hi, size)
+        points, axes, jumps, slack = zip(
+            *(_edges(values, own, self.lo, self.hi, size) for own in self.suspects), strict=True
+        )
+        return Edges(np.concatenate(points), np.concatenate(axes), np.concatenate(jumps), slack[0])
 
 
 @np.errstate(all="ignore")
 def survey(values: Values, lo: Array, hi: Array) -> Survey:
     """`values` maps points, with the arguments last, to numbers. An argument may be fixed, by `lo = hi`."""
-    resolver, planes, suspects = _Resolver(values, lo, hi), tuple(np.zeros(0) for _ in lo), list[Box]()
+    resolver, planes, suspects = _Resolver(values, lo, hi), tuple(np.zeros(0) for _ in lo), list[list[Box]]()
     for _ in range(PASSES):
         rough, last, error = resolver.run(planes)
-        suspects += last
+        suspects.append(last)
         found = _edges(values, last, lo, hi, resolver.size)
         wanted = tuple(_with_planes(known, found, axis, resolver) for axis, known in enumerate(planes))
         if sum(map(len, wanted)) == sum(map(len, planes)) or math.prod(len(each) + 1 for each in wanted) > MOST_BOXES:

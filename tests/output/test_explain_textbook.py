@@ -1,5 +1,6 @@
 """`symnn.explain` reads like a textbook, and what it prints still means what the compiler derived."""
 
+import random
 import re
 from pathlib import Path
 from xml.dom import minidom
@@ -18,6 +19,7 @@ from symnn.output.explain_format import Formula, spelled
 from symnn.syntax.parser import parse_expression
 
 PROBLEMS = Path(__file__).parents[2] / "problems"
+SEEDS = 8
 PLATE = (
     "domain x, y in disk((0, 0), 1); unknown w(x, y); param D = 2, nu = 0.3; w = 0 on boundary; "
     "minimize integral(D*(laplace(w)^2 - 2*(1 - nu)*(w_xx*w_yy - w_xy^2))/2 - w)"
@@ -95,6 +97,24 @@ def misprinted(problem):
 @pytest.mark.parametrize("problem", [PLATE, ROD, SKEW, SURFACE, "plate_with_hole.pde", "cylinder.pde", "burgers.pde"])
 def test_the_formulas_keep_their_values(problem):
     assert list(misprinted(source(problem))) == []
+
+
+def drawn(rng, depth):
+    if not depth:
+        return rng.choice(["x", "y", "a", "g", "u", "u_x", "u_y", "2", "0.3", "(1/3)", "(-1)", "(x + y + u)/2"])
+    a, b = (drawn(rng, depth - rng.choice([1, depth])) for _ in range(2))
+    forms = ["({} + {})", "({} - {})", "{}*{}", "{}/(2 + ({})^2)", "({})^2*{}", "cos({})*{}", "(-{})*exp({})"]
+    return rng.choice(
+        [*forms, "{}/sqrt(1 + ({})^2)", "({} if x < 0.5 else ({}))", "1/(x/3 + y/3 + a/3) - {}*{}"]
+    ).format(f"({a})", f"({b})")
+
+
+def test_random_formulas_keep_their_values():
+    for seed in range(SEEDS):
+        text = (
+            SQUARE + f"param a = 0.7; let g = 1 + x^2; laplace(u) = {drawn(random.Random(seed), 4)}; u = 0 on boundary"
+        )
+        assert list(misprinted(source(text))) == [], text
 
 
 def test_operators_are_typeset():

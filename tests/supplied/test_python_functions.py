@@ -73,6 +73,47 @@ def test_the_flux_is_kept_across_a_jump():
     assert solution.reports["q"] == pytest.approx(1 / (10 / 3 + 2 / 15), rel=1e-10)
 
 
+def test_a_compiled_problem_surveys_a_closure_that_has_changed():
+    wall = torch.tensor(0.25)
+    compiled = symnn.compile(
+        CONDUCTION.replace("k(u)", "k(x)").replace("; ", "\n"), set={"k": lambda x: 1 + (x > wall)}
+    )
+    wall += 0.5
+    assert symnn.solve(compiled).reports["q"] == pytest.approx(1 / (0.75 + 0.25 / 2))
+
+
+def test_the_generated_loss_is_differentiated_through_a_function():
+    gradients = []
+    for k in (torch.exp, "exp(s)"):
+        compiled = symnn.compile(CONDUCTION.replace("; ", "\n"), set={"k": k})
+        exec(compiled.source, model := {"FUNCTIONS": compiled.data["functions"]})
+        torch.manual_seed(0)
+        network = torch.nn.Sequential(torch.nn.Linear(1, 3), torch.nn.Tanh(), torch.nn.Linear(3, 1)).double()
+        gradients.append(torch.autograd.grad(model["loss"](network), network[0].weight)[0])
+    torch.testing.assert_close(*gradients)
+
+
+def edge_is_missed(seed):
+    """A jump or a kink of any height from 1e-6, at any place in any range, on a smooth function."""
+    rng = np.random.default_rng(seed)
+    length, is_jump, height = 10 ** rng.uniform(-6, 6), seed % 2, 10 ** rng.uniform(-6 if seed % 2 else -3, 3)
+    lo = length * rng.choice([0, -0.5, -1, 3, 300])
+    place, waves = lo + length * rng.choice([0.5, 0.75, 1e-3, *rng.random(5)]), rng.choice([0, 3, 30]) / length
+
+    def values(points):
+        x = points[..., 0]
+        return 2 + np.sin(waves * (x - lo)) + height * ((x > place) if is_jump else abs(x - place) / length)
+
+    found = survey(values, np.array([lo]), np.array([lo + length]))
+    slack = 64 * np.spacing(abs(lo) + length) if is_jump else 1e-8 * length
+    right = len(found.planes[0]) == 1 and abs(found.planes[0][0] - place) <= slack
+    return not right or bool(found.edges(values, found.size).jumps.any()) != is_jump
+
+
+def test_edges_are_found_at_any_place_and_scale():
+    assert [seed for seed in range(24) if edge_is_missed(seed)] == []
+
+
 def test_a_survey_finds_planes_and_a_spot_beside_a_kink():
     def box(p):
         return p[..., 0] * p[..., 1] + (abs(p - [0.4, 0.5]) < [0.1, 0.23]).all(-1)
