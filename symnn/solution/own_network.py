@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -42,6 +43,9 @@ def with_module(program: Program, network: Any) -> Program:
         raise error(None, f"`network` must be a torch.nn.Module, and this is a {type(network).__name__}", hint)
     if any(each.is_complex() for each in network.parameters()):
         raise error(None, "the network has complex parameters", "keep their real and imaginary parts apart")
+    for name in _held_in_containers(network):
+        hint = "use nn.ModuleList, nn.ParameterList or nn.Buffer"
+        raise error(None, f"`{name}` holds tensors that could be neither trained nor saved", hint)
     points, names = Extent(program).scatter(TRIAL_POINTS), listing(each.name for each in program.coordinates)
     try:
         module = Supplied(network, points)
@@ -58,6 +62,16 @@ def with_module(program: Program, network: Any) -> Program:
         wanted = f"{counted(len(functions), 'column')}, for {listing(functions)}"
         raise error(None, message, f"it must give a row for each point, and {wanted}")
     return replace(program, module=module)
+
+
+def _held_in_containers(network: nn.Module) -> Iterator[str]:
+    for prefix, owner in network.named_modules():
+        for name, value in vars(owner).items():
+            if isinstance(value, list | tuple | dict) and not name.startswith("_"):  # which torch keeps for itself
+                items = value.values() if isinstance(value, dict) else value
+                modules = [each for each in items if isinstance(each, nn.Module) and each.state_dict()]
+                if modules or any(isinstance(each, Tensor) for each in items):
+                    yield f"{prefix}.{name}".lstrip(".")
 
 
 def _try_derivatives(module: Supplied) -> None:

@@ -91,6 +91,13 @@ def test_a_shape_in_physical_units(printed):
     assert [found["centre"], found["mean"]] == pytest.approx([720, 710], abs=0.5)
 
 
+def test_points_move_towards_the_residual(source):
+    text = HEAT + "u = exp(-1000*(x - 0.3)^2)"
+    exec(source(text, network="legendre(2)", steps=13), namespace := {"__name__": "script"})
+    x = namespace["train"](namespace["network"]())["inside"][0][0]
+    assert ((x - 0.3).abs() < 0.05).double().mean() > 0.15  # an even rule has 0.07 there
+
+
 def test_a_number_is_fitted_to_data(printed, tmp_path):
     rows = "".join(f"{t / 10},{math.exp(-0.17 * t)}\n" for t in range(11))
     (tmp_path / "m.csv").write_text("t,u\n" + rows, encoding="utf-8")

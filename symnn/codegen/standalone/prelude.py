@@ -79,7 +79,7 @@ def _run(net, optimizer, steps, deadline, judge=None):
     """Takes the steps, and leaves the network with the weights of least loss, or those that `judge` scores lowest."""
     least, best = math.inf, _weights(net)
     for step, (value, weights) in enumerate(optimizer):
-        if judge is None and value < least:
+        if judge is None and (value < least or weights is None):
             least, best = value, weights
         elif judge and step % 10 == 0 and (score := judge(net).item()) < least:
             least, best = score, _weights(net)
@@ -87,7 +87,7 @@ def _run(net, optimizer, steps, deadline, judge=None):
             print(f"step {step:6}   loss {value:.3e}", flush=True)
         if step >= steps or not math.isfinite(value) or time.monotonic() > deadline:
             break
-    if judge is None or not judge(net) < least:
+    if best is not None and (judge is None or not judge(net) < least):
         _assign(net, best)
 
 
@@ -112,10 +112,11 @@ def _damped(net, objective, model, rate, momentum):
 
     `model()` gives g, H and a function for the second-order part of g along a step (geodesic acceleration).
     """
-    value, damping, last = objective(net).item(), 1e-3, 0.0
+    damping, last = 1e-3, 0.0
     while True:
         weights = _weights(net)
-        yield value, weights
+        yield objective(net).item(), weights
+        value = objective(net).item()  # again, since the caller may have changed the points
         gradient, matrix, bend = model()
         unit = matrix.abs().max() * torch.eye(len(matrix))
         while True:
@@ -126,12 +127,12 @@ def _damped(net, objective, model, rate, momentum):
                 step = step + turn / 2 if turn.norm() < 0.75 * step.norm() else step
                 step = rate * step + momentum * last
                 _assign(net, weights + step)
-                if (trial := objective(net).item()) < value:
+                if objective(net).item() < value:
                     break
             damping, last = 4 * damping, 0.0
             if damping > 1e8:
                 return _assign(net, weights)
-        value, damping, last = trial, max(damping / 3, 1e-16), step
+        damping, last = max(damping / 3, 1e-16), step
 
 
 def _gauss_newton(net, terms, jacobians, rate=1.0, momentum=0.0):
@@ -191,6 +192,29 @@ def _by_points(net, terms):
         ]
         copies.clear()
         yield sum(call.view(len(rows), -1, call.shape[1]).sum(1) for call in calls)
+
+
+def _adapting(net, at, equations, until, optimizer):
+    """Every five steps, replaces a third of the inner points, most often by those with a large residual.
+
+    From the step `until` on, many even points join them, since so few leave a bias that can shift a front.
+    Losses on different points cannot be compared, so this yields no weights, and the last ones stand. The `equations`
+    are the first so many terms (Wu, Zhu, Tan, Kartha and Lu, residual-based adaptive distribution, 2023).
+    """
+    count = len(at["inside"][1])
+    pool = points(8 * count)
+    for step, (value, _) in enumerate(optimizer, 1):
+        yield value, None
+        if step == until:
+            at["inside"] = tuple(
+                torch.cat(pair, -1) for pair in zip(at["inside"], points(5 * count)["inside"], strict=True)
+            )
+        elif step < until and step % 5 == 0:
+            sizes = torch.stack([rows.detach().abs() for rows in itertools.islice(residuals(net, pool), equations)])
+            chances = 0.5 + (sizes / sizes.mean(1, keepdim=True)).nan_to_num().mean(0)
+            old, new = torch.randperm(count)[count // 3 :], torch.multinomial(chances, count // 3)
+            pairs = zip(at["inside"], pool["inside"], strict=True)
+            at["inside"] = tuple(torch.cat([kept[..., old], drawn[..., new]], -1) for kept, drawn in pairs)
 
 
 def _rescale(net, inputs, optimizer):

@@ -26,6 +26,7 @@ DEFAULT_NETWORK = "tanh(20, 20)"
 DEFAULT_STEPS, STARTING_STEPS = 200, 20  # of Gauss-Newton, when no optimizer is named; of the fit to guesses and data
 MOST_FOR_GAUSS_NEWTON = 4000  # weights, beyond which a step takes many seconds
 POINTS_PER_WEIGHT, MOST_POINTS = 3, 4000  # as for a named network
+EVEN_SHARE = 14  # one step in so many is taken on six times the points, which adds a third to the time
 LATE_PULL = 0.03  # of the data, once they have found the solution: the equations must hold far better than they
 ACTIVATIONS = {"sigmoid": "torch.sigmoid", "tanh": "torch.tanh", "sine": "torch.sin", "relu": "torch.relu"}
 NAMES = ("DATA", "network", "start", "train", "main", "sys", "time", "deadline", "terms", "optimizer", "others")
@@ -77,8 +78,8 @@ class _Script:
         size = sum(count_weights(len(loss.coordinates), *summand) for summand in self.settings.network)
         probes = [each for term in self.problem.of_kind("equation") for each in symbols.probes_in(term.expr).values()]
         # With an integral in the equation, each point brings a whole rule of others with it.
-        local = loss.kind == "equation" and all(isinstance(each, Jet) for each in probes)
-        wanted = min(POINTS_PER_WEIGHT * size, MOST_POINTS) if local else 0
+        self.local = loss.kind == "equation" and all(isinstance(each, Jet) for each in probes)
+        wanted = min(POINTS_PER_WEIGHT * size, MOST_POINTS) if self.local else 0
         self.count = self.settings.points or max(loss.places.count, wanted)
         self.small = size * sum(bool(each.axes) for each in self.problem.unknowns) <= MOST_FOR_GAUSS_NEWTON
         spans = self.problem.spans
@@ -141,6 +142,9 @@ class _Script:
                 lines.append(f"_run(net, {optimizer}, {steps // 4}, deadline)")
                 steps -= steps // 4
             lines.append(f"terms = _balanced(net, {terms}, {jacobians}{f', {measured}, {LATE_PULL}' * bool(measured)})")
+            if self.local and len(self.loss.coordinates) > 1 and not (settings.points or settings.sampling):
+                equations, until = len(self.problem.of_kind("equation")), steps - steps // EVEN_SHARE
+                optimizer = f"_adapting(net, at, {equations}, {until}, {optimizer})"
         if settings.tolerance:
             lines.append("# The file's `tolerance` needs an error estimate, so this trains for all its steps.")
         judge = ""

@@ -192,6 +192,7 @@ def test_other_code_on_the_same_tensors_is_refused(tmp_path):
         ({"network": Applied(lambda net, x: net(x - x.mean()))}, "other points"),
         ({"network": Applied(lambda net, x: net(x).float())}, "float32"),
         ({"network": Applied(lambda net, x: net(x) if x.max() < 9 else x)}, "vmap"),
+        ({"network": Applied([torch.ones(1)])}, "`function` holds tensors"),
         ({"network": "module"}, "none was given"),
         ({"optimizer": torch.optim.Adam}, "needs a network"),
         ({"network": perceptron(1, 1), "optimizer": 3}, "must be a name"),
