@@ -86,7 +86,7 @@ class Graph:
         values = self.extent.tensor([tensor.item() for tensor in self.tensors])
         self._modes = [ModeGradients(self.extent, result, mode, values) for mode in range(len(result.networks))]
         self._variations: dict[str, Callable[..., Program] | None] = {"": self.program.variation}
-        self._tangents: dict[tuple[str, int], dict[tuple[str, str], tuple[Reader, Report]]] = {}
+        self.tangents: dict[tuple[str, int], dict[tuple[str, str], tuple[Reader, Report]]] = {}
         self.numbers = self._numbers()
 
     def _numbers(self) -> dict[str, dict[str, Tensor | None]]:
@@ -160,9 +160,9 @@ class Graph:
 
     def _by_tangents(self, mode: int, quantity: Quantity, points: Tensor, factors: Tensor) -> Tensor:
         whole, lines = self._statement(quantity)
-        if (lines, mode) not in self._tangents:
-            self._tangents[lines, mode] = self._solve_tangents(lines, mode)
-        found, suffix, parts = self._tangents[lines, mode], quantity.name.removeprefix(whole), []
+        if (lines, mode) not in self.tangents:
+            self.tangents[lines, mode] = self._solve_tangents(lines, mode)
+        found, suffix, parts = self.tangents[lines, mode], quantity.name.removeprefix(whole), []
         for name in self.names:
             # The derivative of a complex number may be real, and then has no parts.
             own = found.get((name, suffix)) or found.get((name, suffix.removesuffix("_re")))
