@@ -57,7 +57,7 @@ def numbers_in(set: Mapping[str, Any]) -> dict[str, Fraction]:
 def key_of(text: str, path: str, set: Mapping[str, Any], train: Mapping[str, Any]) -> Hashable:
     """All that a compile reads, but for its CSV files and the numbers in `set`."""
     numbers = numbers_in(set)
-    fixed = tuple((name, type(value), None if name in numbers else str(value)) for name, value in set.items())
+    fixed = tuple((name, type(value).__name__, None if name in numbers else str(value)) for name, value in set.items())
     return text, path, fixed, tuple((name, str(value)) for name, value in train.items())
 
 

@@ -133,7 +133,7 @@ class Graph:
             raise RuntimeError(f"mode {mode + 1} has no gradient: {REPEATED}")
         variation = self._variation(asked[0][0].text) if own.engine else None
         places = {} if variation is None else self._places(variation(*own.values).reports, bool(asked[0][0].text))
-        direct = [(places[each[:2]], *rest) for each, *rest in asked if each[:2] in places]
+        direct = [(places[each[:2]], points, factors) for each, points, factors in asked if each[:2] in places]
         parts = [self._by_tangents(mode, *each) for each in asked if each[0][:2] not in places]
         total = torch.stack(parts + ([own.gradient(variation, direct)] if variation and direct else [])).sum(0)
         if not total.isfinite().all() and all(factors.isfinite().all() for *_, factors in asked):
@@ -153,9 +153,8 @@ class Graph:
                 source = varied_expression(
                     self.renderer.compiled.context, parse_expression(Source("<expression>", text))
                 )
-            self._variations[text] = (
-                source and load_program(source, {**self.problem.data, "measurements": ()}).variation
-            )
+            self._variations[text] = load_program(source, self.problem.data).variation if source else None
+
         return self._variations[text]
 
     def _by_tangents(self, mode: int, quantity: Quantity, points: Tensor, factors: Tensor) -> Tensor:

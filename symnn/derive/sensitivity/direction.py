@@ -31,6 +31,9 @@ class Direction:
 
     def __init__(self, context: TrackedContext, model: Problem, derived: Problem) -> None:
         refuse_unless_plain(model)
+        if model.design and model.design.variables:
+            hint = "give each `design` its chosen value in `set`; the objective's gradient is then that of the optimum"
+            raise error(None, "a solve that makes a choice has no gradient by the tensors in `set`", hint)
         names = context.symbols.names
         self.names, self.written, self.symbols = names, with_equations(model), context.symbols
         self.shapes = [figure.data for figure in context.outlines.values()]
@@ -115,7 +118,7 @@ class Direction:
         for probe in symbols.probes_in(expr).values():
             if isinstance(probe, Extreme):
                 peaked = probe.expr.args[0] if probe.largest and isinstance(probe.expr, sp.Abs) else probe.expr
-                if any(is_kink(node) for node in rough_parts(symbols, peaked)):
+                if any(is_kink(symbols, node) for node in rough_parts(symbols, peaked)):
                     return False
         if integrated and any(symbols.unknowns_in(node) for node in rough_parts(symbols, expr)):
             return False

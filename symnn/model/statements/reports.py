@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import Any
 
 from sympy import Expr
 
@@ -77,7 +78,9 @@ def _on_one_side(context: Context, expr: Expr, fixed: dict[int, float]) -> Expr:
     symbols, inner, values = context.symbols, context.inner, {}
     for symbol, jet in symbols.jets_in(expr).items():
         places = fixed | dict(jet.at)
-        sides = {axis: (places[axis], side) for (axis, at), side in inner.sides.items() if places.get(axis) == at}
+        sides: dict[int, Any] = {
+            axis: (places[axis], side) for (axis, at), side in inner.sides.items() if places.get(axis) == at
+        }
         moved = {axis: shifted(at, side * inner.step(axis)) for axis, (at, side) in sides.items() if jet.orders[axis]}
         if moved:
             at = tuple(sorted((dict(jet.at) | moved).items()))

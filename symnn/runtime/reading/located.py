@@ -52,7 +52,7 @@ def found_points(evaluation: Evaluation, probe: Located, points: Tensor) -> Tens
 def _crossing(evaluation: Evaluation, probe: Located, points: Tensor) -> tuple[Tensor, Tensor]:
     """The points moved to the first zero, and how far off that may be. NaN if there is none, or it is a jump."""
     jets, extent, axis = evaluation.jets, evaluation.extent, probe.crossing
-    reader = Reader(extent, jets.network.network, jets.rough and jets.rough.network.network, jets.estimate)
+    reader = Reader(extent, jets.network.network, jets.rough.network.network if jets.rough else None, jets.estimate)
     found, _ = reader.crossing(Report("", probe.level, 0, fixed=probe.fixed, crossing=axis), points)
     moved, step, blur = points.clone(), torch.zeros_like(points), found.error.nan_to_num(0)
     moved[:, axis] = torch.where(found.value.isfinite(), found.value, points[:, axis])

@@ -66,8 +66,8 @@ class Adjoint:
         for number, term in enumerate(terms):
             index[term.kernel.call, term.where].append(number)
         for slab, fit in enumerate(fits):
-            for (term, rows), factors in zip(fit.system.parts, fit.system.weighting.parts, strict=True):
-                self._enter(slab, term, rows, factors, index)
+            for (owner, rows), factors in zip(fit.system.parts, fit.system.weighting.parts, strict=True):
+                self._enter(slab, owner, rows, factors, index)
         # Were a term rewritten beyond recognition, its share would be missing from the gradient.
         wanted = (numbers[0] for numbers in index.values() if terms[numbers[0]].kind in ("equation", "condition"))
         self.complete = all(number in self.sources for number in wanted)
@@ -88,7 +88,11 @@ class Adjoint:
 
     def gradient(self, space: FunctionSpace, pull: Tensor, count: int) -> Tensor:
         """By each of `count` parameters, of a number whose gradient by the weights in `space` is `pull`."""
-        adjoints, carried, parts = {}, 0.0, pull.split([len(fit.space.mesh) for fit in self.fits])
+        adjoints, carried, parts = (
+            {},
+            self.fits[-1].space.zeros(),
+            pull.split([len(fit.space.mesh) for fit in self.fits]),
+        )
         for slab in reversed(range(len(self.fits))):
             fit = self.fits[slab]
             alike = FunctionSpace(fit.space.mesh, space.degree, space.device)  # which has any unknowns of the solver's
