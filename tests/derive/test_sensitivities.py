@@ -126,6 +126,12 @@ SHAPES = {
         "report s = diff(integral(u), a)",
         {"s": sqrt(3) / 80},
     ),
+    "the thickness of fins": (
+        "param w = 0.2; domain x, y in rectangle((0, 0), (3, 1)) + rectangle((0, 0), (w, 2)) + "
+        "rectangle((1, 0), (1 + w, 2)) + rectangle((2, 0), (2 + w, 2)); unknown u(x, y); laplace(u) = 0; "
+        "u = x*y on boundary; report s = diff(integral(u), w)",
+        {"s": 1.5 * 3.6},
+    ),
     "an inclusion": (
         "param a = 0.4; domain x, y in disk((0, 0), 1); unknown u(x, y); let k = 5 if x^2 + y^2 < a^2 else 1; "
         "-div(k*grad(u)) = 1; u = 0 on boundary; report s = diff(u(0, 0), a)",

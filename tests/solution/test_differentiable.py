@@ -173,6 +173,8 @@ def test_what_has_no_gradient_raises():
         burst = solve("param p = 1; time t in [0, 2]; unknown y(t); y' = p*y^2; y(0) = 1", given, 1e-3)
     with pytest.raises(RuntimeError, match="blow_up"):
         burst(t=0.1).backward()
+    with pytest.raises(symnn.InputError, match="makes a choice"):
+        solve("param p = 1; design a in [0, 3]; " + LINE + "u = a*x; minimize (u(1) - p)^2", given)
     with pytest.raises(symnn.InputError, match="sets a count"):
         solve("param p = 1; " + LINE + "u = sum(x^n, n, 1, p)", given)
 

@@ -20,6 +20,7 @@ from symnn.derive.sensitivity.variation import Variation, no_derivative
 from symnn.derive.sensitivity.velocity import Velocity, features, velocity
 from symnn.derive.singularities.locator import is_kink, rough_parts
 from symnn.diagnostics import Collector, InputError, error, listing
+from symnn.geometry import build
 from symnn.model.core.calculus import total
 from symnn.model.core.probes import Extreme, LineIntegral, Located, Region, SpaceIntegral, inner_expressions
 from symnn.model.core.problem import Problem, Report, Term
@@ -64,9 +65,11 @@ class Direction:
 
     def _fits_mesh(self) -> bool:
         """Whether the problem's own cells end wherever V is not smooth."""
-        coordinates = self.problem.coordinates
+        lines = [list(coordinate.breaks) for coordinate in self.problem.coordinates]
+        for line, planes in zip(lines, build(self.problem.shape).planes() if self.problem.shape else (), strict=False):
+            line += planes
         return not any(own.outlines for own in self.velocities.values()) and all(
-            any(math.isclose(knot, at, rel_tol=1e-12) for at in coordinates[axis].breaks)
+            any(math.isclose(knot, at, rel_tol=1e-12) for at in lines[axis])
             for own in self.velocities.values()
             for axis, knots in own.knots.items()
             for knot in knots

@@ -251,10 +251,6 @@ def refuse_unless_plain(problem: Problem) -> None:
     if problem.data:
         hint = "give what was fitted as `param`s in a file without the data"
         raise error(None, "a derivative by a parameter cannot be taken in a file with `data`", hint)
-    if problem.controls is not None or any(unknown.followed for unknown in problem.unknowns):
-        word = "follow" if problem.controls is None else "control"
-        hint = "solve at two nearby values with `symnn sweep`"
-        raise error(None, f"a derivative by a parameter cannot be taken in a file with `{word}`", hint)
 
 
 def normalisation(problem: Problem) -> list[Term]:

@@ -108,10 +108,10 @@ def velocity(problem: Problem, found: Features, name: str) -> Velocity:
     if fitted:
         from symnn.derive.sensitivity.surfaces import surface_velocity
 
-        components[: len(symbols.space)], outlines = surface_velocity(problem, found, name)
+        components[: len(symbols.space)], places, outlines, _ = surface_velocity(problem, found, name)
     for axis in (axis for axis in moved if not (curved and axis in symbols.space)):
         knots = _ordered(problem, axis, list(_knots(problem, found, parts, axis, name)), name)
-        components[axis], places[axis] = _through(problem, axis, knots, name)
+        components[axis], places[axis] = through(problem, axis, knots, name)
         fitted |= any(knot.fitted for knot in knots)
     for node in (node for node in levels if node not in in_space):
         used = [axis for axis, x in enumerate(symbols.coordinates) if x in symbols.variables(node)]
@@ -210,7 +210,7 @@ def _ordered(problem: Problem, axis: int, knots: list[Knot], name: str) -> list[
     return sorted(kept, key=lambda knot: symbols.number(knot.place))
 
 
-def _through(problem: Problem, axis: int, knots: list[Knot], name: str) -> tuple[Expr, list[float]]:
+def through(problem: Problem, axis: int, knots: list[Knot], name: str) -> tuple[Expr, list[float]]:
     """One straight line if that meets every knot. Else smooth steps, which leave tangents as smooth as unknowns."""
     symbols, x = problem.symbols, problem.symbols.coordinates[axis]
     assert isinstance(symbols, TrackedSymbols)

@@ -183,13 +183,16 @@ class TrackedArithmetic(Arithmetic):
 def context_for(found: Collector, read_table: Any, set: Mapping[str, Any]) -> Context:
     """One that tracks the variables among the values, if there are any."""
     names = [name for name, value in set.items() if isinstance(value, Variable)]
-    return TrackedContext(found, read_table, TrackedSymbols(names)) if names else Context(found, read_table)
+    return (
+        TrackedContext(found, read_table, TrackedSymbols(names), solved=True) if names else Context(found, read_table)
+    )
 
 
 @dataclass
 class TrackedContext(Context):
     symbols: TrackedSymbols = field(default_factory=lambda: TrackedSymbols(()))
     by_parameter: Callable[[Expr, str], Expr] | None = None  # the derivative through the solution, once it is derived
+    solved: bool = False  # whether this reading is the one that is solved, for tensors in `set`
     direction: Any = None  # what an adjoint solve was derived from, which `eval` needs too
 
     def __post_init__(self) -> None:

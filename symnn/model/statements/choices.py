@@ -47,7 +47,9 @@ class Choices:
         elif not problem.of_kind("equation", "weak"):
             energy, statements = designs.energy(numbers)
             problem = replace(problem, terms=(*problem.terms, *filter(None, [energy])))
-        if tracked:  # the file is being read again for derivatives, at the design that was chosen
+        if (
+            isinstance(context := elaborator.context, TrackedContext) and not context.solved
+        ):  # read again for derivatives
             return problem
         objective, hint = sole_objective(statements), INTEGRATE if self.controlled else ONE_NUMBER
         name = numbers.report(objective.value, "objective", hint) if objective else ""

@@ -29,6 +29,7 @@ from symnn.runtime.hp.space.transfer import with_degree
 from symnn.runtime.integrals import Place, spread
 
 POINTS_AT_ONCE = 50_000  # autograd keeps a few arrays of this length for each parameter
+ROUGHER = 10  # times the solution's residual in a cell, which a tangent may have there
 SOLVED = 1e-2  # of the tolerance: the last change at which conjugate gradients stop
 ROUGH = 1e-3  # the same, for a tangent whose residual alone is wanted
 
@@ -112,7 +113,10 @@ class Adjoint:
         return total
 
     def unresolved(self, direction: Tensor) -> float:
-        """The residual of the tangent along a direction, relative to its size, as the solver judges a solution's."""
+        """The residual of the tangent along a direction, relative to its size.
+
+        Where the solution's own residual was found harmless, as beside a jump in the data, a like one does not count.
+        """
         targets = [fit.weights.new_zeros(fit.system.height) for fit in self.fits]
         for group, values in self._changes(direction, set(range(len(self.fits)))):
             for rows, own in zip(group, values.split([rows.rows.numel() for rows in group]), strict=True):
@@ -126,9 +130,12 @@ class Adjoint:
                 )
             tangent, image = self._solve(slab, target, 0.0, max(ROUGH * self.tolerance, 1e-13))
             far = reach(fit.space.domain, 2 * fit.space.mesh.half, 1.0 if len(self.fits) > 1 else None)
-            residuals.append(float(np.linalg.norm(far * fit.system.residual_norms(image - target).cpu().numpy())))
+            residuals.append(
+                far * torch.stack([fit.system.residual_norms(image - target), fit.residual_norms]).cpu().numpy()
+            )
             sizes.append(float((fit.system.mass.norms(tangent) / fit.row_scales).max()))
-        return float(np.linalg.norm(residuals)) / (max(sizes) or 1.0)
+        own, excused = np.concatenate(residuals, 1)
+        return float(np.linalg.norm((own / (max(sizes) or 1.0) - ROUGHER * excused).clip(0)))
 
     def _solve(self, slab: int, target: Tensor | None, pull: Tensor | float, accuracy: float) -> tuple[Tensor, Tensor]:
         """Weights, and their product with the Jacobian at the solution. The old factor serves as a preconditioner."""
