@@ -38,7 +38,8 @@ class Shared:
         self.unknowns = {index: each for index, each in enumerate(program.unknowns) if not each.axes}
         edges = [0, *accumulate(TERMS if each.law else 1 for each in self.unknowns.values())]
         self.places = {index: slice(*pair) for index, pair in zip(self.unknowns, pairwise(edges), strict=True)}
-        self.windows = {index: (each.law[0], each.law[1]) for index, each in self.unknowns.items() if each.law}
+        self.ranges = {index: (each.law[0], each.law[1]) for index, each in self.unknowns.items() if each.law}
+        self.windows = self.ranges.copy()  # on which their series are
         self.numbers = [index for index in self.unknowns if index not in self.windows]
         self.vector, self.mode = np.zeros(edges[-1]), "values"
         self.traced: list[tuple[int, Array]] = []

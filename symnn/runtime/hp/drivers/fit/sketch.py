@@ -45,27 +45,19 @@ def without_data_pull(fit: Fit) -> tuple[Fit, float]:
     return unpulled, float(np.linalg.norm(found.errors))
 
 
-def _descend(
-    run: Run, space: FunctionSpace, terms: tuple[Term, ...], weights: Tensor, weight: float, damped: bool = True
-) -> Fit:
+def _descend(run: Run, space: FunctionSpace, terms: tuple[Term, ...], weights: Tensor, weight: float) -> Fit:
     system = System(space, terms)
     add_data(system)
     numbers = {index: float(weights[0, space.columns[index]]) for index in number_indices(space.program)}
-    add_damping(
-        system, {index: value for index, value in numbers.items() if value and damped}, DAMPING / max(weight, 1)
-    )
+    add_damping(system, {index: value for index, value in numbers.items() if value}, DAMPING / max(weight, 1))
     return gauss_newton(run, system, weights, ROUGH, STEPS, fixed_factors={"data": weight})
 
 
-class Sketch(Equations):
-    def __init__(self, run: Run, terms: tuple[Term, ...], damped: bool = True) -> None:
-        super().__init__(run, terms)
-        self.damped = damped
-
+class _Sketch(Equations):
     def fit(self, space: FunctionSpace, weights: Tensor, accuracy: float) -> Fit:
         if weights.numel() > MOST_WEIGHTS:
             raise Failure(Status.STALLED, "This start needs too many tiles.")
-        return without_data_pull(_descend(self.run, space, self.terms, weights, FIRST_WEIGHT / 10, self.damped))[0]
+        return without_data_pull(_descend(self.run, space, self.terms, weights, FIRST_WEIGHT / 10))[0]
 
 
 def sketched(run: Run, initial: InitialMesh, state: State, held: Mapping[int, float] | None = None) -> State:
@@ -78,7 +70,7 @@ def sketched(run: Run, initial: InitialMesh, state: State, held: Mapping[int, fl
         terms = tuple(replace(term, kernel=replace(term.kernel, linear=linear)) for term, linear in changed)
         terms = tuple(term for term in terms if any(isinstance(probe, Jet) for probe in term.kernel.probes))
         terms += (Term("condition", Kernel(partial(_less, value), (Jet(index, plain),)), 0),)
-    return adapt_roughly(Sketch(run, terms), initial, space, weights, ROUGH).state
+    return adapt_roughly(_Sketch(run, terms), initial, space, weights, ROUGH).state
 
 
 def _less(value: float, *arguments: Any) -> tuple[Any, tuple[float]]:

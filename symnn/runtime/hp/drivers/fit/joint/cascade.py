@@ -15,7 +15,7 @@ from symnn.runtime.hp.drivers.fit.joint.experiment import Experiment, Linearised
 from symnn.runtime.hp.drivers.fit.joint.posterior import Posterior
 from symnn.runtime.hp.drivers.fit.restarts import passed_over
 from symnn.runtime.hp.drivers.fit.sketch import FIRST_WEIGHT, ROUGH
-from symnn.runtime.hp.drivers.newton import FAINT
+from symnn.runtime.hp.drivers.newton import FAINT, MONOTONICITY_STEPS
 from symnn.runtime.hp.failure import Failure
 from symnn.runtime.hp.run import LOG
 from symnn.runtime.quadrature import Array
@@ -29,6 +29,7 @@ HALVINGS = 8  # of a step
 GAIN = 0.8  # a fall of the squares that is worth another step with heavy data, or another choice of prior
 AT_ONCE = 0.05  # of the misses: a law takes on only as much detail in one step as would leave this
 LARGEST_GROWTH = 30.0  # of a number in one step, or one that the data hardly see would run off
+IDLE, IDLE_STEPS = 0.97, 4  # so many long steps that each leave so much of the squares lead nowhere
 SMALL_STEP = 1e-4  # one that needs no test, and whose gain may be lost in the solves' own error
 
 
@@ -40,6 +41,7 @@ class Step:
     posterior: Posterior
     change: Array
     spread: Array
+    yardsticks: Array  # of the numbers
     size: float  # the largest relative change of a field or a number
 
 
@@ -72,12 +74,13 @@ class Cascade:
         change, spread = posterior.solve(self.stiffness)
         # A number that is near zero is judged beside the size at which it would matter to the data.
         natural = FAINT * np.linalg.norm(spread, axis=1) * (1.0 if heavy else self.size)
-        relative = (abs(change) / np.maximum(abs(self.shared.vector), natural))[self.entries]
+        yardsticks = np.maximum(abs(self.shared.vector), natural)[self.entries]
+        relative = abs(change[self.entries]) / yardsticks
         size = max([part.effect(change) for part in parts] + relative.tolist())
         LOG.debug("shared values %s: squares %.6g, step %.2g", self.shared.vector[self.entries], misses @ misses, size)
         if not heavy:
             self.history.append({"step": len(self.history) + 1, "loss": float(misses @ misses) / self.size**2})
-        return Step(parts, posterior, change, spread, size)
+        return Step(parts, posterior, change, spread, yardsticks, size)
 
     def _strides(self, step: Step) -> list[float]:
         values, changes = abs(self.shared.vector[self.entries]), abs(step.change[self.entries])
@@ -91,6 +94,14 @@ class Cascade:
         """Whether the constraints are broken by so much that the misses may have to grow."""
         scaled = np.linalg.norm(step.change * step.posterior.units)
         return bool(np.linalg.norm(step.posterior.constraints[:, -1]) > FAINT * scaled)
+
+    def _nearer(self, step: Step, stride: float, slopes: Array, misses: Array) -> bool:
+        """Deuflhard's test: in a curved valley the misses rise even on a good step, but the next step is shorter."""
+        if self.shared.windows or len(step.posterior.constraints) or not np.isfinite(misses).all():
+            return False
+        following = step.spread @ step.spread.T @ (slopes.T @ misses)
+        first, second = (np.linalg.norm(each[self.entries] / step.yardsticks) for each in (step.change, following))
+        return bool(second < (1 - stride / 3) * first)
 
     def draw_in(self, moving: bool = True) -> None:
         """Starts with data that outweigh the equations, where the fit has few local minima, and lightens them."""
@@ -109,36 +120,41 @@ class Cascade:
         parts = [each.linearised(each.fit) for each in self.experiments]
         step, start = self.step(parts, ROUGH / math.sqrt(self.count), heavy=True), self.shared.vector
 
-        def loss(stride: float) -> float:
+        def rows(stride: float) -> Array:
             self.shared.vector = start + stride * step.change
             for each, part in zip(self.experiments, parts, strict=True):
                 each.state = part.fit.space, part.fit.weights + stride * (part.settling + part.moved(step.change))
-            rows = (each.fit.system.residuals(each.state[1]) for each in self.experiments)
-            return sum(float(each @ each) for each in rows) + self._penalty()
+            return np.concatenate([each.fit.system.residuals(each.state[1]).cpu().numpy() for each in self.experiments])
 
-        before, forced = loss(0.0), self._must_move(step)
+        before, forced = np.sum(rows(0.0) ** 2) + self._penalty(), self._must_move(step)
+        slopes = np.vstack([part.row_slopes for part in parts])
         for stride in self._strides(step):
-            if (after := loss(stride)) < before or (forced and math.isfinite(after)):
-                return step.size > FAINT and (forced or after < GAIN * before or stride < 1)
-        loss(0.0)
+            after = np.sum((reached := rows(stride)) ** 2) + self._penalty()
+            if after < before or (forced and math.isfinite(after)) or self._nearer(step, stride, slopes, reached):
+                return step.size > FAINT and (forced or stride < 1 or not GAIN * before < after < before)
+        rows(0.0)
         return False
 
     def descend(self, accuracy: float, least_noise: float, step: Step | None = None, choosing: bool = True) -> float:
         """Gauss-Newton on the misses alone, on the present tiles. Returns the size of the first step."""
-        first = None
-        for _ in range(STEPS):
+        first, idle = None, 0
+        for count in range(STEPS):
             parts = [] if step else [each.linearised(each.fit) for each in self.experiments]
             step = step or self.step(parts, least_noise if choosing else None)
             first = step.size if first is None else first
-            if not self._advance(step, accuracy) or step.size < accuracy:
+            if not self._advance(step, accuracy, count < MONOTONICITY_STEPS) or step.size < accuracy:
                 break
-            gains = step.posterior.squares(step.change) < GAIN * step.posterior.squares(0 * step.change)
-            choosing, step = choosing and gains, None
+            before = step.posterior.squares(0 * step.change)
+            left = sum(float(np.sum(each.misses() ** 2)) for each in self.experiments) / (before or 1)
+            idle = idle + 1 if step.size > FAINT and IDLE < left <= 1 else 0
+            if idle > IDLE_STEPS:  # it creeps along a valley, or runs off
+                break
+            choosing, step = choosing and step.posterior.squares(step.change) < GAIN * before, None
         return first or 0.0
 
-    def _advance(self, step: Step, accuracy: float) -> bool:
-        """Takes the longest part of the step that lowers the misses."""
-        start = self.shared.vector
+    def _advance(self, step: Step, accuracy: float, monotonicity: bool) -> bool:
+        """Takes the longest part of the step that makes progress."""
+        start, slopes = self.shared.vector, np.vstack([part.slopes for part in step.parts])
         before, forced = step.posterior.squares(0 * step.change) + self._penalty(), self._must_move(step)
         for stride in self._strides(step):
             self.shared.vector = start + stride * step.change
@@ -146,10 +162,14 @@ class Cascade:
                 for each, part in zip(self.experiments, step.parts, strict=True):
                     foreseen = part.fit.weights + part.settling + stride * part.moved(step.change)
                     each.solve_again(foreseen, FAINT * accuracy)
-                after = sum(each.squares() for each in self.experiments) + self._penalty()
-                settled = all(each.fit.unsettled < FAINT for each in self.experiments)
-                if settled and (after < before or forced or step.size < SMALL_STEP):
-                    return True
+                    if not each.fit.unsettled < FAINT:
+                        break
+                else:
+                    misses = np.concatenate([each.misses() for each in self.experiments])
+                    if misses @ misses + self._penalty() < before or forced or step.size < SMALL_STEP:
+                        return True
+                    if monotonicity and self._nearer(step, stride, slopes, misses):
+                        return True
         self.shared.vector = start
         for each, part in zip(self.experiments, step.parts, strict=True):
             each.keep(part.fit)

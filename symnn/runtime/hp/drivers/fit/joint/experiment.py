@@ -12,17 +12,18 @@ from torch import Tensor
 
 from symnn.program import Jet, Program, Term
 from symnn.runtime.held import Shared, unknowns_in
+from symnn.runtime.hp.adapt.estimate import weakest_mode
 from symnn.runtime.hp.adapt.indicators import Indicators
 from symnn.runtime.hp.adapt.initial_mesh import InitialMesh, first_degree
-from symnn.runtime.hp.adapt.loop import adapt, adapt_roughly
+from symnn.runtime.hp.adapt.loop import STEPS, Equations, adapt, adapt_roughly
 from symnn.runtime.hp.assembly.data_rows import add_data, data_size
 from symnn.runtime.hp.assembly.system import System
 from symnn.runtime.hp.assembly.weighted import WeightedSystem
-from symnn.runtime.hp.drivers.fit.inverse import LIGHTEST, Inverse
+from symnn.runtime.hp.drivers.fit.inverse import LIGHTEST, OPEN, Inverse
 from symnn.runtime.hp.drivers.fit.joint.tangents import weighted_tangents
-from symnn.runtime.hp.drivers.fit.sketch import FIRST_WEIGHT, ROUGH, STEPS, Sketch, resolving_data
+from symnn.runtime.hp.drivers.fit.sketch import ROUGH, resolving_data
 from symnn.runtime.hp.drivers.fit.statistics import data_misses, data_rows
-from symnn.runtime.hp.drivers.newton import Fit, gauss_newton
+from symnn.runtime.hp.drivers.newton import FAINT, Fit, gauss_newton
 from symnn.runtime.hp.drivers.starts import starts
 from symnn.runtime.hp.linalg.factor import least_squares
 from symnn.runtime.hp.rewrites import prepared
@@ -31,6 +32,7 @@ from symnn.runtime.hp.space.function_space import FunctionSpace, State
 from symnn.runtime.quadrature import Array, Domain
 from symnn.runtime.result import Session
 
+WEIGHTLESS = 1e-13
 SOLVE_ACCURACY = 1e-8  # the last change of a sensitivity, after which far less is left
 SOLVE_ITERATIONS = 8
 
@@ -73,14 +75,29 @@ def _row_unit(fit: Fit) -> float:
     return fit.system.fixed_factors["data"] / data_size(fit.space.program)
 
 
-class _Held(Inverse):
-    """The fit of what the shared values leave open, if anything. It keeps the two fits of its last check."""
+class _Forward(Equations):
+    """Solves an experiment that its conditions determine. Its data are read, and are too light to pull."""
+
+    checked: tuple[Fit, Fit]  # the two fits of the last check
+
+    def fit(self, space: FunctionSpace, weights: Tensor, accuracy: float) -> Fit:
+        system = System(space, self.terms)
+        add_data(system)
+        return gauss_newton(self.run, system, weights, accuracy, STEPS, fixed_factors={"data": WEIGHTLESS})
+
+    def judge(self, coarse: Fit, rich: Fit, before: Indicators, after: Indicators, tolerance: float) -> Answer:
+        self.checked = coarse, rich
+        return super().judge(coarse, rich, before, after, tolerance)
+
+
+class _Pulled(Inverse):
+    """Fits what an experiment's conditions leave open, or hold too weakly, to its data."""
 
     checked: tuple[Fit, Fit]
 
     def __init__(self, run: Run) -> None:
         super().__init__(run, False, None)
-        self.numbers, self.weight = [], FIRST_WEIGHT / 100
+        self.numbers = []
 
     def judge(self, coarse: Fit, rich: Fit, before: Indicators, after: Indicators, tolerance: float) -> Answer:
         self.checked = coarse, rich
@@ -90,6 +107,7 @@ class _Held(Inverse):
 class Experiment:
     state: State
     fit: Fit
+    equations: _Forward | _Pulled
     _system: System | None = None
 
     def __init__(self, stated: Program, shared: Shared, session: Session) -> None:
@@ -102,18 +120,30 @@ class Experiment:
         self.initial = InitialMesh(self.run.domain)
         degree = first_degree(stated, self.run.tolerance)
         self.first = FunctionSpace(self.initial.first_mesh(), degree, session.device)
-        self.equations = _Held(self.run)
 
     @cached_property
     def _through_data(self) -> State:
         return next(starts(self.run, resolving_data(self.run, self.first), resume=False))
 
-    def restart(self) -> None:
-        """From the guesses, or else the flattest functions through the data."""
+    @cached_property
+    def is_closed(self) -> bool:
+        """Whether it has all its conditions. On a line they are counted, and elsewhere the weakest mode tells."""
+        program = self.run.program
+        if len(program.coordinates) == 1:
+            given = sum(term.kind == "condition" for term in program.terms)
+            needed = sum(unknown.orders[0] if unknown.axes else 1 for unknown in program.unknowns)
+            return given >= needed or program.coordinates[0].periodic
+        space, weights = self._through_data
+        return weakest_mode(gauss_newton(self.run, System(space, program.terms), weights, 1.0, 1))[0] >= OPEN
+
+    def restart(self, pulled: bool) -> None:
+        """From the guesses, or else the flattest functions through the data. If `pulled`, the data go on guiding it."""
         space, weights = self._through_data[0], self._through_data[1].clone()
         for index in self.shared.unknowns:
             weights[:, space.columns[index]] = self.shared.output(index)
-        self.state, self.equations, self.run.best = (space, weights), _Held(self.run), Answer([], math.inf)
+        self.state, self.run.best = (space, weights), Answer([], math.inf)
+        forward = self.is_closed and not pulled
+        self.equations = _Forward(self.run, self.run.program.terms) if forward else _Pulled(self.run)
 
     def weigh(self, weight: float, limit: int = 1) -> None:
         """Weighs the rows anew, with data of this weight, and takes steps on the present tiles."""
@@ -123,7 +153,8 @@ class Experiment:
         self.keep(gauss_newton(self.run, self._system, self.state[1], ROUGH, limit, fixed_factors={"data": weight}))
 
     def lighten(self) -> None:
-        self.equations.lightest = max(min(self.equations.lightest, self.equations.weight) / 4, LIGHTEST)
+        if isinstance(self.equations, _Pulled):
+            self.equations.lightest = max(min(self.equations.lightest, self.equations.weight) / 4, LIGHTEST)
 
     def solve_again(self, weights: Tensor, accuracy: float) -> None:
         """As last time, from these weights."""
@@ -131,7 +162,9 @@ class Experiment:
         self.keep(gauss_newton(self.run, system.unweighted, weights, accuracy, STEPS, 0.0, system.fixed_factors))
 
     def sketch(self) -> None:
-        self.keep(adapt_roughly(Sketch(self.run, self.run.program.terms, False), self.initial, *self.state, ROUGH))
+        # Tiles that barely resolve an open problem shrink its solution, to lessen their own residual.
+        tolerance = ROUGH if isinstance(self.equations, _Forward) else ROUGH**2 / FAINT
+        self.keep(adapt_roughly(self.equations, self.initial, *self.state, tolerance))
 
     def refine(self, tolerance: float) -> Fit:
         """Solves to the tolerance. Keeps the coarser fit of the check, and returns the richer."""
@@ -143,8 +176,8 @@ class Experiment:
     def keep(self, fit: Fit) -> None:
         self.fit, self.state = fit, fit.state
 
-    def squares(self) -> float:
-        return (float(data_misses(self.fit).norm()) / _row_unit(self.fit)) ** 2
+    def misses(self) -> Array:
+        return data_misses(self.fit).cpu().numpy() / _row_unit(self.fit)
 
     def linearised(self, fit: Fit) -> Linearised:
         with self.shared.using("slopes"):

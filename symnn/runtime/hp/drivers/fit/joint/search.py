@@ -6,6 +6,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -13,7 +14,7 @@ import torch
 from symnn.program import Program
 from symnn.runtime.held import Shared
 from symnn.runtime.hp.adapt.initial_mesh import InitialMesh
-from symnn.runtime.hp.drivers.fit.inverse import RESOLVED, SEARCH_SHARE
+from symnn.runtime.hp.drivers.fit.inverse import SEARCH_SHARE
 from symnn.runtime.hp.drivers.fit.joint.cascade import Cascade
 from symnn.runtime.hp.drivers.fit.joint.experiment import Experiment
 from symnn.runtime.hp.drivers.fit.restarts import HALTS, cold_start, fit_starts, passed_over
@@ -25,18 +26,36 @@ from symnn.runtime.hp.space.network import TiledNetwork
 from symnn.runtime.laws.series import Series
 from symnn.runtime.misses import Misses, judge_experiments
 from symnn.runtime.quadrature import Array
+from symnn.status import Status
 
 LEADERS = 3  # experiments that are fitted alone for a start, the longest first
 OWN_STARTS = 5  # of each of them
+PLAUSIBLE = 0.03  # of the data's size: a sketch that misses by less is worth finishing before others are tried
 SAME = 0.02  # starts whose numbers differ by less lead to the same fit
 
 
 @dataclass
-class _Sketched:
+class Sketched:
+    """Where a start has led, to two or three digits."""
+
     vector: Array
     stiffness: Array
     states: list[State]
+    pulled: bool
     misses: Misses
+
+    def resume(self, cascade: Cascade) -> None:
+        shared = cascade.shared
+        shared.vector, shared.windows, cascade.stiffness = self.vector, shared.ranges.copy(), self.stiffness
+        for each, state in zip(cascade.experiments, self.states, strict=True):
+            each.restart(self.pulled)
+            each.state = state
+
+
+class _Start(NamedTuple):
+    vector: Array
+    moving: bool  # whether heavy data may move the shared values. They may not where those are likely to be good.
+    pulled: bool = False
 
 
 def first_values(program: Program, shared: Shared) -> None:
@@ -54,34 +73,52 @@ def first_values(program: Program, shared: Shared) -> None:
             shared.vector[shared.places[index]] = Series.through(line.lo, line.hi, values).coefficients
 
 
-def search(cascade: Cascade) -> None:
-    """Sketches the fit from one start after another until the misses look like noise, and keeps the best."""
-    shared, session, experiments = cascade.shared, cascade.run.session, cascade.experiments
-    best, failure = None, None
-    for vector, moving in _starts(cascade):
-        shared.vector, cascade.stiffness = vector, 0 * cascade.stiffness
+class Search:
+    """Sketches the fit from one start after another, and keeps the best."""
+
+    def __init__(self, cascade: Cascade) -> None:
+        self.cascade, self.starts = cascade, _starts(cascade)
+        self.best: Sketched | None = None
+        self.failure: Failure | None = None
+
+    def until_plausible(self) -> Sketched:
+        """Goes on until the misses are small, or look like noise. Leaves the experiments at the best."""
+        while (not self.best or self.best.misses.doubtful) and self._try_next():
+            pass
+        return self._resumed()
+
+    def to_the_end(self) -> Sketched:
+        while self._try_next():
+            pass
+        return self._resumed()
+
+    def _resumed(self) -> Sketched:
+        if self.best is None:
+            raise self.failure or Failure(Status.NOT_CONVERGED, "No start was found. Give a `guess`.")
+        self.best.resume(self.cascade)
+        return self.best
+
+    def _try_next(self) -> bool:
+        cascade, shared, session = self.cascade, self.cascade.shared, self.cascade.run.session
+        shared.windows = shared.ranges.copy()
+        if (self.best and session.elapsed() > SEARCH_SHARE * session.seconds) or not (start := next(self.starts, None)):
+            return False
+        shared.vector, cascade.stiffness = start.vector, 0 * cascade.stiffness
         try:
-            for each in experiments:
-                each.restart()
-            cascade.draw_in(moving)
+            for each in cascade.experiments:
+                each.restart(start.pulled)
+            cascade.draw_in(start.moving)
             cascade.sketch()
         except Failure as error:
             if error.status in HALTS:
                 raise
             LOG.debug("a start ended: %s", error.cause)
-            failure = failure or error
-            continue
-        misses = judged(cascade, 10 * RESOLVED, len(shared.numbers))
-        if best is None or misses.clearly_below(best.misses):
-            best = _Sketched(shared.vector, cascade.stiffness, [each.state for each in experiments], misses)
-        if not best.misses.doubtful or session.elapsed() > SEARCH_SHARE * session.seconds:
-            break
-    if best is None:
-        assert failure
-        raise failure
-    shared.vector, cascade.stiffness = best.vector, best.stiffness
-    for each, state in zip(experiments, best.states, strict=True):
-        each.state = state
+            self.failure = self.failure or error
+            return True
+        misses, states = judged(cascade, PLAUSIBLE, len(shared.numbers)), [each.state for each in cascade.experiments]
+        if self.best is None or misses.clearly_below(self.best.misses):
+            self.best = Sketched(shared.vector, cascade.stiffness, states, start.pulled, misses)
+        return True
 
 
 def judged(cascade: Cascade, error: float, freedom: float) -> Misses:
@@ -89,8 +126,7 @@ def judged(cascade: Cascade, error: float, freedom: float) -> Misses:
     return judge_experiments(fits, error, freedom)
 
 
-def _starts(cascade: Cascade) -> Iterator[tuple[Array, bool]]:
-    """Shared values, and whether heavy data may move them. They may not where the values are likely to be good."""
+def _starts(cascade: Cascade) -> Iterator[_Start]:
     shared, shapes, tried = cascade.shared, cascade.shared.vector.copy(), list[Array]()
     leaders = sorted(cascade.experiments, key=lambda each: -sum(len(column.values) for column in each.stated.data))
 
@@ -104,12 +140,14 @@ def _starts(cascade: Cascade) -> Iterator[tuple[Array, bool]]:
         run, _, first = _alone(leaders[0])
         cold = values(cold_start(run, resolving_data(run, first)))
     if isinstance(saved := run.session.start, TiledNetwork) and not shared.windows:
-        yield values((saved.space, saved.weights)), False
+        yield _Start(values((saved.space, saved.weights)), False)
     if guessed := any(unknown.guess for unknown in shared.unknowns.values()):
-        yield cold, False
-    yield cold, True
+        yield _Start(cold, False)
+    yield _Start(cold, True)
     if not guessed:
-        yield cold, False
+        yield _Start(cold, False)
+    if any(each.is_closed for each in cascade.experiments):
+        yield _Start(cold, True, pulled=True)
     for leader in leaders[:LEADERS]:
         run, initial, first = _alone(leader)
         states = islice(fit_starts(run, initial, first), OWN_STARTS)
@@ -119,7 +157,7 @@ def _starts(cascade: Cascade) -> Iterator[tuple[Array, bool]]:
                 vector = values(sketched(run, initial, state)) if (state := next(states, None)) else cold
             if all(math.dist(vector / abs(old).clip(min=1e-300), np.sign(old)) > SAME for old in (cold, *tried)):
                 tried.append(vector)
-                yield vector, False
+                yield _Start(vector, False)
 
 
 def _alone(experiment: Experiment) -> tuple[Run, InitialMesh, FunctionSpace]:

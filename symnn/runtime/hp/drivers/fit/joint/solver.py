@@ -16,7 +16,7 @@ from symnn.runtime.hp.adapt.indicators import NOISE
 from symnn.runtime.hp.drivers.fit.inverse import RESOLVED
 from symnn.runtime.hp.drivers.fit.joint.cascade import Cascade, Step
 from symnn.runtime.hp.drivers.fit.joint.experiment import Experiment, Linearised
-from symnn.runtime.hp.drivers.fit.joint.search import first_values, judged, search
+from symnn.runtime.hp.drivers.fit.joint.search import PLAUSIBLE, Search, first_values, judged
 from symnn.runtime.hp.drivers.fit.joint.verdicts import check_determined, check_scale_is_fixed, noise_of
 from symnn.runtime.hp.drivers.fit.joint.visits import check_ranges, narrow_windows, traced, visits
 from symnn.runtime.hp.drivers.fit.statistics import SHARED_PULL, sensitivity
@@ -25,11 +25,13 @@ from symnn.runtime.hp.run import Answer
 from symnn.runtime.hp.solver import NO_ANSWER
 from symnn.runtime.hp.space.function_space import State
 from symnn.runtime.laws.learnt import LearntLaw
+from symnn.runtime.misses import Misses
 from symnn.runtime.points import Extent
 from symnn.runtime.quadrature import Array
 from symnn.runtime.result import Result, Session
 from symnn.status import Status
 
+NOT_FOUND = (Status.STALLED, Status.NOT_CONVERGED)
 WINDOW_MOVES = 3
 FAINTEST = 1e-4  # of the largest deviation: a smaller one is not worth a reading of the reports
 CONSTRAINT_SLACK = 10  # times the tolerance
@@ -61,21 +63,15 @@ class JointFit:
         cascade = Cascade(self.experiments, self.shared)
         self.history, tolerance = cascade.history, cascade.run.tolerance
         check_scale_is_fixed(self.experiments, self.shared)
-        search(cascade)
-        for _ in range(WINDOW_MOVES):
-            if not narrow_windows(cascade, visits(cascade)):
-                break
-            cascade.sketch()
-        check_ranges(self.shared, visits(cascade), RESOLVED)
-        try:
-            coarse, rich = cascade.finish()
-        except Failure as failure:
-            if failure.status in (Status.STALLED, Status.NOT_CONVERGED):  # there may be a plainer reason
-                self._judge(cascade, cascade.step([each.linearised(each.fit) for each in self.experiments], None), 1e-2)
-            raise
-        self._last_step(coarse, rich)
-        check_ranges(self.shared, visits(cascade), tolerance)
-        self._judge(cascade, rich, tolerance)
+        search = Search(cascade)
+        first = search.until_plausible()
+        coarse, rich, misses = self._finish(cascade)
+        if misses.doubtful and not first.misses.doubtful:
+            search.to_the_end()
+            coarse, rich, misses = self._finish(cascade)
+        if misses.fault:
+            raise Failure(Status.POOR_FIT, misses.fault)
+        self.notes += misses.notes
         noise = noise_of(cascade, rich)
         # Both solves share some of the data's pull, and the last step is itself a little wrong.
         numerical = [
@@ -89,6 +85,25 @@ class JointFit:
             name, place = self.shared.unknowns[index].name, self.shared.places[index]
             self.laws[index] = LearntLaw(name, self.shared.series(index), self.deviations[place], visited, reach)
 
+    def _finish(self, cascade: Cascade) -> tuple[Step, Step, Misses]:
+        """From a sketch to the tolerance."""
+        for _ in range(WINDOW_MOVES):
+            if not narrow_windows(cascade, visits(cascade)):
+                break
+            cascade.sketch()
+        check_ranges(self.shared, visits(cascade), RESOLVED)
+        try:
+            coarse, rich = cascade.finish()
+        except Failure as failure:
+            if failure.status in NOT_FOUND:  # there may be a plainer reason
+                step = cascade.step([each.linearised(each.fit) for each in self.experiments], None)
+                if fault := self._judge(cascade, step, PLAUSIBLE).fault:
+                    raise Failure(Status.POOR_FIT, fault) from None
+            raise
+        self._last_step(coarse, rich)
+        check_ranges(self.shared, visits(cascade), cascade.run.tolerance)
+        return coarse, rich, self._judge(cascade, rich, cascade.run.tolerance)
+
     def _last_step(self, coarse: Step, rich: Step) -> None:
         """It is so short that the solutions can follow it along their tangents."""
         self.shared.vector = self.shared.vector + rich.change
@@ -98,7 +113,7 @@ class JointFit:
             estimate = max(each.run.best.estimate, rich.size)
             each.run.best = replace(each.run.best, states=[each.state], comparison=comparison, estimate=estimate)
 
-    def _judge(self, cascade: Cascade, step: Step, error: float) -> None:
+    def _judge(self, cascade: Cascade, step: Step, error: float) -> Misses:
         check_determined(cascade, step)
         for part in step.parts:
             left, sizes = (
@@ -108,10 +123,7 @@ class JointFit:
             if (abs(left) > CONSTRAINT_SLACK * error * sizes.max(initial=0)).any():
                 cause = "The conditions on the shared values cannot all hold, in every experiment."
                 raise Failure(Status.NO_SOLUTION, f"{cause} Drop one, or give it as a measurement.")
-        misses = judged(cascade, error, step.posterior.freedom(step.spread))
-        if misses.fault:
-            raise Failure(Status.POOR_FIT, misses.fault)
-        self.notes += misses.notes
+        return judged(cascade, error, step.posterior.freedom(step.spread))
 
     def results(self) -> list[Result]:
         found = []
