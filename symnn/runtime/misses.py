@@ -37,6 +37,7 @@ class Misses:
     fault: str  # why they are not noise, if they are not
     doubtful: bool  # whether another minimum is worth looking for
     notes: tuple[str, ...]
+    unproven: bool = False  # they are too large, or too few, to show that this is the right minimum
 
     def clearly_below(self, other: Misses) -> bool:
         """By more than two standard errors of a parameter would explain."""
@@ -54,7 +55,7 @@ def judge_experiments(fits: Sequence[tuple[Program, Network]], error: float, num
     for program, network in fits:
         for column in program.data:
             found.setdefault((column.name, column.line), []).append((column, column_misses(program, network, column)))
-    squares, doubtful, followed, faults, notes = 0.0, False, False, [], []
+    squares, doubtful, followed, few, faults, notes = 0.0, False, False, True, [], []
     for parts in found.values():
         column, misses = _end_to_end([own for own, _ in parts]), np.concatenate([misses for _, misses in parts])
         size, rounding = _rms(column.values), _rms(np.array([_rounding(own) for own, _ in parts]))
@@ -64,6 +65,7 @@ def judge_experiments(fits: Sequence[tuple[Program, Network]], error: float, num
             return Misses(math.inf, len(misses), f"The fit of {column.name} is not finite.", True, ())
         if level <= max(NEGLIGIBLE * spread, error * size, rounding):
             followed |= spread > 0 or len(found) == 1
+            few &= not spread
             continue
         share, chance = structure(column.points, misses)
         said = f"The fit misses {column.name} by {level:.3g}"
@@ -79,9 +81,11 @@ def judge_experiments(fits: Sequence[tuple[Program, Network]], error: float, num
         elif level > spread / 2 > 0 and len(misses) < FEW_ROWS and not column.noise:
             notes.append(f"{said}, and the data's own spread is {spread:.3g}. If that is not noise, give a `guess`.")
         doubtful |= chance * len(found) < WORTH_A_SEARCH or bool(column.noise and not covered)
+        few &= not covered and len(misses) < FEW_ROWS
         followed |= covered or level < LARGE * spread  # one column will do, since another may hardly vary
     rows = sum(len(column.values) for program, _ in fits for column in program.data)
-    return Misses(squares, rows, " ".join(faults), doubtful or bool(faults) or not followed, tuple(notes))
+    unproven = few or not followed
+    return Misses(squares, rows, " ".join(faults), doubtful or bool(faults) or unproven, tuple(notes), unproven)
 
 
 def _end_to_end(columns: Sequence[Measurements]) -> Measurements:

@@ -22,6 +22,7 @@ from symnn.output.renderer import Renderer
 from symnn.program import Program
 from symnn.request import Problem, refusal
 from symnn.runtime import train as trainers
+from symnn.runtime.hp.drivers.fit.kinds import is_joint
 from symnn.runtime.hp.failure import Failure
 from symnn.runtime.result import Network, Result, Session
 from symnn.solution.base import Solution
@@ -37,7 +38,7 @@ LEAST_GRACE = 2.0  # seconds, which a slow machine may need for either
 
 def kind_of(program: Any) -> type[Solution]:
     if isinstance(program, Program):
-        if any(unknown.law for unknown in program.unknowns) or any(column.by for column in program.data):
+        if program.data and is_joint(program):
             from symnn.solution.learning import LearningSolution
 
             return LearningSolution

@@ -1,7 +1,7 @@
-"""A short formula for a learnt law: the simplest in a small library that stays within its band.
+"""A short formula for a learnt law: the best in a small library that stays within its band.
 
-This is best-subset regression, weighted by the band. Some terms have a constant of their own inside, which a search
-finds. Each number is then rounded, in turn, to the fewest digits that keep the formula within the band.
+This is best-subset regression, by generalised least squares with the law's covariance. Some terms have a constant of
+their own inside, which a search finds. Each number is then rounded, in turn, to the fewest digits that still fit.
 """
 
 from __future__ import annotations
@@ -18,7 +18,11 @@ from symnn.runtime.quadrature import Array
 
 MOST_NUMBERS = 4
 MOST_DIGITS = 9
-SHARP = 0.25  # of the law's size: within a wider band, too many formulas fit for one to mean anything
+SHARP = 0.1  # of the law's size: with larger standard errors, too many formulas fit for one to mean anything
+WITHIN = 3.0  # standard errors, which hold all along a curve about as often as two do at one place
+OWN_VARIANCE = 0.05  # added at each place, or the prior's finest details would count as known
+PRICE = 6.0  # the fall of the squares that a number must bring: chance gives as much about once in 70
+ROUNDING = 4.0  # their rise by rounding, which moves the numbers by up to two standard errors
 PLACES = 60
 DECADES = 3  # on each side of the range's own scale, in which an inner constant is sought
 
@@ -79,16 +83,23 @@ class _Band:
         self.places = places[np.linspace(0, len(places) - 1, PLACES).round().astype(int)]
         self.values = law(self.places)
         self.size = float(abs(self.values).max())
-        self.margins = np.maximum(law.reach * law.uncertainty(self.places), accuracy * self.size)
+        self.errors = np.maximum(law.uncertainty(self.places), accuracy * self.size)
+        shared = law.series.units_at(self.places) @ law.deviations / self.errors[:, None]
+        variances = np.linalg.svd(shared, compute_uv=False) ** 2
+        floor = np.diag(np.maximum(1 - np.sum(shared**2, 1), 0) + OWN_VARIANCE)
+        self.colouring = np.linalg.cholesky(shared @ shared.T + floor)
+        self.whitening = np.linalg.inv(self.colouring) / self.errors
+        freedom = float(np.sum(variances / (variances + OWN_VARIANCE)))
+        self.allowed = freedom + WITHIN * math.sqrt(2 * max(freedom, 1))  # of a chi-squared variable
 
     def fit(self, parts: Sequence[Part], inner: Array, known: Sequence[float] = ()) -> tuple[Array, Array]:
-        """For each inner constant, the factors after the `known` ones, and the misses in units of the band."""
+        """For each inner constant, the factors after the `known` ones, and the whitened misses."""
         shape = len(inner), len(self.places)
         columns = np.stack([np.broadcast_to(part.function(self.places, inner[:, None]), shape) for part in parts], 2)
-        columns = columns / self.margins[:, None]
+        columns = self.whitening @ columns
         sound = np.isfinite(np.square(columns).sum((1, 2)))
         columns[~sound] = 1
-        targets, free = self.values / self.margins - columns[..., : len(known)] @ known, columns[..., len(known) :]
+        targets, free = self.whitening @ self.values - columns[..., : len(known)] @ known, columns[..., len(known) :]
         lengths = np.linalg.norm(free, axis=1, keepdims=True).clip(min=1e-300)
         factors = np.linalg.pinv(free / lengths) @ targets[..., None] / lengths.swapaxes(1, 2)
         return factors[..., 0], np.where(sound[:, None], (free @ factors)[..., 0] - targets, np.inf)
@@ -104,8 +115,10 @@ class _Band:
             trials = np.linspace(trials[max(best - 1, 0)], trials[min(best + 1, len(trials) - 1)], 13)
         return float(trials[6])
 
-    def holds(self, parts: Sequence[Part], inner: float, known: Sequence[float] = ()) -> bool:
-        return bool(abs(self.fit(parts, np.array([inner]), known)[1]).max() <= 1)
+    def squares(self, parts: Sequence[Part], inner: float, known: Sequence[float] = ()) -> float:
+        """Of the whitened misses. They are infinite if the formula leaves the band anywhere."""
+        misses = self.fit(parts, np.array([inner]), known)[1][0]
+        return float(misses @ misses) if abs(self.colouring @ misses).max() <= WITHIN else math.inf
 
 
 def _roundings(value: float) -> list[float]:
@@ -117,22 +130,31 @@ def formula(law: LearntLaw, argument: str, accuracy: float) -> str | None:
     if not any(hi > lo for lo, hi in law.visited):
         return None
     band = _Band(law, accuracy)
-    if (abs(band.values) <= band.margins).all():
+    if (abs(band.values) <= WITHIN * band.errors).all() and np.sum((band.whitening @ band.values) ** 2) < band.allowed:
         return "0"
-    if not np.median(band.margins) < SHARP * band.size:
+    if not np.median(band.errors) < SHARP * band.size:
         return None
+    best: tuple[float, Sequence[Part], float] = math.inf, (), 0.0
     with np.errstate(all="ignore"):
-        for parts in sorted(_library(), key=lambda parts: sum(1 + part.cost for part in parts)):
-            if band.holds(parts, inner := band.inner_constant(parts)):
-                return _rounded(band, parts, inner, argument)
-    return None
+        for parts in sorted(_library(), key=_price):
+            if _price(parts) > best[0]:
+                break
+            if (squares := band.squares(parts, inner := band.inner_constant(parts))) <= band.allowed:
+                best = min(best, (squares + _price(parts), parts, inner), key=lambda each: each[0])
+        return _rounded(band, *best[1:], argument) if best[1] else None
+
+
+def _price(parts: Sequence[Part]) -> float:
+    return PRICE * sum(1 + part.cost for part in parts)
 
 
 def _rounded(band: _Band, parts: Sequence[Part], inner: float, argument: str) -> str:
-    inner, factors = next((each for each in _roundings(inner) if band.holds(parts, each)), inner), list[float]()
+    allowed, factors = band.squares(parts, inner) + ROUNDING, list[float]()
+    inner = next((each for each in _roundings(inner) if band.squares(parts, each) <= allowed), inner)
     for _ in parts:
         best = float(band.fit(parts, np.array([inner]), factors)[0][0, 0])
-        factors.append(next((each for each in _roundings(best) if band.holds(parts, inner, [*factors, each])), best))
+        fitting = (each for each in _roundings(best) if band.squares(parts, inner, [*factors, each]) <= allowed)
+        factors.append(next(fitting, best))
     text = ""
     for factor, part in zip(factors, parts, strict=True):
         number, term = f"{abs(factor):.{MOST_DIGITS}g}", part.text.format(s=argument, b=f"{inner:.{MOST_DIGITS}g}")

@@ -169,6 +169,11 @@ def _resumed(run: Run, first: FunctionSpace, saved: TiledNetwork) -> State:
         return first, first.zeros()
     if state:
         return _copied(state, first)
+    return carried_over(first, saved)
+
+
+def carried_over(first: FunctionSpace, saved: TiledNetwork) -> State:
+    """A solution on another box, stretched onto these tiles."""
     old, lo, size = saved.space, first.tensor(first.domain.lo), first.tensor(first.domain.size)
 
     def stretched(points: Tensor) -> Tensor:

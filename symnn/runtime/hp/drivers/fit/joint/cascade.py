@@ -3,29 +3,33 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
+import torch
 
 from symnn.runtime.held import Shared
 from symnn.runtime.hp.assembly.data_rows import data_size
 from symnn.runtime.hp.assembly.moments import greatest_boost
 from symnn.runtime.hp.drivers.fit.joint.experiment import Experiment, Linearised
 from symnn.runtime.hp.drivers.fit.joint.posterior import Posterior
+from symnn.runtime.hp.drivers.fit.joint.tangents import tangent
 from symnn.runtime.hp.drivers.fit.restarts import passed_over
 from symnn.runtime.hp.drivers.fit.sketch import FIRST_WEIGHT, ROUGH
-from symnn.runtime.hp.drivers.newton import FAINT, MONOTONICITY_STEPS
+from symnn.runtime.hp.drivers.newton import FAINT
 from symnn.runtime.hp.failure import Failure
 from symnn.runtime.hp.run import LOG
 from symnn.runtime.quadrature import Array
 from symnn.status import Status
 
-HEAVY_STEPS = 6  # at one weight of the data
+HEAVY_STEPS = 8  # at one weight of the data
 LIGHTER = 4  # the factor from one such weight to the next
 STEPS = 30  # of the outer iteration on the same tiles
 ROUNDS = 6  # of refinement, each followed by an iteration
-HALVINGS = 8  # of a step
+DAMPINGS = (1e-4, 1e-3, 1e-2, 0.03, 0.1, 0.3, 1, 3, 10)  # the first keeps a number that is not determined in its place
+SHORTER = 0.7  # than the last step, for another to be worth trying
 GAIN = 0.8  # a fall of the squares that is worth another step with heavy data, or another choice of prior
 AT_ONCE = 0.05  # of the misses: a law takes on only as much detail in one step as would leave this
 LARGEST_GROWTH = 30.0  # of a number in one step, or one that the data hardly see would run off
@@ -41,7 +45,7 @@ class Step:
     posterior: Posterior
     change: Array
     spread: Array
-    yardsticks: Array  # of the numbers
+    damping: Array  # at which a change of each number by its own size would cost as much as the misses
     size: float  # the largest relative change of a field or a number
 
 
@@ -55,6 +59,19 @@ class Cascade:
         self.size = math.hypot(*(data_size(each.stated) for each in experiments))
         self.stated_noise = all(column.noise for column in columns)
         self.history: list[dict[str, float]] = []
+
+    @cached_property
+    def factors(self) -> Array:
+        """Which numbers the rows are linear in."""
+        fit, shared, found = self.experiments[0].fit, self.shared, []
+        for entry in self.entries:
+            slopes = []
+            for multiple in (1.0, 0.9):
+                with shared.using(vector=shared.vector * np.where(np.arange(len(shared.vector)) == entry, multiple, 1)):
+                    parts = fit.system.unweighted.evaluate(fit.weights).parts
+                    slopes.append(torch.cat([tangent(shared, part)[entry].ravel() for _, part in parts]))
+            found.append(torch.allclose(*slopes, rtol=1e-12, atol=0))
+        return np.array(found, dtype=bool)
 
     def least_noise(self, accuracy: float) -> float:
         """Clean data are only as good as the solves that are compared with them."""
@@ -71,21 +88,40 @@ class Cascade:
         if least_noise is not None and self.shared.windows:
             floor = max(least_noise, AT_ONCE * float(np.linalg.norm(misses)) / math.sqrt(self.count))
             self.stiffness = posterior.likeliest(self.stiffness, floor)
-        change, spread = posterior.solve(self.stiffness)
+        damping, values = np.zeros(len(self.stiffness)), abs(self.shared.vector[self.entries])
+        damping[self.entries] = np.linalg.norm(misses) / np.where(values > 0, values, math.inf)
+        change, spread = posterior.solve(self.stiffness, DAMPINGS[0] * damping)[0], posterior.solve(self.stiffness)[1]
         # A number that is near zero is judged beside the size at which it would matter to the data.
-        natural = FAINT * np.linalg.norm(spread, axis=1) * (1.0 if heavy else self.size)
-        yardsticks = np.maximum(abs(self.shared.vector), natural)[self.entries]
-        relative = abs(change[self.entries]) / yardsticks
+        natural = FAINT * (1.0 if heavy else self.size) / posterior.units[self.entries]
+        relative = abs(change[self.entries]) / np.maximum(values, natural)
         size = max([part.effect(change) for part in parts] + relative.tolist())
         LOG.debug("shared values %s: squares %.6g, step %.2g", self.shared.vector[self.entries], misses @ misses, size)
         if not heavy:
             self.history.append({"step": len(self.history) + 1, "loss": float(misses @ misses) / self.size**2})
-        return Step(parts, posterior, change, spread, yardsticks, size)
+        return Step(parts, posterior, change, spread, damping, size)
 
-    def _strides(self, step: Step) -> list[float]:
-        values, changes = abs(self.shared.vector[self.entries]), abs(step.change[self.entries])
-        growth = (changes[values > 0] / values[values > 0]).max(initial=0.0) if step.size > FAINT else 0.0
-        return [LARGEST_GROWTH / max(growth, LARGEST_GROWTH) / 2**count for count in range(HALVINGS)]
+    def _trials(self, step: Step) -> Iterator[tuple[float, Array]]:
+        """Ever more cautious steps, each with its stride. The shared values are set to where each leads.
+
+        Numbers are damped as by Levenberg and Marquardt. Each step is also tried in the logarithms of those that
+        are factors, in which the valley of a product or of an Arrhenius law is straight.
+        """
+        start, last, stride = step.posterior.vector, math.inf, 1.0
+        values = np.where(start == 0, math.inf, start)[self.entries]
+        for damping in DAMPINGS:
+            change = stride * step.posterior.solve(self.stiffness, damping * step.damping)[0]
+            growth = abs(shares := change[self.entries] / values).max(initial=0.0)
+            if step.size > FAINT and growth > min(LARGEST_GROWTH, SHORTER * last) and damping != DAMPINGS[-1]:
+                continue
+            self.shared.vector, last = start + change, growth or math.inf
+            yield stride, change
+            shares *= self.factors
+            if FAINT < abs(shares).max(initial=0.0) < math.log(LARGEST_GROWTH):
+                self.shared.vector = start + change
+                self.shared.vector[self.entries] += start[self.entries] * (np.expm1(shares) - shares)
+                yield stride, change
+            stride /= 2 if self.shared.windows or damping >= 1 else 1
+        self.shared.vector = start
 
     def _penalty(self) -> float:
         return float(np.sum((self.stiffness * self.shared.vector) ** 2))
@@ -94,14 +130,6 @@ class Cascade:
         """Whether the constraints are broken by so much that the misses may have to grow."""
         scaled = np.linalg.norm(step.change * step.posterior.units)
         return bool(np.linalg.norm(step.posterior.constraints[:, -1]) > FAINT * scaled)
-
-    def _nearer(self, step: Step, stride: float, slopes: Array, misses: Array) -> bool:
-        """Deuflhard's test: in a curved valley the misses rise even on a good step, but the next step is shorter."""
-        if self.shared.windows or len(step.posterior.constraints) or not np.isfinite(misses).all():
-            return False
-        following = step.spread @ step.spread.T @ (slopes.T @ misses)
-        first, second = (np.linalg.norm(each[self.entries] / step.yardsticks) for each in (step.change, following))
-        return bool(second < (1 - stride / 3) * first)
 
     def draw_in(self, moving: bool = True) -> None:
         """Starts with data that outweigh the equations, where the fit has few local minima, and lightens them."""
@@ -118,31 +146,29 @@ class Cascade:
     def _heavy_step(self) -> bool:
         """One step of Gauss-Newton in all the weights and shared values at once. Returns whether it gained much."""
         parts = [each.linearised(each.fit) for each in self.experiments]
-        step, start = self.step(parts, ROUGH / math.sqrt(self.count), heavy=True), self.shared.vector
+        step = self.step(parts, ROUGH / math.sqrt(self.count), heavy=True)
 
-        def rows(stride: float) -> Array:
-            self.shared.vector = start + stride * step.change
+        def loss(stride: float, change: Array) -> float:
             for each, part in zip(self.experiments, parts, strict=True):
-                each.state = part.fit.space, part.fit.weights + stride * (part.settling + part.moved(step.change))
-            return np.concatenate([each.fit.system.residuals(each.state[1]).cpu().numpy() for each in self.experiments])
+                each.state = part.fit.space, each.foreseen(part, change, stride)
+            rows = (each.fit.system.residuals(each.state[1]) for each in self.experiments)
+            return sum(float(each @ each) for each in rows) + self._penalty()
 
-        before, forced = np.sum(rows(0.0) ** 2) + self._penalty(), self._must_move(step)
-        slopes = np.vstack([part.row_slopes for part in parts])
-        for stride in self._strides(step):
-            after = np.sum((reached := rows(stride)) ** 2) + self._penalty()
-            if after < before or (forced and math.isfinite(after)) or self._nearer(step, stride, slopes, reached):
-                return step.size > FAINT and (forced or stride < 1 or not GAIN * before < after < before)
-        rows(0.0)
+        before, forced = loss(0.0, 0 * step.change), self._must_move(step)
+        for count, (stride, change) in enumerate(self._trials(step)):
+            if (after := loss(stride, change)) < before or (forced and math.isfinite(after)):
+                return step.size > FAINT and (forced or count > 0 or after < GAIN * before or step.size > 1)
+        loss(0.0, 0 * step.change)
         return False
 
     def descend(self, accuracy: float, least_noise: float, step: Step | None = None, choosing: bool = True) -> float:
         """Gauss-Newton on the misses alone, on the present tiles. Returns the size of the first step."""
         first, idle = None, 0
-        for count in range(STEPS):
+        for _ in range(STEPS):
             parts = [] if step else [each.linearised(each.fit) for each in self.experiments]
             step = step or self.step(parts, least_noise if choosing else None)
             first = step.size if first is None else first
-            if not self._advance(step, accuracy, count < MONOTONICITY_STEPS) or step.size < accuracy:
+            if not self._advance(step, accuracy) or step.size < accuracy:
                 break
             before = step.posterior.squares(0 * step.change)
             left = sum(float(np.sum(each.misses() ** 2)) for each in self.experiments) / (before or 1)
@@ -152,25 +178,20 @@ class Cascade:
             choosing, step = choosing and step.posterior.squares(step.change) < GAIN * before, None
         return first or 0.0
 
-    def _advance(self, step: Step, accuracy: float, monotonicity: bool) -> bool:
-        """Takes the longest part of the step that makes progress."""
-        start, slopes = self.shared.vector, np.vstack([part.slopes for part in step.parts])
+    def _advance(self, step: Step, accuracy: float) -> bool:
+        """Takes the boldest step that lowers the misses."""
         before, forced = step.posterior.squares(0 * step.change) + self._penalty(), self._must_move(step)
-        for stride in self._strides(step):
-            self.shared.vector = start + stride * step.change
+        allowed = math.inf if forced or step.size < SMALL_STEP else before
+        for _, change in self._trials(step):
+            after = self._penalty()
             with passed_over():
                 for each, part in zip(self.experiments, step.parts, strict=True):
-                    foreseen = part.fit.weights + part.settling + stride * part.moved(step.change)
-                    each.solve_again(foreseen, FAINT * accuracy)
-                    if not each.fit.unsettled < FAINT:
+                    each.solve_again(each.foreseen(part, change), FAINT * accuracy)
+                    after += float(np.sum(each.misses() ** 2))
+                    if not (each.fit.unsettled < FAINT and after < allowed):
                         break
                 else:
-                    misses = np.concatenate([each.misses() for each in self.experiments])
-                    if misses @ misses + self._penalty() < before or forced or step.size < SMALL_STEP:
-                        return True
-                    if monotonicity and self._nearer(step, stride, slopes, misses):
-                        return True
-        self.shared.vector = start
+                    return True
         for each, part in zip(self.experiments, step.parts, strict=True):
             each.keep(part.fit)
         return False

@@ -15,23 +15,29 @@ from symnn.runtime.held import Shared, unknowns_in
 from symnn.runtime.hp.adapt.estimate import weakest_mode
 from symnn.runtime.hp.adapt.indicators import Indicators
 from symnn.runtime.hp.adapt.initial_mesh import InitialMesh, first_degree
-from symnn.runtime.hp.adapt.loop import STEPS, Equations, adapt, adapt_roughly
+from symnn.runtime.hp.adapt.loop import STEPS, Equations, adapt
 from symnn.runtime.hp.assembly.data_rows import add_data, data_size
 from symnn.runtime.hp.assembly.system import System
 from symnn.runtime.hp.assembly.weighted import WeightedSystem
 from symnn.runtime.hp.drivers.fit.inverse import LIGHTEST, OPEN, Inverse
 from symnn.runtime.hp.drivers.fit.joint.tangents import weighted_tangents
+from symnn.runtime.hp.drivers.fit.restarts import passed_over
 from symnn.runtime.hp.drivers.fit.sketch import ROUGH, resolving_data
 from symnn.runtime.hp.drivers.fit.statistics import data_misses, data_rows
-from symnn.runtime.hp.drivers.newton import FAINT, Fit, gauss_newton
-from symnn.runtime.hp.drivers.starts import starts
+from symnn.runtime.hp.drivers.newton import Fit, gauss_newton
+from symnn.runtime.hp.drivers.starts import carried_over, starts
 from symnn.runtime.hp.linalg.factor import least_squares
 from symnn.runtime.hp.rewrites import prepared
 from symnn.runtime.hp.run import Answer, Run
 from symnn.runtime.hp.space.function_space import FunctionSpace, State
+from symnn.runtime.hp.space.mesh import Mesh, halve
+from symnn.runtime.hp.space.network import TiledNetwork
+from symnn.runtime.hp.space.transfer import transfer
 from symnn.runtime.quadrature import Array, Domain
 from symnn.runtime.result import Session
 
+FEW_TILES = 3
+REDRAWING = (3.0, 0.3, 0.03)  # weights of the data
 WEIGHTLESS = 1e-13
 SOLVE_ACCURACY = 1e-8  # the last change of a sensitivity, after which far less is left
 SOLVE_ITERATIONS = 8
@@ -123,7 +129,9 @@ class Experiment:
 
     @cached_property
     def _through_data(self) -> State:
-        return next(starts(self.run, resolving_data(self.run, self.first), resume=False))
+        state = next(starts(self.run, resolving_data(self.run, self.first), resume=False))
+        # On tiles that cannot hold the solution, the shared values would move to suit the tiles.
+        return _halved(_halved(state)) if state[0].dim == 1 and len(state[0].mesh) < FEW_TILES else state
 
     @cached_property
     def is_closed(self) -> bool:
@@ -138,12 +146,28 @@ class Experiment:
 
     def restart(self, pulled: bool) -> None:
         """From the guesses, or else the flattest functions through the data. If `pulled`, the data go on guiding it."""
-        space, weights = self._through_data[0], self._through_data[1].clone()
+        space, weights = self._through_data
+        self.state, self.run.best = (space, self._pinned(space, weights.clone())), Answer([], math.inf)
+        self.equations = self._equations(pulled or not self.is_closed)
+
+    def sketch_from(self, other: Experiment) -> None:
+        """From the solution of a like experiment."""
+        self.equations = self._equations(isinstance(other.equations, _Pulled) or not self.is_closed)
+        self.state = carried_over(self._through_data[0], TiledNetwork(*other.state))
+        self.weigh(REDRAWING[-1], STEPS)
+        self.sketch()
+
+    def _equations(self, pulled: bool) -> _Forward | _Pulled:
+        return _Pulled(self.run) if pulled else _Forward(self.run, self.run.program.terms)
+
+    def _pinned(self, space: FunctionSpace, weights: Tensor) -> Tensor:
         for index in self.shared.unknowns:
             weights[:, space.columns[index]] = self.shared.output(index)
-        self.state, self.run.best = (space, weights), Answer([], math.inf)
-        forward = self.is_closed and not pulled
-        self.equations = _Forward(self.run, self.run.program.terms) if forward else _Pulled(self.run)
+        return weights
+
+    def foreseen(self, part: Linearised, change: Array, stride: float = 1.0) -> Tensor:
+        """The weights after a change of the shared values, to first order."""
+        return self._pinned(part.fit.space, part.fit.weights + stride * part.settling + part.moved(change))
 
     def weigh(self, weight: float, limit: int = 1) -> None:
         """Weighs the rows anew, with data of this weight, and takes steps on the present tiles."""
@@ -162,9 +186,15 @@ class Experiment:
         self.keep(gauss_newton(self.run, system.unweighted, weights, accuracy, STEPS, 0.0, system.fixed_factors))
 
     def sketch(self) -> None:
-        # Tiles that barely resolve an open problem shrink its solution, to lessen their own residual.
-        tolerance = ROUGH if isinstance(self.equations, _Forward) else ROUGH**2 / FAINT
-        self.keep(adapt_roughly(self.equations, self.initial, *self.state, tolerance))
+        """Solves to two or three digits. Where that fails, it is drawn in again on finer tiles."""
+        state = self.state
+        with passed_over():
+            self.refine(ROUGH)
+            return
+        self.state, self.equations = _halved(state), self._equations(isinstance(self.equations, _Pulled))
+        for weight in REDRAWING:
+            self.weigh(weight, STEPS)
+        self.refine(ROUGH)
 
     def refine(self, tolerance: float) -> Fit:
         """Solves to the tolerance. Keeps the coarser fit of the check, and returns the richer."""
@@ -204,6 +234,12 @@ class Experiment:
             rows = torch.cat([residuals[None], weighted_tangents(self.shared, weighted, at)])
         stated = torch.cat([part.rows.ravel() for term, part in system.parts if term])
         return (rows + jacobian.apply(changes))[:, stated].cpu().numpy()
+
+
+def _halved(state: State) -> State:
+    space, mesh = state[0], state[0].mesh
+    finer = Mesh(mesh.domain, *halve(mesh.lo, mesh.hi, np.ones(mesh.lo.shape, dtype=bool)))
+    return (finer_space := FunctionSpace(finer, space.degree, space.device)), transfer(*state, finer_space)
 
 
 def _split(program: Program, shared: Shared) -> tuple[tuple[Term, ...], tuple[Term, ...]]:

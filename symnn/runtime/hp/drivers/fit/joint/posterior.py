@@ -62,21 +62,17 @@ class Posterior:
         self.constraints = _independent(broken, broken_slopes / self.units)
         self.table = np.vstack([BINDING * self.constraints, self.data])
 
-    def _rows(self, stiffness: Array) -> Array:
-        prior = np.column_stack([np.diag(stiffness / self.units), stiffness * self.vector])[stiffness > 0]
-        return np.vstack([self.table, prior, np.eye(len(self.units), len(self.units) + 1) * RIDGE])
-
-    def _for_values(self, stiffness: Array) -> Array:
-        """The rows for what each entry with a prior becomes, in place of its step. Stiff priors then cancel nothing."""
-        rows = self._rows(stiffness)
-        rows[:, -1] -= rows[:, :-1] @ (self.units * self.vector * (stiffness > 0))
-        rows[len(self.table) :, -1] = 0
+    def _rows(self, stiffness: Array, damping: Array | float = 0.0) -> Array:
+        """An entry with a prior is solved for itself and not for its step, so that a stiff prior cancels nothing."""
+        diagonal = np.hypot((stiffness + damping) / self.units, RIDGE)
+        rows = np.vstack([self.table, np.eye(len(diagonal), len(diagonal) + 1) * diagonal[:, None]])
+        rows[: len(self.table), -1] -= self.table[:, :-1] @ (self.units * self.vector * (stiffness > 0))
         return rows
 
-    def solve(self, stiffness: Array) -> tuple[Array, Array]:
-        """The step, and columns whose products sum to the covariance under noise of 1."""
-        sizes = np.maximum(stiffness / self.units, 1)
-        triangle = _triangle(self._for_values(stiffness) / np.append(sizes, 1))[: len(sizes)]
+    def solve(self, stiffness: Array, damping: Array | float = 0.0) -> tuple[Array, Array]:
+        """The step, and columns whose products sum to the covariance under noise of 1. `damping` is Levenberg's."""
+        sizes = np.maximum((stiffness + damping) / self.units, 1)
+        triangle = _triangle(self._rows(stiffness, damping) / np.append(sizes, 1))[: len(sizes)]
         spread = np.linalg.inv(triangle[:, :-1]) / (sizes * self.units)[:, None]
         return -spread @ triangle[:, -1] - self.vector * (stiffness > 0), spread
 
@@ -93,7 +89,7 @@ class Posterior:
         own = np.arange(len(self.vector))[self.shared.places[index]][FREE:]
         others = np.setdiff1d(np.arange(len(self.vector)), own)
         stiffness = np.where(np.isin(np.arange(len(stiffness)), own), 0.0, stiffness)
-        rows = self._for_values(stiffness)
+        rows = self._rows(stiffness)
         ordered = np.column_stack([rows[:, others], rows[:, own], rows[:, -1]])
         left = _triangle(ordered)[len(others) :, len(others) :]
         slopes = left[:, :-1] * self.units[own]

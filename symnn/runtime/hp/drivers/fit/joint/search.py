@@ -28,6 +28,7 @@ from symnn.runtime.misses import Misses, judge_experiments
 from symnn.runtime.quadrature import Array
 from symnn.status import Status
 
+MOST_SEARCHED = 6
 LEADERS = 3  # experiments that are fitted alone for a start, the longest first
 OWN_STARTS = 5  # of each of them
 PLAUSIBLE = 0.03  # of the data's size: a sketch that misses by less is worth finishing before others are tried
@@ -76,14 +77,17 @@ def first_values(program: Program, shared: Shared) -> None:
 class Search:
     """Sketches the fit from one start after another, and keeps the best."""
 
-    def __init__(self, cascade: Cascade) -> None:
-        self.cascade, self.starts = cascade, _starts(cascade)
+    def __init__(self, whole: Cascade) -> None:
+        """Of many experiments, it uses a few that are evenly spread."""
+        places = np.unique(np.linspace(0, len(whole.experiments) - 1, MOST_SEARCHED).round().astype(int))
+        self.whole, self.cascade = whole, Cascade([whole.experiments[place] for place in places], whole.shared)
+        self.starts = _starts(self.cascade)
         self.best: Sketched | None = None
         self.failure: Failure | None = None
 
     def until_plausible(self) -> Sketched:
         """Goes on until the misses are small, or look like noise. Leaves the experiments at the best."""
-        while (not self.best or self.best.misses.doubtful) and self._try_next():
+        while (not self.best or self.best.misses.fault or self.best.misses.unproven) and self._try_next():
             pass
         return self._resumed()
 
@@ -96,7 +100,19 @@ class Search:
         if self.best is None:
             raise self.failure or Failure(Status.NOT_CONVERGED, "No start was found. Give a `guess`.")
         self.best.resume(self.cascade)
+        self.whole.stiffness = self.best.stiffness
+        for place, each in enumerate(self.whole.experiments):
+            if each not in self.cascade.experiments:
+                self._join(each, self.whole.experiments[place - 1])
         return self.best
+
+    def _join(self, experiment: Experiment, neighbour: Experiment) -> None:
+        with passed_over():
+            experiment.sketch_from(neighbour)
+            return
+        experiment.restart(pulled=bool(self.best and self.best.pulled))
+        Cascade([experiment], self.whole.shared).draw_in(moving=False)
+        experiment.sketch()
 
     def _try_next(self) -> bool:
         cascade, shared, session = self.cascade, self.cascade.shared, self.cascade.run.session

@@ -8,22 +8,24 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 import torch
+from torch import Tensor
 
-from symnn.program import Program
+from symnn.program import Jet, Program, Report
+from symnn.runtime.evaluate import evaluate
 from symnn.runtime.goals import read_goals
 from symnn.runtime.held import Shared
 from symnn.runtime.hp.adapt.indicators import NOISE
 from symnn.runtime.hp.drivers.fit.inverse import RESOLVED
 from symnn.runtime.hp.drivers.fit.joint.cascade import Cascade, Step
 from symnn.runtime.hp.drivers.fit.joint.experiment import Experiment, Linearised
-from symnn.runtime.hp.drivers.fit.joint.search import PLAUSIBLE, Search, first_values, judged
+from symnn.runtime.hp.drivers.fit.joint.search import MOST_SEARCHED, PLAUSIBLE, Search, first_values, judged
 from symnn.runtime.hp.drivers.fit.joint.verdicts import check_determined, check_scale_is_fixed, noise_of
 from symnn.runtime.hp.drivers.fit.joint.visits import check_ranges, narrow_windows, traced, visits
 from symnn.runtime.hp.drivers.fit.statistics import SHARED_PULL, sensitivity
 from symnn.runtime.hp.failure import Failure
 from symnn.runtime.hp.run import Answer
 from symnn.runtime.hp.solver import NO_ANSWER
-from symnn.runtime.hp.space.function_space import State
+from symnn.runtime.hp.space.network import TiledNetwork
 from symnn.runtime.laws.learnt import LearntLaw
 from symnn.runtime.misses import Misses
 from symnn.runtime.points import Extent
@@ -62,11 +64,11 @@ class JointFit:
     def solve(self) -> None:
         cascade = Cascade(self.experiments, self.shared)
         self.history, tolerance = cascade.history, cascade.run.tolerance
-        check_scale_is_fixed(self.experiments, self.shared)
         search = Search(cascade)
+        check_scale_is_fixed(search.cascade.experiments, self.shared)
         first = search.until_plausible()
         coarse, rich, misses = self._finish(cascade)
-        if misses.doubtful and not first.misses.doubtful:
+        if misses.fault and not (first.misses.fault or first.misses.unproven):
             search.to_the_end()
             coarse, rich, misses = self._finish(cascade)
         if misses.fault:
@@ -87,6 +89,8 @@ class JointFit:
 
     def _finish(self, cascade: Cascade) -> tuple[Step, Step, Misses]:
         """From a sketch to the tolerance."""
+        if len(self.experiments) > MOST_SEARCHED:
+            cascade.sketch()
         for _ in range(WINDOW_MOVES):
             if not narrow_windows(cascade, visits(cascade)):
                 break
@@ -139,31 +143,37 @@ class JointFit:
     @torch.inference_mode()
     def report_noise(self, place: int) -> dict[str, float]:
         """The standard error that the noise gives each report of one experiment. NaN where a law is not known."""
-        each, part, shared = self.experiments[place], self.parts[place], self.shared
         assert self.deviations is not None
+        each, known = self.experiments[place], np.isfinite(self.deviations).all()
         reports = [report for report in each.stated.reports if not report.axes]
-
-        def read(state: State, chosen: Sequence[int] = range(len(reports))) -> Array:
-            extent = Extent(replace(each.stated, reports=tuple(reports[index] for index in chosen)), state[0].device)
-            network = each.run.result(self.status, best=Answer([state], 0.0)).networks[0]
-            return np.array([goal.value for goal in read_goals(extent, network, None, 0.0).values()])
-
-        if not reports or not np.isfinite(self.deviations).all():
+        if not (reports and known):
             return {report.name: math.nan for report in reports}
-        values, (space, weights) = read(each.state), each.state
-        squares = np.zeros(len(reports))
-        for state in each.run.best.deviations if sensitivity(part.fit).freedom > 0.5 else ():
-            squares += (read((space, weights + state[1] - part.fit.weights)) - values) ** 2
-        for change in self._telling_deviations():
+        part, weights = self.parts[place], each.state[1]
+        moved = [(change, weights + part.moved(change)) for change in self._telling_deviations()]
+        if sensitivity(part.fit).freedom > 0.5:  # noise also moves what its conditions leave open
+            moved += [(0 * self.shared.vector, weights + own - part.fit.weights) for _, own in each.run.best.deviations]
+        return {report.name: self._spread(each, report, moved) for report in reports}
+
+    def _spread(self, experiment: Experiment, report: Report, moved: Sequence[tuple[Array, Tensor]]) -> float:
+        shared, (space, weights) = self.shared, experiment.state
+        extent = Extent(replace(experiment.stated, reports=(report,)), space.device)
+        point = extent.place(dict(report.fixed))
+
+        def read(weights: Tensor) -> float:
+            network = TiledNetwork(space, weights)
+            if report.crossing is None and all(isinstance(probe, Jet) for probe in report.kernel.probes):
+                return float(evaluate(extent.program, network, report.kernel, point))  # a tenth of the cost
+            return read_goals(extent, network, None, 0.0)[report.name].value
+
+        shared.traced.clear()
+        with shared.using("trace"):
+            value, squares = read(weights), 0.0
+        if not all(law.knows(*used) for index, law in self.laws.items() for used in traced(shared, index)):
+            return math.nan
+        for change, own in moved:
             with shared.using(vector=shared.vector + change):
-                squares += (read((space, weights + part.moved(change))) - values) ** 2
-        for index in range(len(reports)) if self.laws else ():
-            shared.traced.clear()
-            with shared.using("trace"):
-                read(each.state, [index])
-            if not all(law.knows(*used) for key, law in self.laws.items() for used in traced(shared, key)):
-                squares[index] = math.nan
-        return {report.name: math.sqrt(total) for report, total in zip(reports, squares, strict=True)}
+                squares += (read(own) - value) ** 2
+        return math.sqrt(squares)
 
     def _telling_deviations(self) -> Array:
         """As few as give the same covariance."""
