@@ -5,10 +5,12 @@ from __future__ import annotations
 import os
 import time
 import warnings
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from symnn.diagnostics import Source, error
 from symnn.method import method_settings
 from symnn.output.display import headline, remarks
 from symnn.output.renderer import Renderer
@@ -60,8 +62,15 @@ def solve(
 
     Nothing is written unless `out` names a folder. `start` is a solution, or the folder of one, to go on from.
     `network` is a name or a torch module, and `optimizer` a name, a torch optimizer or a function that builds one.
+    One-dimensional arrays for a `param` in `set` give a batch, with one solution for each entry.
     Bad input raises `InputError`. A solve that fails or is interrupted warns, and returns its best.
     """
+    if set and (varied := _varied(problem, set)):
+        if not all(each is None or isinstance(each, str) for each in (network, optimizer)):
+            raise error(None, "a batch takes `network` and `optimizer` by name only", "solve each entry by itself")
+        fixed = {name: value for name, value in set.items() if name not in varied}
+        train = {**(train or {}), **method_settings(network, optimizer)}
+        return _solve_batch(_renderer(problem, fixed, train, files).request, set, varied, out, start, device)
     if set and any(getattr(value, "requires_grad", False) for value in set.values()):
         from symnn.solution.differentiable import solve_tracked
 
@@ -95,6 +104,47 @@ def solve(
     if folder is not None:
         solution.save(folder)
     return _vouched_for(solution)
+
+
+def _varied(problem: PathOrText | Compiled, set: Options) -> list[str]:
+    """The names of the arrays in `set`, less those that replace a `let`."""
+    names = [name for name, value in set.items() if isinstance(value, list | range) or getattr(value, "ndim", 0) > 0]
+    if not names:
+        return []
+    from symnn.syntax import nodes
+    from symnn.syntax.parser import parse
+
+    request = _renderer(problem, {}, {}, {}).request
+    statements = parse(Source(request.path, _text(request)))
+    lets = [each.name.name for each in statements if isinstance(each, nodes.Definition) and each.kind == "let"]
+    return [name for name in names if name not in lets]
+
+
+def _text(request: Request) -> str:
+    from symnn.syntax.files import read_text
+    from symnn.syntax.parser import LARGEST_FILE
+
+    return read_text(Path(request.path), LARGEST_FILE) if request.text is None else request.text
+
+
+def _solve_batch(
+    request: Request, set: Options, varied: list[str], out: PathOrText | None, start: Any, device: Any
+) -> Any:
+    load_torch()
+    from symnn.io import folder, saved
+    from symnn.solution import solving
+    from symnn.solution.batch import Batch
+
+    if out is not None:
+        folder.claim(Path(out), saved.SWEEP_FILES)
+    if isinstance(start, str | os.PathLike):
+        start = solving.open_folder(Path(start), latest=True)
+    batch = Batch(replace(request, text=_text(request)), set, varied, solving.find_device(device), start)
+    if out is not None:
+        batch.save(out)
+    if not batch.solved.all():
+        warnings.warn(repr(batch), RuntimeWarning, 3)
+    return batch
 
 
 def load(folder: PathOrText, set: Options | None = None, *, network: Any = None) -> Any:

@@ -16,6 +16,7 @@ from symnn.codegen.module import generate, generate_reports
 from symnn.codegen.names import origin
 from symnn.derive.checks.overrides import refuse_moved_conditions
 from symnn.derive.describe import describe
+from symnn.derive.families import with_family
 from symnn.derive.pipeline import derive
 from symnn.derive.singularities.walls import with_inner_values
 from symnn.diagnostics import Collector, Diagnostic, InputError, Source, error
@@ -112,20 +113,23 @@ def _compile(
     statements = parse(source)
     reader, found = Files(Path(path).parent, files), Collector()
     context = context_for(found, reader.table, set)
+    context.symbols.had_random = any(
+        isinstance(getattr(each, "region", None), nodes.Distribution) for each in statements
+    )
     fuzzy = any(isinstance(statement, nodes.FUZZY_STATEMENTS) for statement in statements)
     tape = Tape([] if fuzzy else list(traced.values()))
     with found.catching(source.at(1)):
         given = _options("--set", set)
         for name, number in zip(traced, tape.inputs, strict=False):
             given[name] = GivenNumber(given[name].span, Given(traced[name], number))
-        overridden, settings = with_overrides(statements, given), _options("--train", train)
+        overridden, settings = _with_ranges(with_overrides(statements, given), given), _options("--train", train)
         with within_limits(_seconds(overridden, settings), "compiling this"):
             if fuzzy:
                 model, derived, code = _decision(context, overridden, settings, Path(path).name)
                 data, description = model.data, model.description
             else:
                 overridden, asked = split(overridden)
-                model = build_problem(context, overridden, settings, source.at(1))
+                model = with_family(build_problem(context, overridden, settings, source.at(1)))
                 if set:
                     refuse_moved_conditions(model, lambda: _as_written(statements, reader, source))
                 derived = derive(model, found)
@@ -145,8 +149,9 @@ def _compile(
     context.symbols.settle()
     key, comment = reuse.key_of(text, path, set, train), origin(Path(path).name, set)
     template = Template(key, tape, code, comment, reader.texts, data, tuple(found.warnings), description)
-    if tape.inputs and all(each.span is None or each.span.source is source for each in found.warnings):
-        reuse.KEPT.appendleft(template)  # any other warning would quote the old values
+    quotes_values = any(each.span and each.span.source is not source for each in found.warnings)
+    if tape.inputs and not quotes_values and not reader.functions():  # a Python function may change unseen
+        reuse.KEPT.appendleft(template)
     return template, Symbolic(model, derived, context)
 
 
@@ -189,6 +194,16 @@ def _seconds(statements: Sequence[nodes.Node], train: Mapping[str, nodes.Node]) 
 
 def _options(flag: str, options: Options) -> dict[str, nodes.Node]:
     return {name: parse_expression(Source(f"{flag} {name}", str(value))) for name, value in options.items()}
+
+
+def _with_ranges(statements: Sequence[nodes.Node], given: Mapping[str, nodes.Node]) -> list[nodes.Node]:
+    """`--set k=[1,2]` makes a family of a constant."""
+    return [
+        nodes.Extent(each.span, "parameter", (each.name,), each.value)
+        if isinstance(each, nodes.Definition) and isinstance(each.value, nodes.List) and each.value in given.values()
+        else each
+        for each in statements
+    ]
 
 
 def _as_written(statements: Sequence[nodes.Node], reader: Files, source: Source) -> Any:

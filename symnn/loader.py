@@ -78,7 +78,7 @@ def _probe(plain: tuple[Any, ...]) -> program.Probe:
         return program.SpaceIntegral(tuple((_kernel(kernel), program.Where(**where)) for kernel, where in rest[0]))
     if kind == "located":
         return program.Located(_kernel(rest[0]), rest[1], _kernel(rest[2]), *rest[3:])
-    if kind in ("line integral", "extreme"):
+    if kind in ("line integral", "extreme", "statistic"):
         rest[0] = _kernel(rest[0])
     return _PROBES[kind](*rest)
 
@@ -89,6 +89,7 @@ _PROBES: dict[str, Any] = {
     "caputo": program.Caputo,
     "line integral": program.LineIntegral,
     "extreme": program.Extreme,
+    "statistic": program.Statistic,
 }
 _READERS: dict[str, Any] = {
     **dict.fromkeys(("kernel", "guess", "exact", "trial"), _kernel),

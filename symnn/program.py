@@ -13,6 +13,7 @@ LOSS_HEADING = "# The loss, for any torch module. symnn's own solvers read nothi
 LOSS_TERMS = {"residual": "equation", "ritz": "energy", "galerkin": "weak"}  # the kind that each loss is made of
 PENALTIES = {"equation": 1.0, "energy": 1e3, "weak": 1e3}  # on conditions, by that kind, as in the first paper
 STEPS = {"gradient": 20_000, "adam": 20_000, "lbfgs": 5_000, "newton": 1_000, "gauss_newton": 1_000}  # by default
+NORMAL_REACH = 8.0  # standard deviations that the range of a normal parameter covers: 1e-15 of it lies beyond
 UNTIL = "the end of the branch"
 """The name of the report that is positive where the `until` of a `follow` holds."""
 MODULE = (("module", ()),)  # the `network` setting when the user supplies a torch module
@@ -31,6 +32,7 @@ class Coordinate:
     power: int = 0  # integrals carry 2*pi*r (1, axisymmetric) or 4*pi*r^2 (2, spherical)
     breaks: tuple[float, ...] = ()  # where data or coefficients jump or kink, or a condition ends
     jumps: tuple[float, ...] = ()  # the breaks across which "flux" terms hold
+    distribution: tuple[str, float, float] | None = None  # of a random parameter, as the file gives it
 
 
 @dataclass(frozen=True)
@@ -100,7 +102,17 @@ class Located(Extreme):
     crossing: int | None
 
 
-Probe = Jet | Normal | SpaceIntegral | LineIntegral | Caputo | Extreme
+@dataclass(frozen=True)
+class Statistic:
+    """A function of the free `axes`, from a kernel's distribution over the random parameters. Reports only."""
+
+    kernel: Kernel
+    kind: Literal["mean", "std", "quantile"]
+    level: float
+    axes: tuple[int, ...]
+
+
+Probe = Jet | Normal | SpaceIntegral | LineIntegral | Caputo | Extreme | Statistic
 
 
 Behaviour = Literal["scale", "pole", "sign", "whole"]
@@ -287,6 +299,7 @@ class Settings:
     points: int | None = None
     boundary_points: int | None = None
     sampling: str | None = None
+    family: str | None = None  # "members" if each is solved by itself; else the parameters are inputs like any other
     seed: int = 0
     seconds: float = 600.0
 

@@ -54,7 +54,7 @@ def numbers_in(set: Mapping[str, Any]) -> dict[str, Fraction]:
     return {name: value for name, value in plain.items() if value}
 
 
-def key_of(text: str, path: str, set: Mapping[str, Any], train: Mapping[str, Any]) -> Hashable:
+def key_of(text: str, path: str, set: Mapping[str, Any], train: Mapping[str, Any]) -> tuple[Any, ...]:
     """All that a compile reads, but for its CSV files and the numbers in `set`."""
     numbers = numbers_in(set)
     fixed = tuple((name, type(value), None if name in numbers else str(value)) for name, value in set.items())

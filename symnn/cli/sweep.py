@@ -18,18 +18,17 @@ from symnn.cli.solve import Job, rank_and_size, train
 from symnn.cli.terminal import progress_bar, say, show
 from symnn.diagnostics import InputError, Source
 from symnn.io import folder, saved
-from symnn.io.spreadsheet import as_csv, by_column
-from symnn.output.display import Picture, Section, number, small
+from symnn.io.spreadsheet import by_column
+from symnn.output import runs
+from symnn.output.display import Section, number, small
 from symnn.output.renderer import Renderer
+from symnn.output.runs import Row
 from symnn.program import Settings
 from symnn.request import refusal
 from symnn.status import SOLVED
 
 MOST_RUNS = 10_000
 MOST_SHOWN = 40
-COSTS = ("parameters", "steps", "seconds")
-
-Row = dict[str, Any]
 
 
 def sweep(job: Job, vary: Mapping[str, str], processes: int | None, as_json: bool) -> int:
@@ -48,11 +47,11 @@ def sweep(job: Job, vary: Mapping[str, str], processes: int | None, as_json: boo
         outcomes = share_out(run_one, jobs, processes, progress, rank, size)
     if rank:
         return 0
-    rows = [_row(each.out.name, choice, outcome) for each, choice, outcome in zip(jobs, choices, outcomes, strict=True)]
+    rows = [runs.row(run, *pair) for run, pair in enumerate(zip(choices, outcomes, strict=True), 1)]
     if all("refusal" in outcome for outcome in outcomes):
         raise outcomes[0]["refusal"]
-    varied = [_column(name) for name in values]
-    _write(job.out, rows, varied)
+    varied = [runs.column(name) for name in values]
+    runs.write(job.out, rows, values)
     failures = [row for row in rows if row["status"] not in SOLVED]
     if as_json:
         sys.stdout.write(saved.as_json(rows).decode())
@@ -70,7 +69,7 @@ def run_one(job: Job) -> Row:
         assert solution is not None
         solution.save(job.out, at, pictures=False)
     except InputError as failure:
-        return {"status": "refused", "message": str(failure).splitlines()[0], "refusal": failure}
+        return runs.refused(failure)
     except Exception as failure:
         return {"status": "failed", "message": describe(failure).splitlines()[0]}
     return solution.summary
@@ -109,40 +108,8 @@ def _jobs(job: Job, choices: list[dict[str, str]]) -> list[Job]:
         trained = {k.removeprefix("train."): v for k, v in choice.items() if k in settings or k.startswith("train.")}
         given = {k: v for k, v in choice.items() if k not in settings and not k.startswith("train.")}
         asked = replace(request, set={**request.set, **given}, train={**request.train, **trained})
-        jobs.append(replace(job, request=asked, out=job.out / f"run-{index:03d}"))
+        jobs.append(replace(job, request=asked, out=job.out / runs.folder(index)))
     return jobs
-
-
-def _row(run: str, choice: dict[str, str], summary: Row) -> Row:
-    found: Row = {key: summary.get(key) for key in ("status", "error_estimate")}
-    for group in ("errors", "unknowns", "reports", "misfit", "scores"):
-        found |= {f"{group}.{name}": value for name, value in summary.get(group, {}).items()}
-    found |= {f"eigenvalues.{mode}": value for mode, value in enumerate(summary.get("eigenvalues", ()), 1)}
-    found |= {"winner": summary["ranking"][0]} if summary.get("ranking") else {}
-    found |= {key: summary.get(key) for key in (*COSTS, "message")} | {"folder": run}
-    return {_column(name): value for name, value in choice.items()} | found
-
-
-def _column(varied: str) -> str:
-    """A varied name, set apart from a result that has the same one."""
-    return (
-        f"varied.{varied}" if varied in (*COSTS, "status", "error_estimate", "winner", "message", "folder") else varied
-    )
-
-
-def _write(out: Path, rows: list[Row], varied: list[str]) -> None:
-    from symnn.output.figures import png
-    from symnn.output.plot_sweep import sweep_panels
-
-    columns = by_column(rows)
-    last = (*COSTS, "folder", "message")
-    columns = {name: cells for name, cells in columns.items() if name not in last} | {n: columns[n] for n in last}
-    files = {"sweep.csv": as_csv(columns)}
-    try:
-        if panels := sweep_panels(columns, varied):
-            files["sweep.png"] = png(Picture("symnn.output.plots", panels))
-    finally:
-        saved.write_sweep(out, files)
 
 
 def _complaints(failures: list[Row]) -> list[str]:

@@ -13,8 +13,8 @@ from symnn.codegen.layout import Code
 from symnn.codegen.printer import INTERVALS, Printer
 from symnn.derive.algebra.linearise import linearise
 from symnn.derive.algebra.substitution import definitions
-from symnn.model.core.calculus import is_linear
-from symnn.model.core.probes import Extreme, LineIntegral, Located, Probe, Region, SpaceIntegral
+from symnn.model.core.calculus import free_axes, is_linear
+from symnn.model.core.probes import Extreme, LineIntegral, Located, Probe, Region, SpaceIntegral, Statistic
 from symnn.model.core.problem import Problem
 from symnn.model.core.symbols import Symbols
 from symnn.model.core.trees import substitute
@@ -114,6 +114,9 @@ class KernelWriter:
                 kernel = self.kernel(name, integrand, f"the integrand over {dummy}", (*dummies, dummy))
                 limits = self._function(f"{name}_limits", self.symbols.coordinates, (lower, upper))
                 return "line integral", kernel, dummy.name, limits
+            case Statistic(kind, inner, level):
+                axes = tuple(sorted(free_axes(self.symbols, inner) - set(self.symbols.random)))
+                return "statistic", self.kernel(name, inner, "the random quantity", dummies), kind, level, axes
             case Extreme(inner, largest):
                 return (
                     "extreme",

@@ -76,7 +76,9 @@ def _unknowns(problem: Problem) -> str:
 
 def _domain(problem: Problem) -> str:
     ranges = [
-        f"{each.name} in [{each.lo:g}, {each.hi:g}]"
+        "{} ~ {}({:g}, {:g})".format(each.name, *each.distribution)
+        if each.distribution
+        else f"{each.name} in [{each.lo:g}, {each.hi:g}]"
         + " (periodic)" * each.periodic
         + ("", " (axisymmetric)", " (spherical)")[each.power]
         for each in problem.coordinates
@@ -93,6 +95,8 @@ def _materials(problem: Problem) -> str:
 def _method(problem: Problem) -> str:
     settings = problem.settings
     network = " + ".join(f"{kind}({', '.join(map(str, sizes))})" for kind, sizes in settings.network)
+    if settings.family == "members":
+        return "a sparse polynomial in the parameters, through members on adaptive tiles"
     if not network:
         return "adaptive tiles" if is_tiled(problem) else "one network, grown as needed"
     return f"{network}, {settings.loss} loss, {settings.boundary} conditions"

@@ -17,7 +17,7 @@ from symnn.derive.methods.table import is_tiled
 from symnn.diagnostics import in_backticks, listing
 from symnn.model.core.calculus import is_linear
 from symnn.model.core.laws import LawCall
-from symnn.model.core.probes import Deferred, Extreme, Inside, LineIntegral, Region, SpaceIntegral
+from symnn.model.core.probes import Deferred, Extreme, Inside, LineIntegral, Region, SpaceIntegral, Statistic
 from symnn.model.core.problem import Problem, Term
 from symnn.model.core.symbols import Symbols, exact
 from symnn.model.core.trees import OPAQUE, TABLE, rewrite, room_for_sympy
@@ -83,6 +83,8 @@ def readable(symbols: Symbols, expr: Basic) -> Basic:
                 return sp.Add(*(_integral(symbols, readable(symbols, integrand), where) for integrand, where in parts))
             case Extreme(inner, largest):
                 return sp.Function("maximum" if largest else "minimum")(readable(symbols, inner))
+            case Statistic(kind, inner, level):
+                return sp.Function(kind)(readable(symbols, inner), *[exact(level)] * bool(level))
             case Caputo(unknown, axis, order):
                 return sp.Function("caputo")(symbols.jet(unknown), symbols.coordinates[axis], exact(order))
             case Inside(_, test):

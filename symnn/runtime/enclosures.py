@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from symnn.program import Bounds, Extreme, Jet, Kernel, Normal, Probe, Program
+from symnn.program import Bounds, Extreme, Jet, Kernel, Normal, Probe, Program, Statistic
 from symnn.runtime import intervals
 from symnn.runtime.affine import Array, Interval
 from symnn.runtime.quadrature import gauss
@@ -235,7 +235,7 @@ def _sampled(program: Program, network: Any, probe: Probe, lo: Array, hi: Array)
     from symnn.runtime.evaluate import evaluate  # whose integrals use this module
     from symnn.runtime.integrals import probe_kernel
 
-    if isinstance(probe, Normal | Extreme):
+    if isinstance(probe, Normal | Extreme | Statistic):
         return Interval.coordinate(lo, hi, 0) * np.nan
     (nodes, weights), dim = gauss(2 * PARTS), lo.shape[1]
     points = (lo + hi)[:, None, None] / 2 + (hi - lo)[:, None, None] / 2 * np.eye(dim)[:, None] * nodes

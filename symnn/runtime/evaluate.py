@@ -8,7 +8,7 @@ from functools import cache
 import torch
 from torch import Tensor
 
-from symnn.program import Extreme, Jet, Kernel, Normal, Probe, Program, SpaceIntegral
+from symnn.program import Extreme, Jet, Kernel, Normal, Probe, Program, SpaceIntegral, Statistic
 from symnn.runtime.integrals import Place, spread, sums
 from symnn.runtime.quadrature import Domain
 from symnn.runtime.result import Network
@@ -54,7 +54,7 @@ def evaluate(
         return torch.cat([integrate(probe, place.take(slice(start, start + ROWS_AT_ONCE))) for start in starts])
 
     def integrate(probe: Probe, place: Place) -> Tensor:
-        assert not isinstance(probe, Jet | Normal | Extreme)
+        assert not isinstance(probe, Jet | Normal | Extreme | Statistic)
         lo, hi, order = network.boxes()
         total = place.points.new_zeros(len(place.points))
         for part in sums(domain(), probe, place, (lo.cpu().numpy(), hi.cpu().numpy(), order)):

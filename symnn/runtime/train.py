@@ -17,7 +17,8 @@ MOST_TILED_COORDINATES = 4
 
 
 def is_neural(program: Program) -> bool:
-    return bool(program.settings.network) or len(program.coordinates) > MOST_TILED_COORDINATES
+    many = len(program.coordinates) > MOST_TILED_COORDINATES and program.settings.family != "members"
+    return bool(program.settings.network) or many
 
 
 def train(program: Program, session: Session, ranks: Any = None) -> Result:
@@ -39,4 +40,6 @@ def restore(program: Program, arrays: Mapping[str, Tensor]) -> Network:
 
 def package(program: Program) -> Any:
     """A solve pays for importing only the trainer that it uses."""
+    if program.settings.family == "members":
+        return import_module("symnn.runtime.families.training")
     return import_module("symnn.runtime.neural.training" if is_neural(program) else "symnn.runtime.hp.solver")

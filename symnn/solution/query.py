@@ -78,7 +78,8 @@ def read_points(path: Path, program: Any) -> dict[str, np.ndarray]:
     names = [coordinate.name for coordinate in program.coordinates]
     taken = {*names, *(each.name for each in program.unknowns), *(each.name for each in program.reports)}
     columns = {}
-    for name in names:
+    random = [each.name for each in program.coordinates if each.distribution]
+    for name in names if set(random) & set(table.header) else names[: len(names) - len(random)]:
         index = table.find(name)
         if index is None or table.header[index] in taken - {name}:  # a temperature T is not the time t
             raise table.error(f"there is no column `{name}`; the header needs {listing(names)}")

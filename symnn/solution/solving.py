@@ -35,8 +35,12 @@ GRACE = 0.05  # of `seconds`: what training may add to stop by itself, and the r
 LEAST_GRACE = 2.0  # seconds, which a slow machine may need for either
 
 
-def kind_of(program: Any) -> type[Solution]:
+def kind_of(program: Any) -> Any:
     if isinstance(program, Program):
+        if program.coordinates[-1].distribution:
+            from symnn.solution.random import RandomSolution
+
+            return RandomSolution
         if any(unknown.law for unknown in program.unknowns) or any(column.by for column in program.data):
             from symnn.solution.learning import LearningSolution
 
@@ -74,6 +78,10 @@ def open_folder(folder: Path, latest: bool = False, functions: Any = None, netwo
     with limits.unwatched():  # it may have been solved on a faster machine
         problem = renderer.problem()
     program = load_program(problem.source, problem.data)
+    if found.arrays and "members" not in found.summary and program.settings.family == "members":
+        renderer = Renderer(replace(found.request, train={**found.request.train, "family": "joint"}))  # as it was saved
+        problem = renderer.problem()
+        program = load_program(problem.source, problem.data)
     program = with_saved_module(program, network, folder)
     try:
         solution = kind_of(program).restore(problem, program, found.arrays, found.summary, found.history)
@@ -108,7 +116,7 @@ def run(
     if progress is not None:
         session.progress = progress
     with stop_requests(partial(setattr, session, "interrupted", True)):
-        if kind is not FieldSolution:
+        if kind is not FieldSolution and program.settings.family != "members":
             return kind.train(problem, program, session)
         if program.design:
             from symnn.design.choose import choose
@@ -159,13 +167,13 @@ def _trained_alone(problem: Problem, program: Program, session: Session) -> Resu
 def _summarised(problem: Problem, program: Program, session: Session, result: Result) -> FieldSolution:
     try:
         with limits.watched(_time_left(session)):
-            return FieldSolution.of(problem, program, session, result)
+            return kind_of(program).of(problem, program, session, result)
     except limits.Exceeded as stop:
         status = stop.status
     if result.status in SOLVED:
         result = replace(result, status=status, message=_stopped(status))
     unknowns = tuple(replace(unknown, exact=None) for unknown in program.unknowns)
-    solution = FieldSolution.of(problem, replace(program, reports=(), limits=(), unknowns=unknowns), session, result)
+    solution = kind_of(program).of(problem, replace(program, reports=(), limits=(), unknowns=unknowns), session, result)
     for report in program.reports:
         solution.summary["notes"].append(f"The report {report.name} (line {report.line}) has no value: it was stopped.")
         if not report.axes:

@@ -137,6 +137,9 @@ class Builder:
     def assignment(self, name: Node, value: Node) -> Node:
         return nodes.Assignment(self._span(name, value), name, value)
 
+    def random(self, name: Node, law: Node) -> tuple[Node, ...]:
+        return name, nodes.Distribution(law.span, law)
+
     def parameters(self, *parts: Any) -> tuple[Any, ...]:
         return parts
 

@@ -63,6 +63,7 @@ CHARACTER_HINTS = {
     "\0": "save the file as UTF-8",
 }
 WORDS = {"_EQUALS": "`=`", "_IN": "`in`", "_ELSE": "`else`", "_OVER": "`over`", "COLON": "`:`", "COMMA": "`,`"}
+WORDS |= {"_TILDE": "`~`"}
 WORDS |= {"_CLOSE": "`)`", "RSQB": "`]`", "RBRACE": "`}`", "LBRACE": "`{`", "LSQB": "`[`", "$END": "the line's end"}
 WORDS |= {"_FOR": "`for`"}
 

@@ -147,6 +147,12 @@ class Extent(Node):
     region: Node
 
 
+class Distribution(Node):
+    """What follows `~`: the region of a random parameter."""
+
+    law: Node
+
+
 class Marker(Node):
     kind: str  # periodic, axisymmetric, spherical
     name: Name

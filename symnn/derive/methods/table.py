@@ -40,7 +40,8 @@ NOT_FOR_TILES = ("points", "boundary_points", "sampling", "penalty", *NEED_AN_OP
 
 
 def is_tiled(problem: Problem) -> bool:
-    return not problem.settings.network and len(problem.coordinates) <= TILED_COORDINATES
+    few = problem.settings.family == "members" or len(problem.coordinates) <= TILED_COORDINATES
+    return few and not problem.settings.network
 
 
 def is_nodal(problem: Problem) -> bool:

@@ -8,7 +8,7 @@ import sympy as sp
 from sympy import Basic, Expr
 
 from symnn.model.core.calculus import resolve, slope, switches
-from symnn.model.core.probes import Extreme, Inside, LineIntegral, Region, SpaceIntegral
+from symnn.model.core.probes import Extreme, Inside, LineIntegral, Region, SpaceIntegral, Statistic
 from symnn.model.core.problem import Problem, Term
 from symnn.model.core.trees import substitute
 from symnn.model.regions.inner_values import InnerValues, stepping_part
@@ -49,6 +49,8 @@ class _Walls:
                 values[symbol] = symbols.symbol(SpaceIntegral(parts), "integral")
             elif isinstance(probe, LineIntegral):
                 values[symbol] = symbols.symbol(replace(probe, integrand=self.read(probe.integrand, where)), "integral")
+            elif isinstance(probe, Statistic):
+                values[symbol] = symbols.symbol(replace(probe, expr=self.read(probe.expr, where)), probe.kind)
             elif isinstance(probe, Extreme):
                 inner = self.inner.throughout(self.read(probe.expr, Region()))
                 values[symbol] = symbols.symbol(replace(probe, expr=inner), "extreme")

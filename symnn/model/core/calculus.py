@@ -10,7 +10,16 @@ from sympy import Basic, Expr, S, Symbol
 
 from symnn.diagnostics import error
 from symnn.model.core.opaque import jumps
-from symnn.model.core.probes import Deferred, Extreme, Inside, LineIntegral, Located, SpaceIntegral, inner_expressions
+from symnn.model.core.probes import (
+    Deferred,
+    Extreme,
+    Inside,
+    LineIntegral,
+    Located,
+    SpaceIntegral,
+    Statistic,
+    inner_expressions,
+)
 from symnn.model.core.symbols import Symbols
 from symnn.model.core.trees import OPAQUE, STEPS, TABLE, differentiate, measure, partial, postorder, substitute
 from symnn.program import Caputo, Jet, Normal
@@ -119,6 +128,8 @@ def _axes_of(symbols: Symbols, symbol: Symbol) -> set[int]:
         case Normal():
             return set(symbols.space)
     held = free_axes(symbols, sp.Tuple(*inner_expressions(probe)))
+    if isinstance(probe, Statistic):
+        return held - set(symbols.random)
     if isinstance(probe, SpaceIntegral):
         tests = (free_axes(symbols, where.test) for _, where in probe.parts if where.test is not None)
         return held.union(*tests) - set(symbols.space)
@@ -158,6 +169,9 @@ def move(symbols: Symbols, expr: Basic, places: Mapping[Symbol, Expr]) -> Basic:
                 others = {name: place for name, place in places.items() if name not in symbols.space_coordinates}
                 parts = tuple((move(symbols, integrand, others), where) for integrand, where in parts)
                 values[symbol] = symbols.symbol(SpaceIntegral(parts), "integral")
+            case Statistic(kind, inner, _):
+                others = {s: p for s, p in places.items() if s not in [symbols.coordinates[a] for a in symbols.random]}
+                values[symbol] = symbols.symbol(replace(probe, expr=move(symbols, inner, others)), kind)
             case Caputo() if moved & free_axes(symbols, symbol):
                 raise error(None, "a fractional derivative cannot be taken at another place")
     return substitute(expr, values)
@@ -195,7 +209,7 @@ def _degree(symbols: Symbols, root: Basic, held: frozenset[int]) -> int:
         if node.is_Symbol and (probe := symbols.probes.get(node)):
             inner = [_degree(symbols, each, held) for each in inner_expressions(probe)]
             degree[node] = int(probe.unknown not in held) if isinstance(probe, (Jet, Caputo)) else max(inner, default=0)
-            if isinstance(probe, Extreme | Located) or (isinstance(probe, LineIntegral) and any(inner[1:])):
+            if isinstance(probe, Extreme | Located | Statistic) or (isinstance(probe, LineIntegral) and any(inner[1:])):
                 degree[node] *= 2
         elif node.is_Mul:
             degree[node] = sum(below)
@@ -259,6 +273,12 @@ def _along(symbols: Symbols, symbol: Symbol, axis: int) -> Expr:
             if expr != level:
                 raise error(None, "a maximum or a minimum has only first derivatives")
             return symbols.symbol(replace(probe, expr=total(symbols, expr, axis)), "located")
+        case Statistic("mean", inner, _):
+            return symbols.symbol(replace(probe, expr=total(symbols, inner, axis)), "mean")
+        case Statistic(kind, _, _):
+            raise error(
+                None, f"`{kind}` cannot be differentiated", "take it of the derivative, or write it with `mean`"
+            )
         case Caputo():
             raise error(None, "a fractional derivative cannot be differentiated again")
     return S.Zero

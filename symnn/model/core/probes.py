@@ -47,6 +47,13 @@ class Located:
 
 
 @dataclass(frozen=True)
+class Statistic:
+    kind: str
+    expr: Expr
+    level: float
+
+
+@dataclass(frozen=True)
 class Deferred:
     """A derivative as written, such as `diff(k*T_x, x)`: fluxes and weak forms are read from it."""
 
@@ -62,7 +69,7 @@ class Inside:
     test: Basic
 
 
-Probe = Jet | Normal | Caputo | SpaceIntegral | LineIntegral | Extreme | Located | Deferred | Inside
+Probe = Jet | Normal | Caputo | SpaceIntegral | LineIntegral | Extreme | Located | Statistic | Deferred | Inside
 
 
 def inner_expressions(probe: Probe) -> tuple[Basic, ...]:
@@ -72,7 +79,7 @@ def inner_expressions(probe: Probe) -> tuple[Basic, ...]:
             return tuple(integrand for integrand, _ in parts)
         case LineIntegral(integrand, _, lower, upper):
             return integrand, lower, upper
-        case Extreme(inner, _) | Deferred(_, inner) | Inside(_, inner):
+        case Extreme(inner, _) | Statistic(_, inner, _) | Deferred(_, inner) | Inside(_, inner):
             return (inner,)
         case Located(expr, level):
             return expr, level

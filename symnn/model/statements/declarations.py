@@ -14,6 +14,7 @@ from symnn.model.core.problem import Unknown
 from symnn.model.core.symbols import exact
 from symnn.model.core.values import Complex
 from symnn.model.expressions.elaborator import Elaborator
+from symnn.model.expressions.statistics import declare_random
 from symnn.model.regions.shapes import in_space
 from symnn.model.statements.laws import declare_laws
 from symnn.program import Coordinate, Spectrum
@@ -30,6 +31,7 @@ MOST_MODES = 200
 def declare_coordinates(context: Context, statements: Sequence[Node], top: Span) -> list[nodes.Extent]:
     """Names the coordinates. Their ranges come later, since they may use any definition."""
     extents = sorted((each for each in statements if isinstance(each, nodes.Extent)), key=lambda e: ROLES.index(e.role))
+    extents.sort(key=lambda each: isinstance(each.region, nodes.Distribution))  # random parameters come last
     named = [(name, extent.role) for extent in extents for name in extent.names]
     roles, symbols = [role for _, role in named], context.symbols
     if not set(roles) - {"parameter"}:
@@ -53,6 +55,9 @@ def measure_domain(elaborator: Elaborator, extents: Sequence[nodes.Extent], stat
     for extent in extents:
         with context.found.catching(extent.region.span):
             role: Any = extent.role
+            if isinstance(extent.region, nodes.Distribution):
+                coordinates.append(declare_random(elaborator, extent.names[0].name, extent.region.law))
+                continue
             for name, ends in zip(extent.names, _ranges(elaborator, extent), strict=True):
                 symbols.bounds.append(ends)
                 coordinates.append(Coordinate(name.name, symbols.number(ends[0]), symbols.number(ends[1]), role))

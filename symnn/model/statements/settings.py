@@ -16,6 +16,7 @@ WORDS = {
     "loss": ("residual", "ritz", "galerkin"),
     "boundary": ("exact", "penalty"),
     "optimizer": ("gauss_newton", "newton", "lbfgs", "adam", "gradient"),
+    "family": ("members", "joint"),
     "sampling": ("gauss", "grid", "random", "sobol"),
 }
 COUNTS = {"steps": (1, 10**9), "points": (1, 10**8), "boundary_points": (1, 10**8), "seed": (0, 2**32 - 1)}

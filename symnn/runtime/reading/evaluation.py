@@ -11,7 +11,7 @@ from functools import cached_property, partial
 import torch
 from torch import Tensor
 
-from symnn.program import Extreme, Jet, Kernel, LineIntegral, Located, Normal, Probe, SpaceIntegral
+from symnn.program import Extreme, Jet, Kernel, LineIntegral, Located, Normal, Probe, SpaceIntegral, Statistic
 from symnn.runtime.enclosures import Enclose, on_network, resolving_boxes
 from symnn.runtime.evaluate import evaluate
 from symnn.runtime.integrals import Place, is_adaptive, spread, sums
@@ -157,7 +157,7 @@ class Evaluation:
 
     def _fixed(self, probe: Probe, place: Place, errors: Errors) -> Estimate:
         """By the network's own rule. The comparison's has another order, so the change shows the rule's error too."""
-        assert not isinstance(probe, Jet | Normal | Extreme)
+        assert not isinstance(probe, Jet | Normal | Extreme | Statistic)
         value, size = torch.zeros_like(place.points[:, 0]), torch.zeros_like(place.points[:, 0])
         for part in sums(self.extent.domain, probe, place, self.jets.boxes):
             found = self.read(part.kernel, Errors.ROUND_OFF, part.place)

@@ -72,6 +72,10 @@ class Reader:
         pinned = set(self.extent.program.axes("parameter")) & {*report.axes, *fixed, report.crossing}
         if all(isinstance(probe, Extreme) for probe in report.kernel.probes):
             pinned |= fixed
+        if self.extent.program.settings.family == "members":
+            from symnn.runtime.families.reading import FamilyEvaluation
+
+            return FamilyEvaluation(self.jets, tuple(pinned))
         return Evaluation(self.jets, tuple(sorted(pinned)))
 
     def crossing(self, report: Report, points: Tensor) -> tuple[Estimate, Tensor]:

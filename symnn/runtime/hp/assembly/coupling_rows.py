@@ -8,7 +8,7 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from symnn.program import Caputo, Extreme, Jet, Kernel, Normal, Probe
+from symnn.program import Caputo, Extreme, Jet, Kernel, Normal, Probe, Statistic
 from symnn.runtime.hp.linalg.jacobian import Block
 from symnn.runtime.hp.space.basis import Table
 from symnn.runtime.hp.space.function_space import FunctionSpace
@@ -108,7 +108,7 @@ class _Linear:
 
 class _Integral:
     def __init__(self, space: FunctionSpace, probe: Probe, place: Place) -> None:
-        assert not isinstance(probe, Jet | Normal | Extreme)
+        assert not isinstance(probe, Jet | Normal | Extreme | Statistic)
         self.space, self.probe, self.place, self.count = space, probe, place, len(place.points)
         self.parts = self._parts(None)
         self._follows_switches = self.count <= MOST_FOLLOWED and any(part.kernel.switches for part, _, _ in self.parts)

@@ -28,6 +28,11 @@ class TiledNetwork(torch.nn.Module):
 
     def forward(self, points: Tensor) -> Tensor:
         """The outputs in tensor operations alone, so that they can be exported. `jets` is much quicker."""
+        cells, hidden = self.hidden(points)
+        return (hidden * self.weights[cells]) @ self.space.owners
+
+    def hidden(self, points: Tensor) -> tuple[Tensor, Tensor]:
+        """Each point's cell, and the hidden units there."""
         space, column = self.space, points[:, None]
         outside = ((column - space.lo - space.half).abs() - space.half) / space.tensor(space.domain.size)
         distances = outside.amax(2)
@@ -36,9 +41,8 @@ class TiledNetwork(torch.nn.Module):
             inside = torch.stack([holds_points(region, place) for region in space.domain.regions], 1)
             distances = distances + (~inside[:, space.tensor(space.mesh.cells.region)])
         cells = distances.argmin(1)
-        table, weights = space.table(cells, column), self.weights[cells]
-        hidden = torch.cat([own.matrix(table, (0,) * space.dim)[:, 0] for own in space.bases], 1)
-        return (hidden * weights) @ space.owners
+        table = space.table(cells, column)
+        return cells, torch.cat([own.matrix(table, (0,) * space.dim)[:, 0] for own in space.bases], 1)
 
     def jets(self, points: Tensor, wanted: Sequence[tuple[int, Orders]]) -> Tensor:
         space, count = self.space, len(points)

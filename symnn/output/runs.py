@@ -1,0 +1,68 @@
+"""The table and the plot of many runs of one problem, for `symnn sweep` and for batches."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from symnn.diagnostics import InputError
+from symnn.io import saved
+from symnn.io.spreadsheet import as_csv, by_column
+from symnn.output.display import Picture
+from symnn.status import Status
+
+COSTS = ("parameters", "steps", "seconds")
+
+Row = dict[str, Any]
+
+SKIPPED: Row = {"status": Status.INTERRUPTED, "message": "the runs were stopped before this one"}
+
+
+def folder(run: int) -> str:
+    return f"run-{run:03d}"
+
+
+def refused(failure: InputError) -> Row:
+    """In place of a summary."""
+    return {"status": "refused", "message": str(failure).splitlines()[0], "refusal": failure}
+
+
+def row(run: int, choice: Mapping[str, Any], summary: Row) -> Row:
+    found: Row = {key: summary.get(key) for key in ("status", "error_estimate")}
+    for group in ("errors", "unknowns", "reports", "misfit", "scores"):
+        found |= {f"{group}.{name}": value for name, value in summary.get(group, {}).items()}
+    found |= {f"eigenvalues.{mode}": value for mode, value in enumerate(summary.get("eigenvalues", ()), 1)}
+    found |= {"winner": summary["ranking"][0]} if summary.get("ranking") else {}
+    found |= {key: summary.get(key) for key in (*COSTS, "message")} | {"folder": folder(run)}
+    return {column(name): str(value) for name, value in choice.items()} | found
+
+
+def column(varied: str) -> str:
+    """A varied name, set apart from a result that has the same one."""
+    return (
+        f"varied.{varied}" if varied in (*COSTS, "status", "error_estimate", "winner", "message", "folder") else varied
+    )
+
+
+def picture(rows: list[Row], varied: Iterable[str]) -> Picture | None:
+    from symnn.output.plot_sweep import sweep_panels
+
+    panels = sweep_panels(_columns(rows), list(map(column, varied)))
+    return Picture("symnn.output.plots", panels) if panels else None
+
+
+def write(out: Path, rows: list[Row], varied: Iterable[str]) -> None:
+    from symnn.output.figures import png
+
+    files = {"sweep.csv": as_csv(_columns(rows))}
+    try:
+        if found := picture(rows, varied):
+            files["sweep.png"] = png(found)
+    finally:
+        saved.write_sweep(out, files)
+
+
+def _columns(rows: list[Row]) -> dict[str, Any]:
+    columns, last = by_column(rows), (*COSTS, "folder", "message")
+    return {name: cells for name, cells in columns.items() if name not in last} | {n: columns[n] for n in last}

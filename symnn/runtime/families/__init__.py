@@ -1,0 +1,1 @@
+"""Families whose members are solved one by one, or many at once: batches, surrogates and statistics."""
