@@ -58,6 +58,8 @@ class Places:
         """`on x = 0 or x = L`, or the statement's own test if these are all of its regions."""
         if span and len(wheres) > 1 and span.start in self.tests and {*wheres} == {*self.regions[span.start]}:
             return f"on {_written(self.tests[span.start])}"
+        if self.symbols.space and {*wheres} == self._faces:
+            return "on the boundary"
         texts = [text for where in wheres if (text := self._words(where, beside))]
         wide = any(
             each.boundary or 0 < sum(a in self.symbols.space for a, _ in each.fixed) < len(self.symbols.space)
@@ -82,6 +84,10 @@ class Places:
         return " and ".join(
             [*(f"({text})" if " or " in text else text for text in texts), *(f"not ({t})" for t in others)]
         )
+
+    @cached_property
+    def _faces(self) -> set[Region]:
+        return {Region(((axis, end),)) for axis in self.symbols.space for end in self.symbols.bounds[axis]}
 
     def _holding(self, where: Region) -> list[str]:
         held = set(sp.And.make_args(where.test)) if where.test is not None else set()

@@ -58,7 +58,7 @@ class Textbook:
 
     def sections(self, sections: list[Section]) -> list[Section]:
         """The first gains the definitions that they use."""
-        first, *rest = (Section(title, [self._item(item) for item in items]) for title, items in sections)
+        first, *rest = (Section(title, _merged([self._item(item) for item in items])) for title, items in sections)
         sides = (
             side for _, items in (first, *rest) for item in items if isinstance(item, Formula) for side in item[:2]
         )
@@ -98,7 +98,7 @@ class Textbook:
         return derivative_name(table, int(found[2]), len(table.arguments)) + "("
 
     def _ranked(self, expr: Basic) -> Basic:
-        return rewrite(self.readable(expr), self._named)
+        return _with_plain_dummies(rewrite(self.readable(expr), self._named))
 
     def _named(self, node: Basic) -> Basic:
         """Also works out what substitution left, such as `cos(-1)`."""
@@ -190,6 +190,30 @@ def derivative_name(table: Any, order: int, count: int) -> str:
         return table.name + "'" * sum(orders)
     names = table.arguments if len(table.arguments) == count else [str(slot + 1) for slot in range(count)]
     return f"{table.name}_{''.join(name * times for name, times in zip(names, orders, strict=True))}"
+
+
+def _merged(items: list[str | Formula]) -> list[str | Formula]:
+    """Formulas in a row that differ only in their face become one."""
+    merged = items[:1]
+    for item in items[1:]:
+        last = merged[-1]
+        if isinstance(item, Formula) and isinstance(last, Formula) and item[:2] == last[:2]:
+            (before, *rest), (place, *others) = (each.note.partition(";") for each in (last, item))
+            if rest == others and re.fullmatch(r"\w+ = \S+", place):
+                merged[-1] = last._replace(note=f"{before} or {place}{''.join(rest)}")
+                continue
+        merged.append(item)
+    return merged
+
+
+def _with_plain_dummies(expr: Basic) -> Basic:
+    """The compiler numbers a second `s` as `s_2`. Alone in a formula it can be `s` again."""
+    for dummy in {variable for integral in expr.atoms(sp.Integral) for variable in integral.variables}:
+        names, plain = expr.atoms(Name), re.sub(r"_\d+$", "", dummy.name)
+        if not any(each.name == plain for each in names):
+            pattern = re.compile(rf"\b{re.escape(dummy.name)}\b")
+            expr = substitute(expr, {each: Name(pattern.sub(plain, each.name), each.rank) for each in names})
+    return expr
 
 
 def _with_branches_joined(product: Expr) -> Expr:

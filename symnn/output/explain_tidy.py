@@ -11,7 +11,7 @@ import sympy as sp
 from sympy import Basic, Expr, S
 
 from symnn.model.core.trees import measure, postorder, rewrite, substitute
-from symnn.output.explain_layout import UNKNOWN, is_negative, rank_of
+from symnn.output.explain_layout import CONSTANT, KNOWN, UNKNOWN, is_negative, rank_of
 from symnn.output.explain_notation import Text
 from symnn.output.explain_operators import NORM, masked, with_operators
 
@@ -120,7 +120,9 @@ def _with_common_factor(expr: Expr) -> Expr:
     """Of data alone, so that a sum of physical terms stays one."""
     splits = [term.as_coeff_Mul() for term in expr.args]
     shared = set.intersection(*({*sp.Mul.make_args(rest)} for _, rest in splits))
-    common = sp.Mul(*(factor for factor in shared if rank_of(factor).kind < max(rank_of(expr).kind, 1)))
+    kinds = {rank_of(term).kind >= UNKNOWN for term in expr.args}
+    most = KNOWN if kinds == {True} else CONSTANT  # so a trial function keeps its lift apart
+    common = sp.Mul(*(factor for factor in shared if rank_of(factor).kind <= most))
     numbers = {number for number, _ in splits}
     number = abs(splits[0][0]) if len({*map(abs, numbers)}) == 1 else S.One
     number *= -1 if all(is_negative(term) for term in expr.args) else 1

@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from torch.overrides import wrap_torch_function
 
 from symnn.diagnostics import counted, error
+from symnn.runtime.neural.supplied import converted
 from symnn.solution.fields import FieldSolution
 
 AT_ONCE = 2**15  # points, which bounds the memory that a wide network takes
@@ -27,7 +28,7 @@ class Caller:
         self.name, self.function = name, function
         self.device: torch.device | None = None
         if isinstance(function, nn.Module):  # a copy, so that training it further leaves the solution as it is
-            self.function = copy.deepcopy(function).double().eval().requires_grad_(False)
+            self.function = converted(copy.deepcopy(function)).eval().requires_grad_(False)
         try:
             self.parameters = list(inspect.signature(getattr(function, "forward", function)).parameters.values())
         except ValueError:  # torch's own functions have no signature
@@ -60,7 +61,7 @@ class Caller:
         tracked = torch.is_grad_enabled() and any(each.requires_grad for each in given)
         if isinstance(self.function, nn.Module) and device != self.device:
             with torch.inference_mode(False):
-                self.function, self.device = self.function.to(device), device
+                self.function, self.device = converted(self.function, device), device
         batches = zip(*(each.reshape(-1).split(AT_ONCE) for each in given), strict=True)
         parts = [self._batch(orders, batch, tracked) for batch in batches if len(batch[0])]
         return torch.cat(parts).reshape(given[0].shape) if parts else torch.zeros_like(given[0])

@@ -54,6 +54,10 @@ def source(problem):
             ],
         ),
         (SKEW, ["n_x*u_x + 2*n_y*u_y = 1"]),
+        (
+            LINE + "report m = integral(u(s), s, 0, 1); u' = integral(s*u(s), s, 0, x); u(0) = 1",
+            ["R = u_x - integral(s*u(s), s, 0, x)"],
+        ),
         (SURFACE, ["J = integral(sqrt(norm(grad(u))^2 + 1))"]),
         (INSERT, ["(2 if inside(disk((0.5, 0.5), 0.2)) else 1)*dn(u)"]),
         ("two_materials.pde", ["k = (400 if inside(insert) else 0.4)", "R = k*laplace(T)", "flux = k*dn(T)"]),
