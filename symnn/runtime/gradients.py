@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from symnn.program import Located, Probe, Program, Report
+from symnn.program import Jet, Located, Probe, Program, Report
 from symnn.runtime import train as trainers
 from symnn.runtime.hp.assembly.coupling_rows import Reading
 from symnn.runtime.hp.drivers.adjoint import Adjoint
@@ -50,16 +50,13 @@ class ModeGradients:
             terms += (norm,)
             phase = phase_conditions(program, self.extent, found.networks[self.mode])
             program = replace(program, terms=terms + phase, spectrum=None)
-        # Each parameter moves by about its own size, and no two cancel by design.
-        signs = torch.rand(len(self.values), generator=torch.Generator().manual_seed(0)).to(self.values) + 0.5
-        direction = signs * torch.where(self.values == 0, 1.0, self.values)
         for tolerance in (self.tolerance, max(TIGHTER * self.tolerance, TIGHTEST)):
             if tolerance < self.tolerance or self.program.spectrum is not None:
                 found = self._solved_again(program, tolerance)
             if found.status not in SOLVED or not found.fits:
                 return None
             adjoint = Adjoint(found.fits, terms, lambda steps: variation(*steps).terms, self.tolerance)
-            if adjoint.complete and adjoint.unresolved(direction) <= ALLOWED * self.tolerance:
+            if adjoint.complete and adjoint.unresolved(self.values) <= ALLOWED * self.tolerance:
                 assert isinstance(network := found.networks[0], TiledNetwork)
                 return adjoint, network
         return None
@@ -83,7 +80,7 @@ class ModeGradients:
         for index, points, factors in asked:
             for part, shares in zip(points.split(ROWS_AT_ONCE), factors.split(ROWS_AT_ONCE), strict=True):
                 with torch.enable_grad():
-                    reading = _Reading(evaluation, space, reports[index], self.extent.fold(part))
+                    reading = _Reading(evaluation, space, reports[index], part)
                     values, gradient = reading(weights, True)
                 if not values.isfinite().all():
                     return direct + torch.nan
@@ -102,6 +99,12 @@ class _Reading(Reading):
         for axis, value in report.fixed:
             points[:, axis] = value
         super().__init__(space, report.kernel, Place(points))
+
+    def _jet(self, jet: Jet) -> Any:
+        """The unknowns repeat along a periodic axis, though the kernel's own terms need not."""
+        stated, self.place = self.place, Place(self.evaluation.extent.fold(self.place.points))
+        found, self.place = super()._jet(jet), stated
+        return found
 
     def _reader(self, probe: Probe) -> Any:
         if not isinstance(probe, Located):

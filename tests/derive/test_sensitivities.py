@@ -177,6 +177,12 @@ def test_the_example_and_its_column_survive_saving(tmp_path):
     assert isinstance(solution(r=0.005), float)
 
 
+def test_a_column_beyond_a_period_that_moves():
+    text = "param L = 2; domain x in [0, L]; periodic x; unknown u(x); u' = (1 if x < 1 else -1/(L - 1)); u(0) = 0"
+    found = solve(text + "; report s = diff(u, L)").values({"x": np.array([1.5, 3.5])})
+    assert found["s"] == pytest.approx([0.5, 1.5])
+
+
 def test_new_values_reuse_the_code_and_give_their_own_derivative():
     for m in (1.5, 2.5):
         check(solve(FIN + "report s = diff(q, m)", set={"m": m}), {"s": tanh(0.8 * m) + 0.8 * m / cosh(0.8 * m) ** 2})

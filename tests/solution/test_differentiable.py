@@ -76,6 +76,18 @@ ADJOINT = {
         lambda a, c: 2 * a + c * a / 6,
         {"a": 2.0, "c": 1.0},
     ),
+    "a period, beyond its range": (
+        "param L = 2; domain x in [0, L]; periodic x; unknown u(x); -u'' + u = cos(2*pi*x/L)",
+        lambda s: s(x=2.5),
+        lambda L: cos(5 * pi / L) / (1 + 4 * pi**2 / L**2),
+        {"L": 2.0},
+    ),
+    "a step in a period, beyond its range": (
+        "param L = 2; domain x in [0, L]; periodic x; unknown u(x); u' = (1 if x < 1 else -1/(L - 1)); u(0) = 0",
+        lambda s: s(x=3.5),
+        lambda L: (2 * L - 3.5) / (L - 1),
+        {"L": 2.0},
+    ),
     "a complex unknown": (
         "param a = 1; time t in [0, 1]; unknown complex u(t); u' = 1i*a*u; u(0) = 1",
         lambda s: s(t=0.5).imag,

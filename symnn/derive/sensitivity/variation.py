@@ -23,11 +23,12 @@ from symnn.derive.algebra.substitution import stepped
 from symnn.derive.singularities.fluxes import branches_meet
 from symnn.diagnostics import InputError, error
 from symnn.model.core.calculus import move, resolve, switches, total
+from symnn.model.core.context import NEAR
 from symnn.model.core.probes import Extreme, LineIntegral, Located, Region, SpaceIntegral
 from symnn.model.core.problem import Problem
-from symnn.model.core.symbols import Symbols
+from symnn.model.core.symbols import Symbols, exact
 from symnn.model.core.tracking import Tracked, TrackedSymbols, origin
-from symnn.model.core.trees import differentiate, partial, postorder, rewrite, solved_for
+from symnn.model.core.trees import call, differentiate, partial, postorder, rewrite, solved_for
 from symnn.model.regions.point_sets import settled
 from symnn.model.regions.thresholds import degree, turning_levels
 from symnn.program import Caputo, Jet, Normal
@@ -136,8 +137,13 @@ class Variation:
                 where[axis] = origin(place), symbols.rate(origin(place), self.name)
         places = {symbols.coordinates[axis]: place for axis, (place, _) in where.items()}
         places = {x: place for x, place in places.items() if x != place}
+        periods = {axis: self._periods(axis, *where[axis]) for axis in own}
+        for axis in (axis for axis in own if periods[axis] != 0):
+            lo, hi = symbols.bounds[axis]
+            places[symbols.coordinates[axis]] = where[axis][0] - periods[axis] * (hi - lo)
         for axis in own:
-            if (lag := self._lag(where[axis][1], self._at(self.velocity[axis], places))) != 0:
+            drift = periods[axis] * symbols.rate(symbols.bounds[axis][1] - symbols.bounds[axis][0], self.name)
+            if (lag := self._lag(where[axis][1], self._at(self.velocity[axis], places) + drift)) != 0:
                 self._refuse_on_interface(jet, axis, where[axis][0])
                 terms.append(lag * symbols.jet(jet.unknown, stepped(orders, axis, 1), jet.at))
             for taken in product(*(range(order + 1) for order in orders)) if self.velocity[axis] != 0 else ():
@@ -146,6 +152,16 @@ class Variation:
                     left = stepped(tuple(a - b for a, b in zip(orders, taken, strict=True)), axis, 1)
                     terms.append(-prod(map(comb, orders, taken)) * slope * symbols.jet(jet.unknown, left, jet.at))
         return sp.Add(*terms)
+
+    def _periods(self, axis: int, place: Expr, speed: Expr) -> Expr:
+        """How many periods from its range a column may be read. A straight V holds out there as it is."""
+        lo, hi = self.symbols.bounds[axis]
+        wraps = self.problem.coordinates[axis].periodic and self.velocity[axis].is_Piecewise
+        held = speed == 0 and place == self.symbols.coordinates[axis]
+        # Both ends count as within the range, or the step would be read from inside it everywhere.
+        return (
+            call(sp.floor, (place - lo) / (hi - lo) * (1 - 2 * exact(NEAR)) + exact(NEAR)) if wraps and held else S.Zero
+        )
 
     def _lag(self, own: Expr, field: Expr) -> Expr:
         """How much faster a place moves than V does there."""

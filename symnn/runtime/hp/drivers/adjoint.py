@@ -104,7 +104,11 @@ class Adjoint:
                 for rows, state in self.incoming[slab]:
                     shares = rows.pulled(adjoints[slab])[state.rows, None]
                     carried.index_add_(0, state.cells, shares * state.vectors)
-        total, direction = pull.new_zeros(count), pull.new_zeros(count).requires_grad_()
+        return self._by_parameters(adjoints, pull.new_zeros(count))
+
+    def _by_parameters(self, adjoints: dict[int, Tensor], like: Tensor) -> Tensor:
+        """-z . S, for the z of some slabs."""
+        total, direction = torch.zeros_like(like), torch.zeros_like(like).requires_grad_()
         with torch.enable_grad():
             for group, values in self._changes(direction, set(adjoints)):
                 if values.requires_grad:
@@ -112,22 +116,30 @@ class Adjoint:
                     total -= torch.autograd.grad(values, direction, shares, retain_graph=True)[0]
         return total
 
-    def unresolved(self, direction: Tensor) -> float:
-        """The residual of the tangent along a direction, relative to its size.
+    def _direction(self, values: Tensor) -> Tensor:
+        """Each parameter moves by about its own size or, if that is zero, by enough to matter in the rows."""
+        rng, sizes = np.random.default_rng(0), values
+        if not values.all():
+            drawn = {slab: values.new_tensor(rng.normal(size=fit.system.height)) for slab, fit in enumerate(self.fits)}
+            sizes = torch.where(
+                values == 0, self._by_parameters(drawn, values).reciprocal().nan_to_num(0, 0, 0), values
+            )
+        return sizes * values.new_tensor(rng.uniform(0.5, 1.5, len(values)))  # so that no two cancel by design
+
+    def unresolved(self, values: Tensor) -> float:
+        """The residual of the tangent along a random direction from the parameters' values, relative to its size.
 
         Where the solution's own residual was found harmless, as beside a jump in the data, a like one does not count.
         """
         targets = [fit.weights.new_zeros(fit.system.height) for fit in self.fits]
-        for group, values in self._changes(direction, set(range(len(self.fits)))):
-            for rows, own in zip(group, values.split([rows.rows.numel() for rows in group]), strict=True):
+        for group, changes in self._changes(self._direction(values), set(range(len(self.fits)))):
+            for rows, own in zip(group, changes.split([rows.rows.numel() for rows in group]), strict=True):
                 targets[rows.slab][rows.rows] -= rows.weighted(own)
         tangent, sizes, residuals = self.fits[0].weights, [], []
         for slab, (fit, target) in enumerate(zip(self.fits, targets, strict=True)):
             for rows, state in self.incoming[slab]:
-                values = (state.vectors * tangent[state.cells]).sum(1)
-                target[rows.rows] += rows.weighted(
-                    values.new_zeros(rows.rows.numel()).index_add_(0, state.rows, values)
-                )
+                start = (state.vectors * tangent[state.cells]).sum(1)
+                target[rows.rows] += rows.weighted(start.new_zeros(rows.rows.numel()).index_add_(0, state.rows, start))
             tangent, image = self._solve(slab, target, 0.0, max(ROUGH * self.tolerance, 1e-13))
             far = reach(fit.space.domain, 2 * fit.space.mesh.half, 1.0 if len(self.fits) > 1 else None)
             residuals.append(
@@ -135,7 +147,8 @@ class Adjoint:
             )
             sizes.append(float((fit.system.mass.norms(tangent) / fit.row_scales).max()))
         own, excused = np.concatenate(residuals, 1)
-        return float(np.linalg.norm((own / (max(sizes) or 1.0) - ROUGHER * excused).clip(0)))
+        size = max(sizes) or 1.0
+        return float(np.linalg.norm((own - ROUGHER * max(size, 1.0) * excused).clip(0))) / size
 
     def _solve(self, slab: int, target: Tensor | None, pull: Tensor | float, accuracy: float) -> tuple[Tensor, Tensor]:
         """Weights, and their product with the Jacobian at the solution. The old factor serves as a preconditioner."""
