@@ -121,6 +121,7 @@ def test_a_nonlocal_equation(printed):
     [
         (LINE + "eigenvalue E; -u'' = E*u; u = 0 on boundary", "no standalone script.*eigenvalue"),
         ((PROBLEMS / "bratu_branch.pde").read_text(encoding="utf-8"), "no standalone script.*branch"),
+        (LINE + "param k ~ normal(1, 0.1); u' = k; u(0) = 0", "no standalone script.*statistics"),
         (SINE + "; network hat(9)", "a.pde:7.*finite elements"),
         (SINE + "; train loss = ritz, optimizer = gauss_newton", "a.pde:7.*sum of squares"),
     ],

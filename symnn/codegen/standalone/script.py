@@ -59,6 +59,8 @@ def standalone_script(problem: Problem, path: str, overrides: Mapping[str, Any])
 def refuse_kinds_with_no_loss(problem: Problem) -> None:
     with _refusing():
         check_kind(problem)
+        if any(each.distribution for each in problem.coordinates):
+            raise NoLoss("its statistics come from many solves", "fix the random parameters with `--set`")
 
 
 @contextmanager
