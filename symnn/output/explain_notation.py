@@ -119,7 +119,8 @@ class Text(Notation):
     def name(self, name: str) -> str:
         return name
 
-    words = name
+    def words(self, text: str) -> str:
+        return text
 
     def number(self, digits: str) -> tuple[str, int]:
         return digits, ATOM
