@@ -34,7 +34,7 @@ class Solution(ABC):
         self.summary = summary
         self.history = history
         for note in (note for function in problem.request.functions.values() for note in function.notes()):
-            summary["notes"] += [note] * (note not in summary["notes"])
+            summary["notes"] = [*dict.fromkeys([*summary.get("notes", ()), note])]
 
     @classmethod
     @abstractmethod

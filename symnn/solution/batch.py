@@ -23,10 +23,12 @@ from symnn.loader import load_kernels, load_program
 from symnn.output import runs
 from symnn.output.renderer import Renderer
 from symnn.program import Program
-from symnn.request import Options, Request, refusal
+from symnn.request import Options, Problem, Request, refusal
 from symnn.runtime.families.batch import can_batch, solve_batch
+from symnn.runtime.families.members import member as member_of
 from symnn.runtime.families.stack import Stack, StackReader, is_readable
 from symnn.runtime.hp.space.function_space import FunctionSpace
+from symnn.runtime.hp.space.mesh import Mesh
 from symnn.runtime.hp.space.network import TiledNetwork
 from symnn.runtime.points import Extent
 from symnn.runtime.quadrature import Domain
@@ -45,6 +47,24 @@ class _Together:
 
     stack: Stack
     family: FieldSolution
+
+    @classmethod
+    def of(cls, problem: Problem, extent: Extent, stack: Stack) -> _Together:
+        reader = StackReader(extent, stack)
+        family = FieldSolution(problem, extent, [reader.network], {"error_estimate": 0.0}, [], [None])
+        family.readers = [reader]
+        return cls(stack, family)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """As a solution does, it pickles the source of its program and comes back on the CPU."""
+        space, *columns = vars(self.stack).values()
+        return _unpickled, (self.family.problem, space.mesh.lo, space.mesh.hi, space.degree, [c.cpu() for c in columns])
+
+
+def _unpickled(problem: Problem, lo: np.ndarray, hi: np.ndarray, degree: int, columns: list[Tensor]) -> _Together:
+    extent = Extent(load_program(problem.source, problem.data))
+    domain = Domain(member_of(extent.program, columns[1][0].tolist()))
+    return _Together.of(problem, extent, Stack(FunctionSpace(Mesh(domain, lo, hi), degree, extent.device), *columns))
 
 
 class Batch:
@@ -94,10 +114,9 @@ class Batch:
             self._summaries |= summaries
             if summaries:
                 stack = stack.take(stack.rows.new_tensor([row in summaries for row in stack.rows.tolist()]).bool())
-                reader = StackReader(extent, stack)
-                family = FieldSolution(problem, extent, [reader.network], {"error_estimate": 0.0}, [], [None])
-                family.readers, family.renderer = [reader], renderer
-                yield _Together(stack, family)
+                together = _Together.of(problem, extent, stack)
+                together.family.renderer = renderer
+                yield together
 
     def _solve_the_rest(self, start: Any) -> None:
         stopped, warned = False, set[str]()
@@ -132,6 +151,9 @@ class Batch:
             stopped = solution.status == Status.INTERRUPTED
         if all("refusal" in each for each in self._summaries.values()):
             raise self._summaries[0]["refusal"]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"device": torch.device("cpu")}
 
     def __len__(self) -> int:
         return len(self._places)
@@ -240,7 +262,8 @@ class Batch:
     @staticmethod
     def _is_readable(family: FieldSolution, expression: str) -> bool:
         try:
-            return all(is_readable(each.kernel) for each in load_kernels(family.renderer.expression(expression)))
+            reports = load_kernels(family.renderer.expression(expression), family.problem.data)
+            return all(is_readable(each.kernel) for each in reports)
         except InputError:  # which a member will raise too, unless the parameters had to be constants
             return False
 

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, nn
 from torch.overrides import wrap_torch_function
 
-from symnn.diagnostics import counted, error
+from symnn.diagnostics import Span, counted, error
 from symnn.runtime.neural.supplied import converted
 from symnn.solution.fields import FieldSolution
 
@@ -26,9 +26,13 @@ class Caller:
     def __init__(self, name: str, function: Callable[..., Any]) -> None:
         function = function.module() if isinstance(function, FieldSolution) else function
         self.name, self.function = name, function
+        self.span: Span | None = None  # of the `let`, for errors
         self.device: torch.device | None = None
         if isinstance(function, nn.Module):  # a copy, so that training it further leaves the solution as it is
-            self.function = converted(copy.deepcopy(function)).eval().requires_grad_(False)
+            with torch.inference_mode(False):
+                self.function = converted(copy.deepcopy(function)).eval()
+                for parameter in self.function.parameters():
+                    parameter.requires_grad_(False)
         try:
             self.parameters = list(inspect.signature(getattr(function, "forward", function)).parameters.values())
         except ValueError:  # torch's own functions have no signature
@@ -51,7 +55,7 @@ class Caller:
     def expect(self, count: int) -> None:
         if len(self.required) > count or 1 < len(self.required) < count or not self.parameters:
             takes = f"the function that replaces it takes {len(self.required)}"
-            raise error(None, f"`{self.name}` has {counted(count, 'argument')}, but {takes}")
+            raise error(self.span, f"`{self.name}` has {counted(count, 'argument')}, but {takes}")
 
     @wrap_torch_function(lambda self, orders, *arguments: arguments)  # one operation, to whatever counts them
     def derivative(self, orders: Sequence[int], *arguments: Any) -> Tensor:
@@ -82,7 +86,7 @@ class Caller:
                     (values,) = torch.autograd.grad(values.sum(), by, create_graph=True, materialize_grads=True)
             except (RuntimeError, TypeError, ValueError, IndexError, AttributeError) as cause:
                 hint = "it gets float64 tensors of many points, and must use torch alone if it is differentiated"
-                raise error(None, f"the function for `{self.name}` failed: {cause}", hint) from cause
+                raise error(self.span, f"the function for `{self.name}` failed: {cause}", hint) from cause
         return values if tracked else values.detach()
 
     def _values(self, arguments: list[Tensor]) -> Tensor:
@@ -92,10 +96,10 @@ class Caller:
         if values.is_complex() or values.shape not in ((), (count,), (count, 1)):
             found = "complex values" if values.is_complex() else f"shape {tuple(values.shape)} for {count} points"
             hint = "it must return one real number for each point; give each component a `let` of its own"
-            raise error(None, f"the function for `{self.name}` returned {found}", hint)
+            raise error(self.span, f"the function for `{self.name}` returned {found}", hint)
         if values.is_floating_point() and values.dtype != torch.float64:
             message = f"the function for `{self.name}` returned {values.dtype}, whose rounding would limit the solution"
-            raise error(None, message, "compute in float64 throughout")
+            raise error(self.span, message, "compute in float64 throughout")
         return values.double().reshape(-1).expand(count)
 
 

@@ -153,7 +153,9 @@ class Coverage:
         together, alone = self.caller.at(plain, points), [self.remember(plain, each) for each in points.tolist()]
         if not np.allclose(together, alone, 0, RESOLVED * np.nan_to_num(abs(together), posinf=0).max(), True):
             message = f"the function for `{self.name}` gives another value at a point each time, or beside other points"
-            raise error(None, message, "each value must depend on its own point alone, and on nothing random")
+            raise error(
+                self.caller.span, message, "each value must depend on its own point alone, and on nothing random"
+            )
 
     def _refuse_wrong_slopes(self, index: int) -> None:
         """Autograd gives zero, and no error, for a part that was detached. A slope must integrate to the change."""
@@ -170,7 +172,9 @@ class Coverage:
                 slack = AGREE * abs(last - first) + ROUND_OFF * np.maximum(abs(first), found.size) + blur
                 if (abs(slopes @ weights * step[axis] - (last - first)) > slack).sum() > TRIED / 3:
                     message = f"autograd's derivative of the function for `{self.name}` does not match its values"
-                    raise error(None, message, "write it in torch alone, without `detach`, `no_grad` or numpy")
+                    raise error(
+                        self.caller.span, message, "write it in torch alone, without `detach`, `no_grad` or numpy"
+                    )
             self._checked.add((index, orders))
 
     def _refuse_jumps(self, orders: Orders, compiled: bool, lo: Array, hi: Array) -> None:
@@ -184,7 +188,7 @@ class Coverage:
                     cause = ", on no plane" if across is None else ", and the problem differentiates it there"
                     hint = "smooth it, or write the switch in the problem with `if` and `else`"
                     hint = "if that is an error of its own, compute it more exactly, in float64" if faint else hint
-                    raise error(None, f"{what} jumps by {height:.2g} at {place}{cause}", hint)
+                    raise error(self.caller.span, f"{what} jumps by {height:.2g} at {place}{cause}", hint)
 
     def _jumps(self, orders: Orders, lo: Array, hi: Array) -> Iterator[tuple[Array, int, float, bool]]:
         """Of one derivative within a box: each one's place, axis and height, and whether it is on a plane."""

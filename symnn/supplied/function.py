@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from symnn.diagnostics import error
+from symnn.diagnostics import Span, error
 
 if TYPE_CHECKING:
     from symnn.supplied.calling import Caller
@@ -87,7 +87,9 @@ class PythonFunction:
 
     # What the compiler asks.
 
-    def expect(self, count: int) -> None:
+    def expect(self, count: int, span: Span) -> None:
+        if self._caller is not None:
+            self._caller.span = span
         self._recalled(["takes", count], lambda: self.caller.expect(count))
 
     def value(self, orders: Sequence[int], places: Sequence[float]) -> float:

@@ -28,7 +28,9 @@ def with_inputs(request: Request, set: Options, files: Options) -> Request:
         lets = {e.name.name: e.value for e in statements if isinstance(e, nodes.Definition) and e.kind == "let"}
         _refuse_unnamed(given, statements)
     for name, value in set.items():
-        if name in objects and name in lets:
+        if name in objects and name in lets and _is_vector(value):
+            texts[name] = f"({', '.join(map(str, plain(value)))})"
+        elif name in objects and name in lets:
             if isinstance(lets[name], nodes.Vector):
                 raise refusal(f"`{name}` is a vector; give each component a `let` of its own, and replace those")
             kind, given[f"<{name}>"] = _definition(name, value)
@@ -44,9 +46,11 @@ def with_inputs(request: Request, set: Options, files: Options) -> Request:
 
 def _is_text(value: Any) -> bool:
     """Whether it can be written as an expression."""
-    if isinstance(value, tuple):  # a vector
-        return all(isinstance(each, numbers.Number) for each in value)
     return isinstance(value, str | numbers.Number) or getattr(value, "shape", None) == ()
+
+
+def _is_vector(value: Any) -> bool:
+    return isinstance(value, tuple) and len(value) > 1 and all(map(_is_text, value))
 
 
 def _definition(name: str, value: Any) -> tuple[str, Any]:

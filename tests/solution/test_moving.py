@@ -57,6 +57,15 @@ def test_copies_give_the_same_values_and_share_no_weights(name):
         assert module(points).abs().sum() > 0.1
 
 
+def test_a_batch_with_a_python_function_is_copied():
+    text = (LINE + "param a = 1; let k(s) = 1; u'' = a*k(x)" + ENDS).replace("; ", "\n")
+    for k in (torch.exp, "x^2"):
+        batch = symnn.solve(text, set={"a": [1, 2, 3], "k": k})
+        for twin in (copied(batch) for copied in COPIES):
+            assert np.array_equal(twin.eval("k(x)*u", x=0.3), batch.eval("k(x)*u", x=0.3))
+            assert twin[1](x=0.3) == pytest.approx(batch(x=0.3)[1])
+
+
 def test_a_decision_is_copied():
     solution = symnn.solve(DECISION)
     assert all(copied(solution).memberships == solution.memberships for copied in COPIES)

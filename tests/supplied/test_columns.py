@@ -34,6 +34,11 @@ def test_every_spelling_of_a_table_gives_the_same(table):
     assert symnn.solve(RAMP, set={"f": table})(x=1.5) == pytest.approx(1.5**3)
 
 
+def test_a_tuple_of_numbers_is_a_vector():
+    text = "domain x, y in [0, 1]\nunknown u(x, y)\nlet g = (0, 0)\nlaplace(u) = 0\nu = dot(g, (x, y)) on boundary\n"
+    assert symnn.solve(text, set={"g": (1, -2)})(x=0.5, y=0.1) == pytest.approx(0.3)
+
+
 def test_an_array_alone_is_spread_over_the_domain():
     text = "domain x in [0, 2], y in [1, 2]\nunknown u(x, y)\nlet g = 0\nlaplace(u) = 0\nu = g on boundary\n"
     values = np.outer([0, 1, 2], [1, 2])

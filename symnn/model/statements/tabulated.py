@@ -53,7 +53,7 @@ def register(context: Context, name: str, arguments: Sequence[str], kind: str, p
         message = f"`{name}` has {len(arguments)} arguments, but one from data can have at most {MOST_ARGUMENTS}"
         raise error(None, message, "build it from functions of fewer")
     if kind == "python":
-        data.expect(len(arguments))
+        data.expect(len(arguments), context.declared[name].span)
     else:
         data = _interpolant(name, tuple(arguments), data)
     context.tables[name] = len(context.symbols.tables)
