@@ -31,16 +31,24 @@ def curvature_of(samples: Samples, gradient: Expr, control: int) -> Expr:
 
 
 def clipped(samples: Samples, unknown: Unknown, control: int, bounds: Bounds) -> Unknown:
-    """The control with the trial function that keeps its bounds. A guess shifts N, which starts from zero."""
-    (lo, hi), value = bounds, _unclipped(samples, unknown, control)
+    """The control with the trial function that keeps its bounds.
+
+    N starts from zero, so it is shifted by the guess, or else by the bound that is nearest zero. A tie counts as
+    free: were the control held everywhere, the first step could not move the states.
+    """
+    lo, hi = bounds
     if lo is not None and hi is not None and any(not gap >= 0 for gap in samples.values(hi - lo)):
         raise error(unknown.span, f"the bounds of `{unknown.name}` leave it no value", "put the lower one first")
-    value = value if lo is None else call(sp.Max, value, lo)
-    return replace(unknown, trial=value if hi is None else call(sp.Min, value, hi), trial_span=unknown.span)
+    ends = [(end, test) for end, test in ((lo, sp.Lt), (hi, sp.Gt)) if end is not None]
+    beyond = (end for end, test in ends if all(test(0, float(value)) for value in samples.values(end)))
+    unknown = replace(unknown, guess=next(beyond, None) if unknown.guess is None else unknown.guess)
+    value = _unclipped(samples, unknown, control)
+    trial = piecewise(*((end, call(test, value, end)) for end, test in ends), (value, S.true))
+    return replace(unknown, trial=trial, trial_span=unknown.span)
 
 
 def _unclipped(samples: Samples, unknown: Unknown, control: int) -> Expr:
-    return samples.symbols.network_jet(control) + (unknown.guess or S.Zero)
+    return samples.symbols.network_jet(control) + (S.Zero if unknown.guess is None else unknown.guess)
 
 
 def stationary(samples: Samples, gradient: Expr, unknown: Unknown, control: int, jumps: bool) -> Expr:

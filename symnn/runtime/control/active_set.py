@@ -45,6 +45,7 @@ def solve_controlled(program: Program, session: Session, train: Train) -> Result
         result.comparison = _zeroed(result.comparison, idle)
         if result.status in (*SOLVED, Status.ROUND_OFF):
             slacks, multipliers = _read(program, session, result)
+            start = start if program.optimality.jumping else result.networks[0]
             wrong = {each: slacks[each] for each in limits if each not in active}
             wrong |= {each: replace(multipliers[each], value=-multipliers[each].value) for each in active}
             if not (wrong := {each: goal for each, goal in wrong.items() if not goal.value <= goal.uncertainty}):

@@ -139,7 +139,8 @@ def balances(space: FunctionSpace, at: Evaluation, norms: Tensor, sources: Seque
     for (term, equation), source in zip(at.parts, sources or [0.0] * len(at.parts), strict=True):
         if not (term and term.line and isinstance(equation, LocalValues) and term.kind in ("equation", "condition")):
             continue
-        if source or (len(equation.rows.spans) > 1 and term.kind == "equation"):
+        # A control's multiplier may show in one derived condition alone, which is `against` the varied unknown.
+        if source or (len(equation.rows.spans) > 1 and (term.kind == "equation" or term.against)):
             rows = equation.rows
             given.append(source)
             waves = ((space.waves / extent) ** extent.new_tensor([jet.orders for jet in rows.jets])).prod(1)
