@@ -38,6 +38,7 @@ def _kind(problem: Problem) -> str:
     symbols, equations = problem.symbols, problem.of_kind("equation")
     held = frozenset([problem.spectrum.unknown] if problem.spectrum else ())
     linear = all(is_linear(symbols, term.expr, held) for term in problem.of_kind("equation", "condition"))
+    linear &= not problem.controls or all(ends == (None, None) for ends in problem.controls.bounds.values())
     probes = [probe for term in equations for probe in symbols.probes_in(term.expr).values()]
     order = max((highest_order(symbols, term.expr) for term in equations), default=0)
     kinds = {type(probe).__name__ for probe in probes}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -11,7 +12,7 @@ import numpy as np
 
 from symnn.design.newton import SMALL, Sharpened, Verdict, sharpen
 from symnn.design.search import MET, NEAR, Search
-from symnn.design.trials import Halted, Solved, Train, Trial, Trials, share_of, stretch
+from symnn.design.trials import Array, Halted, Solved, Train, Trial, Trials, share_of, stretch
 from symnn.diagnostics import counted
 from symnn.output.display import supported
 from symnn.program import Program
@@ -73,14 +74,39 @@ def choose(
     result = solved.result
     if outcome.status:
         result = replace(result, status=outcome.status, message=outcome.message)
-    shown = tuple(each for each in solved.program.reports if each.name not in trials.design.hidden)
-    if result.goals:
-        result = replace(
-            result, goals={name: goal for name, goal in result.goals.items() if name not in trials.design.hidden}
+
+    def summarised(solved: Solved) -> FieldSolution:
+        hidden, goals = trials.design.hidden, solved.result.goals
+        shown = replace(
+            solved.program, reports=tuple(each for each in solved.program.reports if each.name not in hidden)
         )
-    solution = summarise(solved.problem, replace(solved.program, reports=shown), session, result)
+        goals = goals and {name: goal for name, goal in goals.items() if name not in hidden}
+        return summarise(solved.problem, shown, session, replace(solved.result, goals=goals))
+
+    solution = summarised(replace(solved, result=result))
+    if program.tangents and outcome.sharpened:
+        _widen_derivatives(solution.summary, trials, outcome.sharpened, summarised)
     _describe(solution.summary, trials, outcome)
     return solution
+
+
+def _widen_derivatives(
+    summary: dict[str, Any], trials: Trials, found: Sharpened, summarised: Callable[[Solved], FieldSolution]
+) -> None:
+    """Reports of derivatives are read for the chosen design alone, so what its uncertainty adds takes more solves."""
+    names = [
+        name for name in summary["reports"] if name not in trials.names and summary["uncertainty"][name] is not None
+    ]
+    for move in np.diag(np.where(found.trial.point < 0.5, 1, -1) * found.uncertainty):
+        moved: Mapping[str, float | None] = {}
+        with suppress(Halted):
+            if solved := trials.solved(trials(found.trial.point + move, found.trial.tolerance)):
+                moved = summarised(solved).reports
+        for name in names:
+            value, spread = moved.get(name), summary["uncertainty"][name]
+            summary["uncertainty"][name] = (
+                None if None in (value, spread) else spread + abs(value - summary["reports"][name])
+            )
 
 
 def _as_set(trials: Trials, trial: Trial) -> _Outcome:
@@ -92,6 +118,7 @@ def _as_set(trials: Trials, trial: Trial) -> _Outcome:
 
 def _best(trials: Trials, search: Search) -> _Outcome:
     search.run()
+    trials.patient = True
     unsolved = [each for each in search.samples if each.why]
     if not search.found:
         first = unsolved[0]
@@ -106,18 +133,19 @@ def _best(trials: Trials, search: Search) -> _Outcome:
     ranked = sorted(search.found, key=lambda each: trials.rank(each, MET))
     if trials.violation(ranked[0]) > MET:
         return _Outcome(ranked[0], Status.NO_SOLUTION, _nearest(trials, ranked[0]), notes=notes)
-    guessed = search.found[0] if search.guess is not None and not search.samples[0].why else None
-    sharpened, guessed_end = list[Sharpened](), None
+    sharpened: list[Sharpened] = []
     for each in (each for each in ranked if trials.violation(each) <= MET):
         met = [found.trial.values[0] for found in sharpened if found.verdict != Verdict.UNMET]
         if each.values[0] > min(met, default=math.inf) + RIVAL * trials.scales[0]:
             break
         trials.session.progress(0.8, f"sharpening {trials.spelled(each.point)}")
         sharpened.append(sharpen(trials, each))
-        guessed_end = sharpened[-1] if each is guessed else guessed_end
+        if (twin := sharpened[-1].twin) is not None and 0 <= twin[0] <= 1:
+            other = sharpen(trials, trials(twin, trials.tolerance))
+            sharpened += [other] * (other.verdict == Verdict.OPTIMAL)
         if sum(found.verdict == Verdict.DEGENERATE for found in sharpened) > 1:
             break
-    return _compared(trials, sharpened, guessed_end, notes)
+    return _compared(trials, sharpened, search.guess, notes)
 
 
 def _nearest(trials: Trials, trial: Trial) -> str:
@@ -131,7 +159,7 @@ def _nearest(trials: Trials, trial: Trial) -> str:
     )
 
 
-def _compared(trials: Trials, found: list[Sharpened], guessed: Sharpened | None, notes: list[str]) -> _Outcome:
+def _compared(trials: Trials, found: list[Sharpened], guess: Array | None, notes: list[str]) -> _Outcome:
     def doubt(each: Sharpened) -> float:
         """A cost that is not at a sharp optimum is known only as well as the descent left it."""
         moved = each.slopes[0] @ each.uncertainty if each.verdict == Verdict.OPTIMAL else 0.0
@@ -140,7 +168,8 @@ def _compared(trials: Trials, found: list[Sharpened], guessed: Sharpened | None,
     met = [each for each in found if each.verdict != Verdict.UNMET] or found
     least = min(met, key=lambda each: each.trial.values[0])
     tied = [each for each in met if each.trial.values[0] - least.trial.values[0] <= doubt(each) + doubt(least)]
-    best = min(tied, key=lambda each: (each.verdict != Verdict.OPTIMAL, each is not guessed, each.trial.values[0]))
+    wanted = least.trial.point if guess is None else guess
+    best = min(tied, key=lambda each: (each.verdict != Verdict.OPTIMAL, np.linalg.norm(each.trial.point - wanted)))
     here = trials.spelled(best.trial.point)
     bar = best.trial.values[0] - doubt(best)
     beaten = any(not trials.exceeds(each) and each.values[0] + each.errors[0] < bar for each in trials.made.values())
@@ -154,10 +183,10 @@ def _compared(trials: Trials, found: list[Sharpened], guessed: Sharpened | None,
         apart = best.uncertainty + other.uncertainty if other.verdict == Verdict.OPTIMAL else NEAR
         if (abs(other.trial.point - best.trial.point) > apart).any():
             cause = f"The design {trials.spelled(other.trial.point)} is as good as {here}."
-            if best is not guessed:
+            if guess is None:
                 message = f"{cause} Choose one with a `guess`, or narrow the ranges."
                 return _Outcome(best.trial, Status.NOT_UNIQUE, message, notes=notes)
-            notes.append(f"{cause} The `guess` chose between them.")
+            notes.append(f"{cause} The one nearer the `guess` was taken.")
             break
     return _Outcome(best.trial, sharpened=best, notes=notes)
 

@@ -30,6 +30,7 @@ RETRIES = 3  # with finer differences, of a point that seems flat or rough
 LONGEST_MOVE = 0.05  # of the ranges; the search has come closer than that
 REGULAR = 0.5  # the share of the matrix that its errors may be, which then at most doubles the uncertainty
 SMALL = 1e-2  # of a range: a parameter nearer zero than this is judged beside it, and not beside its own value
+UNSAMPLED = 1 / 8  # of a range: two roots so close may lie between the same two samples
 SPARE_TIME = 0.5  # of what is left: more digits are sought only if they are likely to take less
 
 
@@ -54,12 +55,13 @@ class Sharpened:
     slopes: Array  # of every number, in size
     move: Array
     sources: Array  # the uncertainty that truncation, noise and the distance from the model's centre each cause
+    twin: Array | None = None  # where a lone goal's parabola has its other root
 
 
 def sharpen(trials: Trials, start: Trial) -> Sharpened:
     tolerance, step, reach, point = trials.tolerance, FIRST_STEP, 2, start.point
     model: Model | None = None
-    kinked = 0
+    kinked, spare = 0, False
     best = _unknown(trials, start, Verdict.UNSOLVABLE)
     for _ in range(ITERATIONS):
         began, trial = trials.session.elapsed(), trials(point, tolerance)
@@ -78,10 +80,12 @@ def sharpen(trials: Trials, start: Trial) -> Sharpened:
             best = found if best.verdict != Verdict.OPTIMAL else best
         elif best.verdict != Verdict.OPTIMAL or excess < (best.uncertainty / wanted).max():
             best = found
-        if found.verdict == Verdict.SADDLE or (found.verdict == Verdict.OPTIMAL and excess <= 1):
+        shares, move = (found.sources / wanted).max(1), float((abs(target - point) / wanted).max())
+        met = found.verdict == Verdict.OPTIMAL and excess <= 1
+        if found.verdict == Verdict.SADDLE or (met and (spare or move <= shares.sum())):
             break
-        shares = (found.sources / wanted).max(1)
-        if found.verdict != Verdict.DEGENERATE and (abs(target - point) / wanted).max() > max(shares.sum(), 1) / SHRINK:
+        spare = met  # one more step costs one solve, and gains several digits
+        if met or (found.verdict != Verdict.DEGENERATE and move > max(shares.sum(), 1) / SHRINK):
             point = point + (target - point) * min(1, LONGEST_MOVE / abs(target - point).max())
             point = np.where(abs(point - target) < SHORTEST_STEP**2, target, point)
             continue
@@ -106,6 +110,11 @@ def sharpen(trials: Trials, start: Trial) -> Sharpened:
         rough = best.verdict == Verdict.DEGENERATE or best.sources[0, 0] > best.sources[1, 0]
         if rough and trials.design.objective and (best.uncertainty > _wanted(trials, point)).any():
             return _bracketed(trials, start, tolerance) or best
+    if model and len(point) == 1 and trials.equal.any() and best.verdict == Verdict.OPTIMAL:
+        row = 1 + trials.equal.argmax()
+        slope, curvature = model.at(best.trial.point)[0][row], model.curvatures[row, 0]
+        if 2 * abs(slope) < UNSAMPLED * abs(curvature):
+            return replace(best, twin=best.trial.point - 2 * slope / curvature)
     return best
 
 

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from itertools import product
 
 import numpy as np
@@ -20,8 +19,10 @@ SAMPLES = 16  # for each parameter of an ODE; a PDE, whose solves cost ten times
 MOST_CORNERS = 8
 SAMPLING_TIME = 0.3  # of the whole, after which the search makes do with the samples that it has
 MOST_STARTS = 8
+WASTE = 3  # times the samples: the solves that may go on descents which only find a known design again
 NEAR = 5e-3  # of the ranges: two descents that end so close have found the same design
 MET = 1e-3  # of a requirement's scale: a miss that Newton's method can mend
+WAYPOINTS = (0.05, 0.25, 0.5, 0.75)  # the first is close, since a start beside its own minimum has a rise at once
 DESCENT_STEPS = 40
 FAILED = 1e3  # scales: the cost and the excesses of a design that cannot be solved, from which a line search backs off
 
@@ -46,7 +47,7 @@ class Search:
         self.trials, self.guess, self.count = trials, guess, len(trials.design.variables)
         self.tolerance = max(trials.tolerance, ROUGHLY)
         self.samples: list[Trial] = []
-        self.found: list[Trial] = []  # with a guess, the first is where that led
+        self.found: list[Trial] = []
 
     def run(self) -> None:
         trials, session = self.trials, self.trials.session
@@ -61,10 +62,29 @@ class Search:
         values = np.array([each.values[trials.aims] for each in self._solved()])
         spread, size = np.subtract(*np.percentile(values, [75, 25], axis=0)), np.median(abs(values), axis=0)
         trials.scales = np.where(spread > ROUGHLY**2 * size, spread, np.where(size > 0, size, 1))
+        wasted = 0
         for start in self._starts():
+            if wasted > WASTE * len(planned):
+                break
             session.progress(0.6, f"descending from {trials.spelled(start.point)}")
-            with suppress(_Known):
-                self.found.append(self.descend(start))
+            if not any(self._leads_to(start, each) for each in self.found):
+                before = len(trials.made)
+                try:
+                    self.found.append(self.descend(start))
+                except _Known:
+                    wasted += len(trials.made) - before
+
+    def _leads_to(self, start: Trial, end: Trial) -> bool:
+        """Whether the cost falls all the way to a design that is known, as in Ursem's hill-valley test."""
+        trials, before = self.trials, start
+        if self.count == 1 or not trials.design.objective or trials.exceeds(start):
+            return False
+        for share in (*WAYPOINTS, 1):
+            trial = trials(start.point + share * (end.point - start.point), self.tolerance) if share < 1 else end
+            if trials.violation(trial) > MET or not trial.values[0] < before.values[0]:
+                return False
+            before = trial
+        return True
 
     def _solved(self) -> list[Trial]:
         return [each for each in self.samples if not each.why]

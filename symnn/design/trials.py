@@ -25,9 +25,9 @@ from symnn.status import HALTED, SOLVED, Status
 Array = NDArray[Any]
 Train = Callable[[Program, Session], Result]
 
-WIDE = 10  # a positive range whose ends differ by more than this factor is searched by its logarithm
+WIDE = 50  # a positive range whose ends differ by more than this factor is searched by its logarithm
 PATIENCE = 30  # times the usual solve: a design that takes longer is given up, so that it cannot use all the time
-LEAST_SHARE = 0.1  # of the whole time, which any solve may take
+LEAST_SECONDS = 3.0  # which any solve may take
 ROUND_OFF = 2e-16
 
 
@@ -75,13 +75,15 @@ def stretch(variable: Variable, share: float) -> float:
 class Trials:
     def __init__(self, problem: Problem, program: Program, session: Session, train: Train) -> None:
         assert program.design is not None
-        self.request, self.design, self.session, self.train = problem.request, program.design, session, train
+        self.problem, self.design, self.session, self.train = problem, program.design, session, train
         self.tolerance = program.settings.tolerance or DEFAULT_TOLERANCE
         self.equal = np.array([each.equal for each in self.design.requirements], dtype=bool)
         self.aims = slice(0, 1 + len(self.equal))
         eigenvalue = program.spectrum.unknown if program.spectrum else None
         self.names = [each.name for each in program.reports if not each.axes]
         self.names += [each.name for i, each in enumerate(program.unknowns) if not each.axes and i != eigenvalue]
+        self.program = program
+        self.patient = False  # once the search is over, a solve to the stated tolerance takes what time it needs
         self.cheap = len(program.coordinates) == 1
         self.scales = np.ones(self.aims.stop)  # of the cost and the excesses, which the search sets
         self.made: dict[tuple[bytes, float], Trial] = {}
@@ -130,10 +132,11 @@ class Trials:
         began, nothing = self.session.elapsed(), np.full(self.aims.stop + len(self.names), np.nan)
         given = {name: repr(value) for name, value in self.settings(point).items()}
         try:
-            problem = Renderer(replace(self.request, set={**self.request.set, **given})).problem()
+            request = replace(self.problem.request, set={**self.problem.request.set, **given})
+            problem = Renderer(request).problem() if given else self.problem
         except InputError as caught:
             return Trial(point, tolerance, nothing, nothing, caught.diagnostics[0].message)
-        program = load_program(problem.source, problem.data)
+        program = load_program(problem.source, problem.data) if given else self.program
         result = self._trained(replace(program, settings=replace(program.settings, tolerance=tolerance)))
         trial = Trial(point, tolerance, nothing, nothing, f"the solve ended as `{result.status}`")
         if result.status in SOLVED:
@@ -148,10 +151,11 @@ class Trials:
 
     def _trained(self, program: Program) -> Result:
         session, allowed, progress = self.session, self.session.seconds, self.session.progress
-        if self.seconds:
-            most = max(PATIENCE * statistics.median(self.seconds), LEAST_SHARE * allowed)
+        if self.seconds and not (self.patient and program.settings.tolerance == self.tolerance):
+            most = max(PATIENCE * statistics.median(self.seconds), LEAST_SECONDS)
             session.seconds = min(allowed, session.elapsed() + most)
-        session.start, session.progress = None, lambda fraction, text: None
+        if self.design.variables:  # each design starts afresh, so that its numbers do not depend on the path to it
+            session.start, session.progress = None, lambda fraction, text: None
         try:
             result = self.train(program, session)
         finally:

@@ -68,7 +68,7 @@ def _control(problem: Problem, readable: Readable) -> Items:
             yield Formula(unknown.name, readable(unknown.trial), "projected on its bounds")
     for _, steps, span in controls.steps:
         for index, step in steps.items():
-            yield Formula(f"the step in {problem.unknowns[index].name}", step, f"for the point on line {span.line}")
+            yield Formula(f"the step in {problem.unknowns[index].name}", step, f"line {span.line}")
     if optimality.convex:
         yield "The cost is convex and the equations are linear, so no control does better than a solution of these."
     else:

@@ -47,10 +47,8 @@ class Choices:
         elif not problem.of_kind("equation", "weak"):
             energy, statements = designs.energy(numbers)
             problem = replace(problem, terms=(*problem.terms, *filter(None, [energy])))
-        if (
-            isinstance(context := elaborator.context, TrackedContext) and not context.solved
-        ):  # read again for derivatives
-            return problem
+        if isinstance(context := elaborator.context, TrackedContext) and not context.solved:
+            return problem  # the file is being read again for derivatives
         objective, hint = sole_objective(statements), INTEGRATE if self.controlled else ONE_NUMBER
         name = numbers.report(objective.value, "objective", hint) if objective else ""
         if designs.declared:

@@ -13,6 +13,7 @@ from typing import Any
 
 from symnn.program import Jet, Kernel, LineIntegral, Multiplier, Probe, Program, Report, SpaceIntegral, Term
 from symnn.runtime.control.continuation import Train, follow
+from symnn.runtime.control.junctions import cut_at_junctions
 from symnn.runtime.control.second_order import is_saddle
 from symnn.runtime.goals import read_goals, read_numbers
 from symnn.runtime.hp.failure import Failure
@@ -103,12 +104,20 @@ def _optimum(program: Program, session: Session, train: Train) -> Result:
         result, solved = follow(program, session, train)
         notes = [f"{program.unknowns[index].name} {JUMPS}" for index in program.optimality.jumping]
         return _checked(solved, session, replace(result, notes=notes))
-    result = _checked(program, session, train(program, session))
+    result = _finished(program, session, train, train(program, session))
     linear = all(term.kernel.linear for term in program.terms)
     if linear or program.settings.network or result.status not in (Status.NOT_A_MINIMUM, *NOT_FOUND):
         return replace(result, message=NO_OPTIMUM.get(result.status, result.message))
-    second = _checked(program, session, follow(program, session, train)[0])
+    second = _finished(program, session, train, follow(program, session, train)[0])
     return second if second.status in SOLVED or result.status in (Status.NO_SOLUTION, Status.NOT_UNIQUE) else result
+
+
+def _finished(program: Program, session: Session, train: Train, result: Result) -> Result:
+    if result.status in SOLVED and (start := cut_at_junctions(result.networks[0])) is not None:
+        session.start = start
+        again = train(program, session)
+        result = again if again.status in SOLVED else result
+    return _checked(program, session, result)
 
 
 def _checked(program: Program, session: Session, result: Result) -> Result:
@@ -150,6 +159,7 @@ def _described(
     notes = list(result.notes)
     rows = [
         {"text": each.text, "line": each.line, "active": each not in idle, "multiplier": goal.value}
+        | {"uncertainty": goal.uncertainty}
         for each, goal in multipliers.items()
     ]
     for each in multipliers:

@@ -11,6 +11,7 @@ from symnn.runtime.enclosures import FLAT
 from symnn.runtime.evaluate import evaluate
 from symnn.runtime.hp.adapt.refinement import finest
 from symnn.runtime.hp.drivers.newton import Fit
+from symnn.runtime.hp.space.function_space import State
 from symnn.runtime.hp.space.mesh import Mesh
 from symnn.runtime.hp.space.network import TiledNetwork
 from symnn.runtime.integrals import probe_kernel
@@ -21,12 +22,12 @@ LEVELS = 7  # of bracketing, which take a cell down to round-off
 MOST_CUTS = 16  # in one cell: more are the wiggles of a solution that is not yet resolved
 
 
-def switch_places(fit: Fit, starts: Array, ends: Array, most: int) -> Array:
+def switch_places(state: State, starts: Array, ends: Array, most: int) -> Array:
     """In order, where the solution crosses a switch in those of these stretches that have at `most` so many."""
     found = [np.zeros(0)]
-    for term in fit.space.program.terms:
+    for term in state[0].program.terms:
         if term.kind == "equation" and term.kernel.switches and term.kernel.bounds:
-            network, lo, hi = TiledNetwork(*fit.state), starts[ends > starts, None], ends[ends > starts, None]
+            network, lo, hi = TiledNetwork(*state), starts[ends > starts, None], ends[ends > starts, None]
             for level in range(LEVELS):
                 if len(lo):
                     points = lo + (hi - lo) * SHARES
@@ -58,7 +59,7 @@ def cut_at_switches(fit: Fit, marked: Array) -> Mesh | None:
     if fit.space.dim > 1 or fit.space.program.spectrum:
         return None
     margin = 2 * np.maximum(finest(mesh, lo, hi), finest(mesh, hi - lo, hi - lo))
-    places = switch_places(fit, lo + margin, hi - margin, MOST_CUTS)
+    places = switch_places(fit.state, lo + margin, hi - margin, MOST_CUTS)
     return Mesh(mesh.domain, *grid_boxes([np.unique([*mesh.lo.flat, *mesh.hi.flat, *places])])) if len(places) else None
 
 

@@ -24,13 +24,13 @@ def next_end(fit: Fit, tries: int, stop: float) -> float | None:
         return None
     start = mesh.lo + 2 * finest(mesh, mesh.lo, mesh.hi) + NOISE * mesh.half
     end = np.minimum(mesh.hi + 2 * BEYOND * mesh.half, stop) if tries else mesh.hi
-    places = switch_places(fit, start, end, most=2)
+    places = switch_places(fit.state, start, end, most=2)
     if len(places) and not tries and system.incoming:
         # A fit across a switch can be far off. One step from the state held still keeps to the branch at the start.
         with suppress(Failure):
             residuals, jacobian = fit.system.linearise(system.evaluate(held := system.incoming.derivatives[0]))
             step = replace(fit, weights=held - fit.system.factor(jacobian).solve(jacobian.adjoint(residuals[None]))[0])
-            places = np.append(switch_places(step, start, end, most=2), places)
+            places = np.append(switch_places(step.state, start, end, most=2), places)
     if not len(places):
         return None
     # Just past the switch, so that the next slab starts on the new branch.
