@@ -38,6 +38,7 @@ def build_problem(context: Context, statements: Sequence[Node], train: Mapping[s
 def _build(elaborator: Elaborator, statements: Sequence[Node], train: Mapping[str, Node], top: Span) -> Problem:
     context, found = elaborator.context, elaborator.context.found
     statements = with_followed(statements)
+    context.reported = {each.name.name: each for each in statements if isinstance(each, nodes.Report)}
     extents = declarations.declare_coordinates(context, statements, top)
     unknowns = declarations.declare_unknowns(context, statements, top)
     declare_tests(context, statements)

@@ -42,6 +42,8 @@ def evaluate(
             if extreme is None:
                 raise ValueError("maximum and minimum can only be reported")
             return extreme(probe)
+        if isinstance(probe, Statistic):  # only enclosures come here for one, and they can do without
+            return torch.nan
         if isinstance(probe, Normal):
             return torch.nan if place.normals is None else place.normals[:, probe.axis]
         # An integral is the same all over space, but each point needs a gradient of its own.

@@ -21,10 +21,11 @@ from sympy import Basic, Expr, S, Symbol
 
 from symnn.derive.algebra.substitution import stepped
 from symnn.derive.singularities.fluxes import branches_meet
+from symnn.derive.statistics import varied_statistic
 from symnn.diagnostics import InputError, error
 from symnn.model.core.calculus import move, resolve, switches, total
 from symnn.model.core.context import NEAR
-from symnn.model.core.probes import Extreme, LineIntegral, Located, Region, SpaceIntegral
+from symnn.model.core.probes import Extreme, LineIntegral, Located, Region, SpaceIntegral, Statistic
 from symnn.model.core.problem import Problem
 from symnn.model.core.symbols import Symbols, exact
 from symnn.model.core.tracking import Tracked, TrackedSymbols, origin
@@ -107,6 +108,8 @@ class Variation:
                 return self._located(Located(inner, inner, (), None, largest), frame)
             case Located():
                 return self._located(probe, frame)
+            case Statistic():
+                return varied_statistic(self, probe, frame)
         assert isinstance(probe, Caputo)
         return self._fractional(symbol, probe, frame)
 

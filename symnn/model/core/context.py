@@ -52,6 +52,7 @@ class Context:
     declared: dict[str, nodes.Name] = field(default_factory=dict)
     definitions: dict[str, nodes.Definition] = field(default_factory=dict)  # param, let and shape
     values: dict[str, Value] = field(default_factory=dict)  # of coordinates, unknowns and plain definitions
+    reported: dict[str, nodes.Report] = field(default_factory=dict)  # which a statistic may name
     broken: set[str] = field(default_factory=set)  # definitions whose error is reported already
     tables: dict[str, int] = field(default_factory=dict)
     fields: dict[str, Field] = field(default_factory=dict)

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 from sympy import Expr, S
 
 from symnn.diagnostics import did_you_mean, error, listing
-from symnn.model.core.calculus import free_axes, resolve
+from symnn.model.core.calculus import free_axes, move, resolve
 from symnn.model.core.context import Scope
-from symnn.model.core.probes import Statistic
+from symnn.model.core.probes import Extreme, Located, Statistic
 from symnn.model.core.symbols import exact
 from symnn.model.core.values import Value, entrywise, partwise, real
 from symnn.program import NORMAL_REACH, Coordinate
@@ -76,8 +76,39 @@ def _statistic(kind: Any, elaborator: Elaborator, arguments: Sequence[nodes.Node
             return S.Zero if kind == "std" else expr
         return symbols.symbol(Statistic(kind, expr, level), kind)
 
+    called = (each.function.span.text for each in arguments[0].walk() if isinstance(each, nodes.Call))
+    own = {*elaborator.context.declared, *scope.names, *called}  # `report mean = ...` hides no function
+    for node in arguments[0].walk():
+        if isinstance(node, nodes.Name) and node.name in elaborator.context.reported.keys() - own:
+            scope = scope.with_name(node.name, _reported(elaborator, node))
     value = elaborator.value(arguments[0], scope)
     return partwise(of, value) if kind == "mean" else entrywise(lambda entry: of(real(entry)), value)
+
+
+def _reported(elaborator: Elaborator, node: nodes.Name) -> Value:
+    """What another report gives for each member."""
+    from symnn.model.statements.reports import read_places, read_value  # which are built on this module
+
+    context, symbols = elaborator.context, elaborator.symbols
+    statement = context.reported.pop(node.name)  # so that it cannot name itself
+    try:
+        fixed = read_places(elaborator, statement)
+        value, crossing = read_value(elaborator, statement, fixed)
+    finally:
+        context.reported[node.name] = statement
+    places = symbols.by_coordinate(fixed.items())
+
+    def placed(expr: Expr) -> Expr:
+        expr = resolve(symbols, context.from_inside(expr, places))
+        if places and any(isinstance(each, Extreme) for each in symbols.probes_in(expr, nested=True).values()):
+            hint = "write it out, as in `mean(maximum(u)) at t = 1`"
+            raise error(node.span, f"`{node.name}` is an extreme at a place, which cannot be named here", hint)
+        expr = move(symbols, expr, places)
+        if crossing is None:
+            return expr
+        return symbols.symbol(Located(symbols.coordinates[crossing], expr, (), crossing), node.name)
+
+    return partwise(placed, value)
 
 
 STATISTICS: dict[str, Callable[[Elaborator, Sequence[nodes.Node], Scope], Value]] = {

@@ -35,8 +35,9 @@ class FamilyEvaluation(Evaluation):
         return FamilyEvaluation(self.jets.rough, self.pinned) if self.jets.rough else None
 
     def _probe(self, probe: Probe, place: Place, errors: Errors) -> Estimate:
-        if not isinstance(probe, Statistic):
-            return super()._probe(probe, place, errors)
+        return (self.statistic if isinstance(probe, Statistic) else super()._probe)(probe, place, errors)
+
+    def statistic(self, probe: Any, place: Place, errors: Errors) -> Estimate:
         network: Any = self.jets.network.network
         axes = network.axes[-len(self.random) :]
         rows, inverse = place, torch.arange(len(place.points), device=place.points.device)

@@ -22,7 +22,7 @@ from symnn.runtime.points import Extent
 from symnn.runtime.result import DEFAULT_TOLERANCE, Session
 from symnn.status import SOLVED, Status
 
-MEMBER_SHARE = 1 / 30  # of the tolerance: interpolation amplifies the members' own errors
+MEMBER_SHARE = 1 / 10  # of the tolerance: interpolation amplifies the members' own errors
 ENOUGH = 1 / 3  # of the tolerance, for a member that cannot reach its share
 FINEST = 1e-13  # that a member is asked for
 SHORT_OF_DIGITS = (Status.ROUND_OFF, Status.STALLED)
@@ -42,6 +42,7 @@ class Snapshots:
         self.tolerance = self.program.settings.tolerance or DEFAULT_TOLERANCE
         self.accuracy, self.batched = max(MEMBER_SHARE * self.tolerance, FINEST), can_batch(self.program)
         self.space: Any = None
+        self.start: Any = None  # the first member that was solved alone, whose tiles suit the others too
         self.estimates: list[float] = []
         self.notes: dict[str, None] = {}
 
@@ -66,7 +67,7 @@ class Snapshots:
     def _alone(self, row: int, values: Tensor) -> Stack:
         program = member(self.program, values[row].tolist())
         program = replace(program, settings=replace(program.settings, tolerance=self.accuracy))
-        session = replace(self.session, start=None, checkpoint=lambda best: None, progress=lambda *_: None)
+        session = replace(self.session, start=self.start, checkpoint=lambda best: None, progress=lambda *_: None)
         vars(session)["halt"] = self.session.halt
         result = trainers.train(program, session)
         if status := self.session.halt():
@@ -78,6 +79,8 @@ class Snapshots:
             raise MemberFailure(result.status, f"The member with {place} failed. {result.message}", values[row])
         self.notes |= dict.fromkeys(result.notes)
         rich, rough = list[Any]([result.networks[0], result.comparison or result.networks[0]])
+        if not self.program.axes("time"):
+            self.start = self.start or rich
         weights = rich.weights.data[None], transfer(rough.space, rough.weights.data, rich.space)[None]
         estimate = values.new_tensor([result.error_estimate])
         return Stack(rich.space, torch.tensor([row], device=values.device), values[row, None], *weights, estimate)

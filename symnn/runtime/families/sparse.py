@@ -152,7 +152,7 @@ class Products:
     def _halves(self, values: Tensor, orders: Sequence[int] | None) -> list[Tensor]:
         found = []
         for axes, degrees in self.halves:
-            found.append(values.new_ones(len(degrees), len(values)))
+            found.append(values.new_ones(len(degrees), values.shape[0]))
             for j, column in zip(axes, degrees.T.tolist(), strict=True):
                 if j < values.shape[1]:
                     units = self.axes[j].units(values[:, j], self.terms[j], orders[j] if orders else 0)

@@ -92,6 +92,10 @@ class Evaluation:
         like = place.points[:, 0]
         if isinstance(probe, Normal):
             return Estimate.of(spread(torch.nan if place.normals is None else place.normals[:, probe.axis], like))
+        if isinstance(probe, Statistic):
+            from symnn.runtime.families.reading import FamilyEvaluation  # which is built on this module
+
+            return FamilyEvaluation(self.jets, self.pinned).statistic(probe, place, errors)
         if isinstance(probe, Located):
             from symnn.runtime.reading.located import read_located  # which is built on this module
 

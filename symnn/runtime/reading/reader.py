@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from symnn.program import Extreme, Jet, Kernel, Report
+from symnn.program import Extreme, Jet, Kernel, Report, Statistic
 from symnn.runtime.enclosures import resolving_boxes
 from symnn.runtime.evaluate import evaluate, values
 from symnn.runtime.integrals import Place
@@ -70,7 +70,7 @@ class Reader:
         """An extreme is taken over each member of a family apart, and `maximum(T) at t = 1` over that instant."""
         fixed = dict(report.fixed).keys()
         pinned = set(self.extent.program.axes("parameter")) & {*report.axes, *fixed, report.crossing}
-        if all(isinstance(probe, Extreme) for probe in report.kernel.probes):
+        if _has_only_extremes(report.kernel):
             pinned |= fixed
         if self.extent.program.settings.family == "members":
             from symnn.runtime.families.reading import FamilyEvaluation
@@ -124,3 +124,9 @@ class Reader:
         places = lo[box] + widths[box] * (np.arange(len(box)) - (np.cumsum(counts) - counts)[box]) / counts[box]
         ends = np.searchsorted(rows[box], np.arange(len(points)), "right")
         return np.insert(rows[box], ends, np.arange(len(points))), np.insert(places, ends, edges[-1])
+
+
+def _has_only_extremes(kernel: Kernel) -> bool:
+    return all(
+        _has_only_extremes(p.kernel) if isinstance(p, Statistic) else isinstance(p, Extreme) for p in kernel.probes
+    )
