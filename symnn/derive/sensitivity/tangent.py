@@ -66,7 +66,7 @@ def read_tracked(
     context = TrackedContext(Collector(), usual.read_table, TrackedSymbols(names))
     problem = build_problem(context, kept, {}, top)
     refuse_unless_plain(problem)
-    plain = Settings(tolerance=settings.tolerance, seed=settings.seed, seconds=settings.seconds)
+    plain = Settings(tolerance=settings.tolerance, family=settings.family, seed=settings.seed, seconds=settings.seconds)
     problem = replace(problem, settings=plain)
     derived = derive(problem, context.found).variational.stated
     written = with_equations(problem)
