@@ -85,7 +85,8 @@ def wrong_numbers(draft: Draft, summary: Mapping[str, Any]) -> Iterator[str]:
         value = value if value is not None and math.isfinite(value) else None
         noted = any(f" {name} " in note for note in summary["notes"])
         if truth is None or value is None:
-            if value is not None or not noted:
+            infinite = any(f" {name} " in note and "it is unbounded" in note for note in summary["notes"])
+            if value is not None or not noted or (infinite and truth is not None):
                 yield f"{name} is {value}, for {truth}."
         elif not abs(value - truth) <= COVERAGE * (uncertainty or 0) + 1e-13 * size:
             yield f"{name} is {value:.10g} +- {uncertainty or 0:.1e}, for {truth:.10g}."
