@@ -34,19 +34,22 @@ def read_numbers(extent: Extent, network: Network, comparison: Network | None, e
 
 def _goal(reader: Reader, report: Report) -> Goal:
     point, why = reader.extent.place(dict(report.fixed)), "it is undefined there"
+    evaluation = reader.evaluation(report)
     if report.crossing is None:
-        found = reader.evaluation(report).read(report.kernel, Errors.SINGULAR, Place(point))
+        found = evaluation.read(report.kernel, Errors.SINGULAR, Place(point))
     else:
         (found, touch), why = reader.crossing(report, point), "the level is never crossed"
         if touch.isfinite():
             name = reader.extent.program.coordinates[report.crossing].name
             why += f", though at {name} = {float(touch):.4g} it is closer than the error can tell"
     value, error, size = float(found.value), float(found.error), float(found.size)
-    if found.unbounded or math.isinf(value):
+    if found.unbounded or (math.isinf(value) and not report.kernel.probes):
         return Goal(math.nan, math.nan, math.nan, "it is unbounded", unbounded=True)
     if math.isnan(value):
         return Goal(math.nan, math.nan, math.nan, why)
-    if math.isinf(error):
-        why = f"it may be unbounded, since it still grows where the solution's digits end (at {value:.3g})"
+    if math.isinf(error) or math.isinf(value):
+        cause = "the solution's digits end before it settles"
+        cause = f"it takes a derivative where {evaluation.causes[0]}" if evaluation.causes else cause
+        why = f"it cannot be told and may be unbounded, since {cause} (it was last {value:.3g})"
         return Goal(math.nan, math.nan, math.nan, why, unbounded=True)
     return Goal(value, error, size, floor=float(found.floor))

@@ -130,14 +130,16 @@ class _Samples:
         return np.flatnonzero(lowest & deep & (self.signs() != 0)), relief
 
 
-def first_crossing(sample: Sampler, rows: Array, places: Array, screen: Screen | None = None) -> Crossing:
-    """Where each row's sign first changes, from samples in order. To start on the level is not to cross it."""
+def first_crossing(sample: Sampler, rows: Array, places: Array, screen: Screen | None, goes_on: bool) -> Crossing:
+    """Where each row's sign first changes, from samples in order. To start on the level is not to cross it.
+
+    Nor is to end on it, unless the solution `goes_on` past the end of the range, as it does in time.
+    """
     samples = _Samples(sample, rows, places, screen)
     count, signs, sizes = samples.count, samples.signs(), abs(samples.values)
-    # A level that is met just at the end of the range is reached, whichever side the error leaves it on.
     last = np.searchsorted(rows, np.arange(count), "right") - 1
     with np.errstate(all="ignore"):
-        met = (signs[last] == 0) & (sizes[last - 1] > PARTS * COVERAGE * samples.errors[last])
+        met = goes_on & (signs[last] == 0) & (sizes[last - 1] > PARTS * COVERAGE * samples.errors[last])
         slope = (sizes[last - 1] - sizes[last]) / (places[last] - places[last - 1])
         lateness = (samples.errors + sizes)[last] / slope
     place, error = np.where(met & (slope > 0), places[last], np.nan), np.where(met, lateness, np.nan)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -16,6 +16,10 @@ EPSILON = 2.0**-52
 ROUND_OFF = 8 * EPSILON  # of a sum of a few dozen terms
 CHANGE_MARGIN = 2  # the rougher solution shares some of the error, so the change between them can understate it
 COVERAGE = 3  # uncertainties within which the truth is taken to lie
+AFAR = (2, 8, 32)  # errors by which an input is moved, to see whether the kernel grows towards its value
+LIKE_A_POLE = 0.75  # the nearer of the two increments over the further: 1 for a logarithm, and 1/2 for a root
+LOPSIDED = 1 / 5  # the sum of the changes to both sides over their sizes, five errors away from a pole
+FELT = 1e-4  # of the value, for such an increment not to be the formula's round-off
 
 
 @dataclass(frozen=True)
@@ -23,7 +27,7 @@ class Estimate:
     """Each field has one entry for each point."""
 
     value: Tensor
-    error: Tensor  # inf where the value may be unbounded
+    error: Tensor  # inf where the value cannot be told, and may be unbounded
     size: Tensor  # of the value, or of its terms where they cancel
     unbounded: Tensor  # the true value is infinite, and `value` only shows how fine the mesh is
     floor: Tensor  # the part of the error that a better network would leave: quadrature's, and round-off
@@ -50,10 +54,23 @@ class Reading(Protocol):
     def __call__(self, place: Place, /) -> Estimate: ...
 
 
+def has_poles(kernel: Kernel) -> bool:
+    return kernel.bounds is not None and any(behaviour == "pole" for behaviour, _, _ in kernel.bounds.operations)
+
+
+def _grows_towards(moved: Callable[[float], Tensor]) -> Tensor:
+    grows = []
+    for side in (-1, 1):
+        near, middle, far = (moved(side * errors) for errors in AFAR)
+        grows.append(((near - middle) / (middle - far) > LIKE_A_POLE) & ((near - middle).abs() > FELT * near.abs()))
+    return grows[0] | grows[1]
+
+
 def through(kernel: Kernel, place: Place, inputs: Sequence[Estimate], linearly: bool) -> Estimate:
     """The kernel of its probes' estimates. Their errors add, since they may all have one cause.
 
-    Unless `linearly`, each probe is moved by its error, which holds at a kink, a switch or a pole as well.
+    Unless `linearly`, each probe is moved by its error, which holds at a kink, a switch or a pole as well. The
+    error is infinite where a pole is so near that the value could be anything.
     """
     like, arguments, values = place.points[:, 0], place.arguments(), [each.value for each in inputs]
     raw, slopes = kernel.call(*arguments, *values)
@@ -71,11 +88,14 @@ def through(kernel: Kernel, place: Place, inputs: Sequence[Estimate], linearly: 
             if linearly or kernel.linear:
                 error += (steepness * each.error).nan_to_num(0, 0)
                 continue
-            moved = ([*values[:index], each.value + sign * each.error, *values[index + 1 :]] for sign in (-1, 1))
-            lower, upper = (spread(kernel.call(*arguments, *near)[0], like) for near in moved)
-            error += torch.fmax((lower - value).abs(), (upper - value).abs()).nan_to_num(torch.inf, torch.inf)
-            unbounded |= ~undecided & (
-                value.abs() > 2 * torch.fmax(lower.abs(), upper.abs())
-            )  # a pole within the error
+
+            def moved(errors: float, index: int = index, each: Estimate = each) -> Tensor:
+                near = [*values[:index], each.value + errors * each.error, *values[index + 1 :]]
+                return spread(kernel.call(*arguments, *near)[0], like)
+
+            lower, upper = moved(-1) - value, moved(1) - value
+            error += torch.fmax(lower.abs(), upper.abs()).nan_to_num(torch.inf, torch.inf)
+            if has_poles(kernel) and (bent := ~((lower + upper).abs() <= LOPSIDED * (lower.abs() + upper.abs()))).any():
+                error[bent & _grows_towards(moved)] = torch.inf
         size = torch.maximum(terms, value.abs())
     return Estimate(value, error + ROUND_OFF * size, size, unbounded, floor + ROUND_OFF * size)

@@ -17,14 +17,17 @@ from symnn.runtime.evaluate import evaluate
 from symnn.runtime.integrals import Place, is_adaptive, spread, sums
 from symnn.runtime.reading.cancellation import round_off
 from symnn.runtime.reading.cubature import target_for
-from symnn.runtime.reading.estimates import CHANGE_MARGIN, COVERAGE, ROUND_OFF, Estimate, Reading, through
-from symnn.runtime.reading.extremes import Summit, highest
+from symnn.runtime.reading.estimates import CHANGE_MARGIN, ROUND_OFF, Estimate, Reading, has_poles, through
+from symnn.runtime.reading.extremes import SUSPECTS, Summit, highest
 from symnn.runtime.reading.gradients import ASIDE, SMOOTH, agrees, slopes_of, tracked, with_slopes
+from symnn.runtime.reading.grazes import grazes
 from symnn.runtime.reading.growth import CLEAR
 from symnn.runtime.reading.integration import Integrand, integral
 from symnn.runtime.reading.jets import Jets
 from symnn.runtime.reading.measures import AlongLine, Measure, OverSpace
 from symnn.runtime.reading.peaks import Function, Survey, survey_side
+from symnn.runtime.reading.quotients import less_error, surest
+from symnn.runtime.reading.singular_reports import divergence, singular_places
 from symnn.runtime.reading.slivers import slivers
 from symnn.runtime.reading.waves import Waves, with_crest
 from symnn.runtime.result import DEFAULT_TOLERANCE
@@ -49,6 +52,7 @@ class Evaluation:
         self.tolerance = self.program.settings.tolerance or DEFAULT_TOLERANCE
         self._summits: dict[tuple[object, ...], Summit] = {}
         self._constants: dict[tuple[int, bool], Estimate] = {}
+        self.causes: list[str] = []  # the stated singularities that left a reading untold
 
     @cached_property
     def rough(self) -> Evaluation | None:
@@ -86,6 +90,8 @@ class Evaluation:
         found = self.jets.estimates(points, wanted, nearby=errors >= Errors.NEARBY)
         if errors < Errors.SINGULAR:
             return found
+        stated = (self.jets.singular_at(point, jet) for point in points for jet in wanted)
+        self.causes += [each.cause for each in stated if each]
         return [self.jets.examined(points, *pair, self.tolerance) for pair in zip(wanted, found, strict=True)]
 
     def _probe(self, probe: Probe, place: Place, errors: Errors) -> Estimate:
@@ -151,13 +157,23 @@ class Evaluation:
         integrand = Integrand(self.reading(kernel))
         if errors and self.rough:
             integrand = Integrand(integrand.value, self.rough.reading(kernel), self.reading(kernel, Errors.NEARBY))
-        if kernel.bounds and any(behaviour == "pole" for behaviour, _, _ in kernel.bounds.operations):
-            integrand = replace(integrand, has_poles=True)
-        if kernel.bounds and kernel.bounds.probes and kernel.switches and isinstance(measure, OverSpace):
+        integrand = replace(integrand, has_poles=has_poles(kernel))
+        if kernel.bounds and kernel.bounds.probes and kernel.switches:
             inputs = partial(self._inputs, kernel.bounds.probes, Errors.ROUND_OFF)
-            integrand = replace(integrand, slivers=partial(slivers, integrand.value, kernel.bounds, inputs, measure))
+            if isinstance(measure, OverSpace):
+                integrand = replace(
+                    integrand, slivers=partial(slivers, integrand.value, kernel.bounds, inputs, measure)
+                )
+            if integrand.full:
+                integrand = replace(integrand, grazes=partial(grazes, integrand.full, kernel.bounds, inputs, measure))
         target = target_for(measure, self.tolerance)
-        return integral(integrand, measure, target, self.tolerance if errors else math.inf)
+        found = integral(integrand, measure, target, self.tolerance if errors else math.inf)
+        if errors == Errors.SINGULAR and isinstance(measure, OverSpace) and not measure.place.dummies:
+            inputs = partial(self._inputs, kernel.probes, Errors.ROUND_OFF)
+            if cause := divergence(self.jets, kernel, inputs, measure):
+                self.causes.append(cause)
+                return replace(found, error=found.error + math.inf)
+        return found
 
     def _fixed(self, probe: Probe, place: Place, errors: Errors) -> Estimate:
         """By the network's own rule. The comparison's has another order, so the change shows the rule's error too."""
@@ -186,32 +202,44 @@ class Evaluation:
     def summit(self, probe: Extreme, pinned: Mapping[int, float]) -> Summit:
         key, sign = (id(probe), *pinned.values()), 1 if probe.largest else -1
         if key not in self._summits:
-            found = self._highest(probe.kernel, sign, pinned, cancels=False)
-            noise = float(round_off(probe.kernel, self._arguments(probe.kernel, found.point[None]), both_ways=True))
-            explained = found.error if math.isfinite(found.value + found.error) else 0.0
-            if noise == math.inf or noise > max(explained, CLEAR * ROUND_OFF * found.size):
-                found = self._highest(probe.kernel, sign, pinned, cancels=True)
+            found = self._highest(probe.kernel, sign, pinned)
             self._summits[key] = replace(found, value=sign * found.value)
         return self._summits[key]
 
-    def _highest(self, kernel: Kernel, sign: int, pinned: Mapping[int, float], cancels: bool) -> Summit:
-        """A formula that `cancels` is searched less its round-off, or the search would find the worst of that."""
-        free = [axis for axis in range(len(self.extent.lo)) if axis not in pinned]
-        lo, hi = self._survey_boxes(kernel, pinned)
-        function, ceiling = self._function(kernel, sign, cancels), -math.inf
+    def _highest(self, kernel: Kernel, sign: int, pinned: Mapping[int, float]) -> Summit:
+        function, boxes = self._function(kernel, sign), self._survey_boxes(kernel, pinned)
+        survey, ceiling = self._survey(kernel, sign, function, pinned, *boxes)
+        rough = self.rough._function(kernel, sign) if self.rough else None
+        at, near = (self.reading(kernel, errors) for errors in (Errors.AT, Errors.NEARBY))
+        plain = not any(isinstance(jet, Jet) and any(jet.orders) for jet in kernel.probes)
+        inputs = partial(self._inputs, kernel.probes, Errors.NEARBY)
+        places = [] if plain else singular_places(self.jets, kernel, inputs, sign, pinned)
+        singular = [place.point for place in places[:SUSPECTS]]
+        found = highest(survey, sign, rough, at, near, self.tolerance, plain, singular)
+        if found is None or self._is_round_off(kernel, found):
+            read = partial(self._rounded, kernel, Errors.NEARBY)
+            survey, ceiling = self._survey(kernel, sign, less_error(read, sign), pinned, *boxes)
+            found = surest(survey, sign, function, read)
+        if places and places[0].height > found.value + found.error:
+            self.causes.append(places[0].cause)
+            return replace(found, error=math.inf)
+        gap = ceiling - found.value if ceiling > found.value else 0.0
+        return replace(found, error=found.error + gap, floor=found.floor + gap)
+
+    def _survey(
+        self, kernel: Kernel, sign: int, function: Function, pinned: Mapping[int, float], lo: Tensor, hi: Tensor
+    ) -> tuple[Survey, float]:
+        """And what waves that are too fast for it may reach."""
+        free, ceiling = [axis for axis in range(len(self.extent.lo)) if axis not in pinned], -math.inf
         if free and (waves := self.waves(kernel)):
             side = survey_side(len(lo), self.jets.boxes[2], len(free))
             lo, hi, ceiling = with_crest(waves, sign, function, self.extent, lo, hi, side, self.tolerance)
-        survey = Survey(function, self.extent, lo, hi, self.jets.boxes[2], free)
-        rough = self.rough._function(kernel, sign, cancels) if self.rough else None
-        read = self._rounded if cancels else self.read
-        at, near = (partial(read, kernel, errors) for errors in (Errors.AT, Errors.NEARBY))
-        plain = not any(isinstance(jet, Jet) and any(jet.orders) for jet in kernel.probes)
-        found = highest(survey, sign, rough, at, near, self.tolerance, plain)
-        gap = ceiling - found.value if ceiling > found.value else 0.0
-        if cancels:  # the search stopped short of the limit, by as much as the round-off times its order
-            gap += COVERAGE * float(self._rounded(kernel, Errors.ROUND_OFF, Place(found.point[None])).floor)
-        return replace(found, error=found.error + gap, floor=gap)
+        return Survey(function, self.extent, lo, hi, self.jets.boxes[2], free), ceiling
+
+    def _is_round_off(self, kernel: Kernel, found: Summit) -> bool:
+        noise = float(round_off(kernel, self._arguments(kernel, found.point[None]), both_ways=True))
+        explained = found.error if math.isfinite(found.value + found.error) else 0.0
+        return noise == math.inf or noise > max(explained, CLEAR * ROUND_OFF * found.size)
 
     def _rounded(self, kernel: Kernel, errors: Errors, place: Place) -> Estimate:
         """A reading whose error includes the round-off of the formula itself."""
@@ -233,13 +261,7 @@ class Evaluation:
             lo, hi, _ = resolving_boxes(kernel, lo, hi, self.enclose())
         return self.extent.tensor(lo), self.extent.tensor(hi)
 
-    def _function(self, kernel: Kernel, sign: int = 1, cancels: bool = False) -> Function:
-        def surely(points: Tensor) -> Tensor:
-            arguments = self._arguments(kernel, points)
-            return sign * spread(kernel.call(*arguments)[0], points[:, 0]) - round_off(kernel, arguments)
-
-        if cancels:
-            return surely
+    def _function(self, kernel: Kernel, sign: int = 1) -> Function:
         if all(isinstance(probe, Jet) for probe in kernel.probes):
             return lambda points: sign * evaluate(self.program, self.jets.network, kernel, points)
         return lambda points: sign * self.read(kernel, Errors.ROUND_OFF, Place(points)).value

@@ -47,6 +47,8 @@ class Trend:
     final: bool  # no closer increment was measured
     rise: float  # of the ratio, from one increment to the next
     noise: float  # in the ratio
+    largest: float  # of all the clear increments
+    disputed: bool = False  # errors that both solves may share would explain it
 
     @property
     def decays(self) -> bool:
@@ -59,11 +61,11 @@ class Trend:
 
     def growth(self, error: float) -> Growth:
         """`error` is that at the point itself: a value that a finer solve leaves unchanged is not growing."""
-        if self.decays or (not self.final and error < GROWTH * self.increment):
+        if self.decays or (not self.final and error < GROWTH * self.largest):
             return Growth.BOUNDED
         gap = 1 - self.ratio
         diverges = gap <= min(self.noise, (1 - NO_DECAY) / 2) or gap**2 < STEADY * (self.rise - self.noise)
-        return Growth.UNBOUNDED if diverges else Growth.UNDECIDED
+        return Growth.UNBOUNDED if diverges and not self.disputed else Growth.UNDECIDED
 
 
 @np.errstate(all="ignore")
@@ -106,7 +108,21 @@ def trend(increments: Array, errors: Array) -> Trend | None:
     ratio = max(ratio * min(float(drift), 1) ** 4, min(ratio, 0.5))
     if not final and STEADY * (increments + COVERAGE * errors)[last + 1] < min(ratio, 1) * clear[last]:
         return None  # it is seen to level off, as the flank of a finite peak does
-    return Trend(last, clear[last], ratio, final, float(ratios[last - 1] - ratios[last - 2]), noise)
+    return Trend(last, clear[last], ratio, final, float(ratios[last - 1] - ratios[last - 2]), noise, np.nanmax(clear))
+
+
+def along_rays(
+    read: Reading, extent: Extent, starts: Tensor, directions: Array, sign: int
+) -> tuple[Array, Array, Array]:
+    """`sign` times a reading, its error, and whether it is in the domain: each by start, direction and distance."""
+    points = starts[:, None, None] + extent.tensor(directions[:, None] * 0.5 ** HALVINGS[:, None]) * extent.size
+    inside = extent.contains(points.flatten(0, 2), 0.0)
+    table = starts.new_full((2, len(inside)), torch.nan)
+    if inside.any():
+        found = read(Place(points.flatten(0, 2)[inside]))
+        table[:, inside] = torch.stack([sign * found.value, found.error])
+    values, errors = table.view(2, *points.shape[:3]).cpu().numpy()
+    return values, errors, inside.view(points.shape[:3]).cpu().numpy()
 
 
 def approach(
@@ -122,23 +138,23 @@ def approach(
     else:
         directions[:, axes] = np.concatenate([np.eye(len(axes)), -np.eye(len(axes))])
     directions = directions[directions.any(1)]
-    points = point + extent.tensor(directions[:, None] * 0.5 ** HALVINGS[:, None]) * extent.size
-    inside = extent.contains(points.flatten(0, 1), 0.0)
-    if not inside.any():
-        return Growth.BOUNDED, -np.inf
-    found = read(Place(points.flatten(0, 1)[inside]))
-    table = torch.full((2, len(inside)), torch.nan, dtype=point.dtype, device=point.device)
-    table[:, inside] = torch.stack([sign * found.value, found.error])
-    values, errors = table.view(2, *points.shape[:2]).cpu().numpy()
+    values, errors, inside = (table[0] for table in along_rays(read, extent, point[None], directions, sign))
     limits = [(Growth.BOUNDED, -np.inf)]
     with np.errstate(invalid="ignore"):
-        surely = np.fmax.reduce(values - COVERAGE * errors)
-        for heights, doubts in zip(values, errors, strict=True):
+        # Along an edge that is singular throughout, or an axis that the reading ignores, nothing is resolved.
+        leaves = np.fmax.reduce(abs(values - values[:, -1:]), 1) > COVERAGE * np.fmin.reduce(errors, 1)
+        surely = np.fmax.reduce(np.where(leaves[:, None], values - COVERAGE * errors, np.nan))
+
+        def counts(heights: Array, within: Array, last: int) -> bool:
+            """A ray that then leaves the domain was heading for something else, such as the centre of a hole."""
+            return bool(within[last + 1 : last + 4].all()) and not _outdone(heights, last, surely)
+
+        for heights, doubts, within in zip(values, errors, inside, strict=True):
             series = np.diff(heights), np.maximum(doubts[:-1], doubts[1:])
-            if (last := _drowned(*series, noise)) and not _outdone(heights, last, surely):
+            if (last := _drowned(*series, noise)) and counts(heights, within, last):
                 limits.append((Growth.UNDECIDED, np.inf))
             rising = trend(*series)
-            if not rising or _outdone(heights, rising.last, surely):
+            if not rising or not counts(heights, within, rising.last):
                 continue
             if (growth := rising.growth(error)) or rising.decays:
                 limits.append((growth, float(heights[rising.last + 1] + rising.remainder)))

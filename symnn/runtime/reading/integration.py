@@ -10,7 +10,7 @@ import torch
 
 from symnn.runtime.quadrature import Array
 from symnn.runtime.reading.cubature import FINEST, Sums, integrate, totals
-from symnn.runtime.reading.estimates import CHANGE_MARGIN, ROUND_OFF, Estimate, Reading
+from symnn.runtime.reading.estimates import CHANGE_MARGIN, COVERAGE, ROUND_OFF, Estimate, Reading
 from symnn.runtime.reading.gradients import tracked
 from symnn.runtime.reading.growth import CLEAR, HALVINGS, Growth, Trend, trend
 from symnn.runtime.reading.measures import Measure, Panels
@@ -28,6 +28,7 @@ class Integrand:
     full: Reading | None = None  # with the network's error nearby
     slivers: Callable[[Panels], Array] | None = None  # what each panel's rule may miss of a switch
     has_poles: bool = False
+    grazes: Callable[[], Array] | None = None  # each row's error from switches that are only just met or missed
 
 
 def integral(integrand: Integrand, measure: Measure, target: float, tolerance: float) -> Estimate:
@@ -56,16 +57,20 @@ def integral(integrand: Integrand, measure: Measure, target: float, tolerance: f
             sample, counts = measure.unseen
             floor += by_row(counts * _sizes(integrand.value, measure, measure.classified(sample)), sample.rows)
         error = CHANGE_MARGIN * np.maximum(abs(by_row(changes)), scatter) + floor
+        doubts = abs(changes) + sums.errors.sum(1)
+        blurs = doubts.copy()
         if integrand.full:
             # A pole within the error moves a point's value without limit, but a panel's integral only by its size.
-            most = sums.size if integrand.has_poles else np.inf
-            error += by_row(np.minimum(_concentrated(integrand.full, measure, leaves, panels), most))
+            nearby = _concentrated(integrand.full, measure, leaves, panels)
+            nearby = np.where(np.isinf(nearby), abs(sums.value), nearby)
+            nearby = np.minimum(nearby, sums.size) if integrand.has_poles else nearby
+            error += by_row(nearby) + (integrand.grazes() if integrand.grazes else 0)
             # So near a pole, round-off in the solution decides the value, and both solves may have the same.
             span = np.ptp([*panels.lo, *panels.hi], axis=0)
             blurred = (leaves.hi - leaves.lo < 2 * ROUND_OFF * span)[:, measure.free].any(1)
             error += by_row(sums.size * blurred) * integrand.has_poles
+            blurs += nearby + sums.size * blurred
         unbounded = by_row(sums.unbounded) > 0
-        doubts = abs(changes) + sums.errors.sum(1)
         # Beside a pole the terms of the integrand are far larger than itself, and would excuse any error.
         scale = by_row(abs(sums.value)) if integrand.has_poles else size
         for row in np.unique(leaves.rows) if len(like) <= MOST_EXAMINED and tolerance < np.inf else ():
@@ -73,7 +78,7 @@ def integral(integrand: Integrand, measure: Measure, target: float, tolerance: f
             worst = np.argmax(np.where(own, doubts, -1))
             if not (error[row] > tolerance * scale[row] or abs(changes[worst]) > UNRESOLVED * sums.size[worst]):
                 continue
-            trends = list(_shell_trends(integrand, measure, sums.take(own), abs(changes[own])))
+            trends = list(_shell_trends(integrand, measure, sums.take(own), abs(changes[own]), blurs[own]))
             growth = max((each.growth(error[row]) for each in trends), default=Growth.BOUNDED)
             unbounded[row] |= growth == Growth.UNBOUNDED
             # Where the integral converges slowly, the change is but the first term of a series. But no more is
@@ -97,12 +102,15 @@ def _concentrated(read: Reading, measure: Measure, leaves: Panels, first: Panels
     errors = np.zeros(len(leaves))
     if (small := narrow & ~leaves.cut).any():
         place, volumes = measure.on_lattice(leaves.take(small), np.zeros(1))
-        errors[small] = (read(place).error * volumes.abs()).nan_to_num(0, 0).cpu().numpy()
+        errors[small] = (read(place).error * volumes.abs()).nan_to_num(0, torch.inf).cpu().numpy()
     return errors
 
 
-def _shell_trends(integrand: Integrand, measure: Measure, sums: Sums, changes: Array) -> Iterator[Trend]:
-    """The growth towards the least certain panel, and towards the one where the integrand is largest."""
+def _shell_trends(integrand: Integrand, measure: Measure, sums: Sums, changes: Array, doubts: Array) -> Iterator[Trend]:
+    """The growth towards the least certain panel, and towards the one where the integrand is largest.
+
+    The flanks of a narrow peak grow as those of a pole do, but no panel on it has `doubts` of its own size.
+    """
     leaves, errors = sums.panels, sums.errors.sum(1)
     lo, hi = leaves.lo[:, measure.free].min(0), leaves.hi[:, measure.free].max(0)
     shares = (leaves.hi - leaves.lo)[:, measure.free] / (hi - lo)
@@ -119,13 +127,23 @@ def _shell_trends(integrand: Integrand, measure: Measure, sums: Sums, changes: A
         for across in {(True,) * len(lo), tuple(share <= np.sqrt(share.min()))}:
             outer = np.where(across, radii[:, None], np.inf) * (hi - lo)
             edges = np.stack([centre - outer, centre - outer / 2, centre + outer / 2, centre + outer]).clip(lo, hi)
-            rich, rough = _shells(integrand, measure, panel, edges)
+            rich, rough = _shells([integrand.value, integrand.rough or integrand.value], measure, panel, edges)
             if found := trend(rich, abs(rich - rough)):
-                yield found
+                first, last = edges[0, found.last], edges[-1, found.last]
+                within = ((leaves.lo[:, measure.free] < last) & (leaves.hi[:, measure.free] > first)).all(1)
+                if found.decays:
+                    yield found
+                elif (doubts > UNRESOLVED * abs(sums.value))[within].any():
+                    # Both solves may have the same error where a numerator should vanish, and that grows too.
+                    full = integrand.full or integrand.value
+                    (noise,) = _shells([lambda place, full=full: Estimate.of(full(place).error)], measure, panel, edges)
+                    if not rich[found.last - 2] > COVERAGE * noise[found.last - 2]:
+                        found = trend(rich, np.fmax(abs(rich - rough), noise)) or replace(found, disputed=True)
+                    yield found
 
 
-def _shells(integrand: Integrand, measure: Measure, like: Panels, edges: Array) -> list[Array]:
-    """The integral of the integrand's size between nested boxes, whose four `edges` along each axis are given."""
+def _shells(readings: list[Reading], measure: Measure, like: Panels, edges: Array) -> list[Array]:
+    """The integral of each reading's size between nested boxes, whose four `edges` along each axis are given."""
     free, count = measure.free, edges.shape[1]
     sides = np.indices((3,) * len(free)).reshape(len(free), -1).T
     sides = sides[(sides != 1).any(1)]
@@ -134,7 +152,6 @@ def _shells(integrand: Integrand, measure: Measure, like: Panels, edges: Array) 
     boxes = replace(like.take(0 * shell), order=0 * shell + SHELL_ORDER)
     boxes.lo[:, free], boxes.hi[:, free] = low[shell, part], high[shell, part]
     boxes = measure.classified(boxes)
-    readings = integrand.value, integrand.rough or integrand.value
     return [np.bincount(shell, _sizes(read, measure, boxes), count) for read in readings]
 
 

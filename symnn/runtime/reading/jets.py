@@ -11,11 +11,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from symnn.program import Jet
 from symnn.runtime.hp.space.mesh import nearest_box
 from symnn.runtime.integrals import Boxes, Place
 from symnn.runtime.points import Extent, Fenced
 from symnn.runtime.reading.estimates import CHANGE_MARGIN, ROUND_OFF, Estimate
-from symnn.runtime.reading.growth import Growth, approach
+from symnn.runtime.reading.growth import CLEAR, Growth, approach
+from symnn.runtime.reading.singularities import NEGLIGIBLE, Singularities, Singularity
 from symnn.runtime.result import Network
 
 Wanted = tuple[int, tuple[int, ...]]
@@ -35,6 +37,41 @@ class Jets:
     def boxes(self) -> Boxes:
         lo, hi, order = self.network.boxes()
         return lo.cpu().numpy(), hi.cpu().numpy(), order
+
+    @cached_property
+    def singularities(self) -> Singularities:
+        plain = [(index, (0,) * len(self.extent.lo)) for index in range(len(self.extent.program.unknowns))]
+        return Singularities(self.extent, self.sizes(plain).tolist())
+
+    def sizes(self, wanted: Sequence[Wanted]) -> Tensor:
+        """The largest at the centre of any box."""
+        return _largest(self.network.jets(self.extent.tensor((self.boxes[0] + self.boxes[1]) / 2), wanted))
+
+    def natural_size(self, wanted: Wanted) -> Tensor:
+        """That of a jet if its unknown varied on the scale of the domain."""
+        return self.singularities.sizes[wanted[0]] / (self.extent.size ** self.extent.tensor(wanted[1])).prod()
+
+    def singular_at(self, point: Tensor, wanted: Wanted) -> Singularity | None:
+        """The strongest stated singularity of a jet at a point, unless the solution is seen to lack it."""
+        jet = Jet(*wanted)
+        found = self.singularities.at(point.detach().cpu().numpy()) if any(jet.orders) else []
+        found = sorted((each for each in found if each.excess(jet) >= 0), key=lambda each: each.power)
+        if found and self.rough and not any(each.certain for each in found):
+            if self.estimates(point[None], [wanted], nearby=True)[0].error <= NEGLIGIBLE * CLEAR * self.natural_size(
+                wanted
+            ):
+                return None
+        return found[0] if found else None
+
+    def limits(self, point: Tensor, wanted: Wanted) -> dict[int, tuple[Growth, float]]:
+        """What a jet tends to at a point, by the sign that it is taken with."""
+
+        def read(place: Place) -> Estimate:
+            return self.estimates(place.points, [wanted], nearby=False)[0]
+
+        axes = list(self.extent.program.unknowns[wanted[0]].axes)
+        errors = [float(self.estimates(point[None], [wanted], nearby)[0].error) for nearby in (False, True)]
+        return {sign: approach(read, self.extent, point, axes, sign, *errors) for sign in (-1, 1)}
 
     def estimates(self, points: Tensor, wanted: Sequence[Wanted], nearby: bool) -> list[Estimate]:
         """The change from the comparison oscillates and has zeros of its own, so `nearby` takes its amplitude."""
@@ -75,21 +112,19 @@ class Jets:
         return self.extent.tensor(np.stack([given, *near, lo + half])), self.extent.tensor(spacing)
 
     def examined(self, points: Tensor, wanted: Wanted, found: Estimate, tolerance: float) -> Estimate:
-        """An estimate that lacks the tolerance's digits, checked against its limit from further off."""
-
-        def read(place: Place) -> Estimate:
-            return self.estimates(place.points, [wanted], nearby=False)[0]
-
+        """An estimate that lacks the tolerance's digits or is at a stated singularity, checked from further off."""
         axes = list(self.extent.program.unknowns[wanted[0]].axes)
         error, unbounded, size = found.error.clone(), found.unbounded.clone(), found.size
         if (vanishes := found.value.abs() <= error).any():
             # Where all is zero nearby, it is enough to show that the value is far below the rest of the field.
-            centres = self.extent.tensor((self.boxes[0] + self.boxes[1]) / 2)
-            size = size.maximum(vanishes * tolerance * _largest(self.network.jets(centres, [wanted])))
-        for row in (error > tolerance * size).nonzero()[:, 0] if axes and self.rough else ():
-            there, value = float(read(Place(points[row, None])).error), float(found.value[row])
-            for sign in (-1, 1):
-                growth, limit = approach(read, self.extent, points[row], axes, sign, there, float(found.error[row]))
+            size = size.maximum(vanishes * tolerance * self.sizes([wanted]))
+        for row in range(len(points)) if axes and self.rough else ():
+            if self.singular_at(points[row], wanted):
+                error[row] = torch.inf
+            value = float(found.value[row])
+            for sign, (growth, limit) in (
+                self.limits(points[row], wanted).items() if error[row] > tolerance * size[row] else ()
+            ):
                 if growth == Growth.UNBOUNDED and self._is_vertex(points[row], axes):
                     unbounded[row] = True
                 else:

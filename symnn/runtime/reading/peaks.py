@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from itertools import product
@@ -13,6 +12,7 @@ from torch import Tensor
 
 from symnn.runtime.points import Extent
 from symnn.runtime.quadrature import Domain
+from symnn.runtime.reading.estimates import EPSILON
 
 Function = Callable[[Tensor], Tensor]
 
@@ -21,7 +21,8 @@ STARTS = 6  # peaks of nearly equal height are told apart only by climbing each
 RIVALS = 1024  # more starts along one axis, as the crests of a wave need; a quarter as many for each further axis
 STENCIL_SIDES = {1: 17, 2: 7, 3: 5, 4: 5}
 AXIS_STEPS = (-1, -0.5, 0.5, 1)  # in place of a stencil, above four coordinates
-FINEST = 1e-14  # of the domain's size
+FINEST = 1e-14  # of the domain's size, or for a climb of the box that it starts in
+FLAT = 1e-15  # of a height: differences below this are round-off
 MOST_MOVES = 1000
 
 
@@ -48,15 +49,14 @@ class Survey:
             self.spacing = (self.hi - self.lo) / 2
         self.heights = heights_at(function, extent, self.points)
 
-    def peak(self, within: Tensor | None = None) -> tuple[float, Tensor]:
-        """The largest value and its point, in the whole domain or `within` the marked boxes."""
+    def peak(self, within: Tensor | None = None) -> tuple[float, Tensor, float]:
+        """The largest value, its point and the search's error, in the whole domain or `within` the marked boxes."""
         heights = self.heights if within is None else torch.where(within[:, None], self.heights, -torch.inf)
         boxes, points = self._starts(heights)
         whole = (end.expand(len(boxes), -1) for end in (self.extent.lo, self.extent.hi))
         lo, hi = whole if within is None else (self.lo[boxes], self.hi[boxes])
-        scale = float(heights.abs().nan_to_num(0, 0).max())
         starts = self.points[boxes, points], self.spacing[boxes], heights[boxes, points]
-        return _climb(self.function, self.extent, self.free, *starts, lo, hi, scale)
+        return _climb(self.function, self.extent, self.free, *starts, lo, hi)
 
     def _starts(self, heights: Tensor) -> tuple[Tensor, Tensor]:
         """Boxes and points: the highest, and each peak of a lattice that may rise above them between its points."""
@@ -90,12 +90,15 @@ def _climb(
     tops: Tensor,
     lo: Tensor,
     hi: Tensor,
-    scale: float,
-) -> tuple[float, Tensor]:
-    """Pattern search from each centre, between its `lo` and `hi`. Starts that cannot win are dropped."""
+) -> tuple[float, Tensor, float]:
+    """Pattern search from each centre, between its `lo` and `hi`. Starts that cannot win are dropped.
+
+    What a climb may have left is its last stencil's relief, unless that has stopped shrinking, as at a jump.
+    """
     stencil = _stencil(extent, free)
     shrink = 2 / (STENCIL_SIDES.get(len(free), 5) - 1)
     active = tops.isfinite().nonzero()[:, 0] if free else torch.arange(0)
+    finest, reliefs, left = FINEST * widths, torch.full_like(tops, torch.inf), torch.zeros_like(tops)
 
     def tried(trials: Tensor) -> tuple[Tensor, Tensor]:
         trials = trials.clamp(lo[active, None], hi[active, None])
@@ -103,9 +106,11 @@ def _climb(
             trials = _drawn_in(extent, trials, free)
         return trials, heights_at(function, extent, trials)
 
-    for _ in range(MOST_MOVES):
+    halfway = tops.clone()
+    for move in range(MOST_MOVES):
         if not len(active):
             break
+        halfway = tops.clone() if move == MOST_MOVES // 2 else halfway
         centre, width = centres[active, None], widths[active, None]
         trials, found = tried(centre + stencil * width)
         if len(free) not in STENCIL_SIDES:  # one axis a move would take too long, so every axis makes its best at once
@@ -118,7 +123,7 @@ def _climb(
             outline = tried(_on_outline(extent, centre[:, 0], width[:, 0], trials))
             trials, found = torch.cat([trials, outline[0]], 1), torch.cat([found, outline[1]], 1)
         top, index = found.max(1)
-        winner, better = trials[torch.arange(len(active)), index], top > tops[active] + 1e-15 * scale
+        winner, better = trials[torch.arange(len(active)), index], top > tops[active] + FLAT * tops[active].abs()
         still_rising = better & ((winner - centre[:, 0]).abs() > 0.8 * width[:, 0]).any(1)
         centres[active[better]], tops[active[better]] = winner[better], top[better]
         settled = ~still_rising if len(free) in STENCIL_SIDES else ~better  # only a full stencil brackets its winner
@@ -126,10 +131,14 @@ def _climb(
         widths[active] = (width[:, 0] * factor[:, None]).minimum(extent.size)
         relief = top - torch.where(found.isfinite(), found, top[:, None]).amin(1)
         hopeful = ~settled | (tops[active] + 4 * relief >= tops.max())
-        active = active[hopeful & (relief > 1e-15 * scale) & (widths[active] > FINEST * extent.size).any(1)]
-    if len(active):
-        warnings.warn("a maximum or minimum was still improving when its search ended", RuntimeWarning, 2)
-    return (float(tops.max()) if tops.max() > -torch.inf else torch.nan), centres[tops.argmax()]
+        left[active] = torch.where(hopeful & (~settled | (2 * relief < reliefs[active])), relief, 0).nan_to_num(0, 0)
+        reliefs[active] = relief
+        wide = (widths[active] > finest[active].maximum(EPSILON * centres[active].abs())).any(1)
+        active = active[hopeful & (relief > FLAT * top.abs()) & wide]
+    # One that has not ended may go on rising for as long again.
+    left[active] = torch.maximum(left, tops - halfway)[active]
+    best = float(tops.max()) if tops.max() > -torch.inf else torch.nan
+    return best, centres[tops.argmax()], max(0.0, float((tops + left).max()) - best)
 
 
 def heights_at(function: Function, extent: Extent, points: Tensor) -> Tensor:

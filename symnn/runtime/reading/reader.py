@@ -102,7 +102,13 @@ class Reader:
             edges, parts = extent.resolving_line(self.network, axis, 1).cpu().numpy(), []
             for group in points.split(max(1, SAMPLES_AT_ONCE // (len(edges) * 2 * self.jets.boxes[2]))):
                 rows, places = self._samples(evaluation, report.kernel, group, axis, edges)
-                found = first_crossing(partial(sample, group), rows, places, partial(screen, group) if waves else None)
+                found = first_crossing(
+                    partial(sample, group),
+                    rows,
+                    places,
+                    partial(screen, group) if waves else None,
+                    axis >= extent.space,
+                )
                 parts.append(vars(found).values())
         place, error, touch = (extent.tensor(np.concatenate(column)) for column in zip(*parts, strict=True))
         if tracked(points):

@@ -41,19 +41,25 @@ def slivers(read: Reading, bounds: Bounds, inputs: Inputs, measure: OverSpace, p
         np.fmax.at(hi, owners, values)
         return lo, hi
 
-    columns = [*place.table().T, *(each.value.cpu().numpy() for each in inputs(place))]
-    none = np.zeros((1, len(owners)))
-    points = [Interval(column, none, none) for column in columns]
-    arguments, share = bounds.call(intervals, *points), np.zeros(len(panels))
-    for behaviour, index, _ in bounds.operations:
-        if behaviour in ("sign", "whole"):
-            lo, hi = extremes(points[0].like(arguments[index]).lo)
-            level = np.floor(hi) if behaviour == "whole" else 0.0
-            depth = np.minimum(level - lo, hi - level) / (hi - lo)
-            share = np.fmax(share, np.where(depth < THIN / panels.order**2, depth, 0))
+    share = np.zeros(len(panels))
+    for whole, argument in switch_arguments(bounds, inputs, place):
+        lo, hi = extremes(argument)
+        level = np.floor(hi) if whole else 0.0
+        depth = np.minimum(level - lo, hi - level) / (hi - lo)
+        share = np.fmax(share, np.where(depth < THIN / panels.order**2, depth, 0))
     lo, hi = extremes(read(place).value.cpu().numpy())
     volumes = (panels.hi - panels.lo)[:, measure.free].prod(1) * extremes(density)[1]
     return errors + np.nan_to_num(share * (hi - lo) * volumes, posinf=0)[:, None] / dim
+
+
+def switch_arguments(bounds: Bounds, inputs: Inputs, place: Place) -> list[tuple[bool, Array]]:
+    """Of each switch: whether it steps at every whole number and not only at zero, and its argument at the points."""
+    columns = [*place.table().T, *(each.value.cpu().numpy() for each in inputs(place))]
+    none = np.zeros((1, len(place.points)))
+    points = [Interval(column, none, none) for column in columns]
+    arguments = bounds.call(intervals, *points)
+    switches = ((kind, index) for kind, index, _ in bounds.operations if kind in ("sign", "whole"))
+    return [(kind == "whole", points[0].like(arguments[index]).lo) for kind, index in switches]
 
 
 def _extreme_points(measure: OverSpace, panels: Panels) -> tuple[Array, Place, Array]:

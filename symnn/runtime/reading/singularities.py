@@ -1,0 +1,242 @@
+"""Where derivatives are unbounded by the problem's own statement, however little the mesh has noticed.
+
+The candidates are the corners and breaks that the compiler lists. Where two sides meet at an angle w, the solution of a
+second-order equation has a term r^a, with a = 0 if their data jump, pi/(2w) if their conditions differ in kind, and
+pi/w otherwise. See Grisvard, Elliptic Problems in Nonsmooth Domains (1985), chapter 4.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import combinations, product
+
+import numpy as np
+import torch
+
+from symnn.program import Jet, Term
+from symnn.runtime.points import Extent
+from symnn.runtime.quadrature import Array, selects
+from symnn.runtime.reading.estimates import ROUND_OFF
+
+NEGLIGIBLE = 1e-10  # of an unknown's size: a jump or a singular part below this is taken for round-off
+BESIDE = 1e-6  # of the domain: how far along a side its conditions are looked up, well past the slack in their tests
+CLOSE = 100  # nudges from the point, where a side's data are read
+ALONG = (0.5, 0.13, 0.83)  # shares of its length at which a singular edge is looked at
+MOST_BREAKS = 16  # along an axis; a train of pulses repeats itself
+
+
+@dataclass(frozen=True)
+class Singularity:
+    """The unknown has a term like r^`power`, where r is the distance along the axes `across`."""
+
+    unknown: int
+    across: tuple[int, ...]
+    power: float
+    cause: str
+    certain: bool = False  # otherwise the term may happen to be absent
+
+    def excess(self, jet: Jet) -> float:
+        """The power of 1/r in a jet, which is unbounded unless this is negative. At 0 it is a logarithm."""
+        order = sum(jet.orders[axis] for axis in self.across)
+        return order - self.power if jet.unknown == self.unknown and order else -math.inf
+
+
+@dataclass(frozen=True)
+class _Side:
+    direction: Array  # from the point, in units of the domain's size
+    on_outline: bool = False
+
+
+class Singularities:
+    """`sizes` are those of the unknowns."""
+
+    def __init__(self, extent: Extent, sizes: list[float]) -> None:
+        self.program, self.domain, self.shape, self.sizes = extent.program, extent.domain, extent.shape, sizes
+        self.extent, self.space, self.time = extent, extent.space, extent.program.axes("time")
+        self.blur = np.maximum(ROUND_OFF * abs(np.array([self.domain.lo, self.domain.hi])).max(0), 1e-300)
+        self.step = np.maximum(NEGLIGIBLE * self.domain.size, CLOSE * self.blur)
+        self._found: dict[bytes, list[Singularity]] = {}
+
+    def at(self, point: Array) -> list[Singularity]:
+        if (key := point.tobytes()) not in self._found:
+            meetings = self._meetings(point) if self.extent.gridded else ()
+            self._found[key] = [each for meeting in meetings for each in self._where_sides_meet(point, *meeting)]
+            self._found[key] += self._between_materials(point) if self.space == 2 else []
+        return self._found[key]
+
+    @cached_property
+    def points(self) -> list[Array]:
+        """All that are singular, with a few to stand for each singular edge."""
+        found, lo, size = [], self.domain.lo, self.domain.size
+        for share in ALONG if self.extent.gridded else ():
+            start = lo + share * size
+            for axes in combinations([*range(self.space), *self.time], 2):
+                lines = ([*self._walls(axis), *self.program.coordinates[axis].breaks[:MOST_BREAKS]] for axis in axes)
+                found += [_moved(start, axes, values) for values in product(*lines)]
+            instants = [(at,) for axis in self.time for at in (lo[axis], *self.program.coordinates[axis].breaks[:1])]
+            for place in self._on_outlines:
+                spot = _moved(start, range(self.space), place)
+                found += [spot, *(_moved(spot, self.time, instant) for instant in instants)]
+        points = np.unique(np.reshape(found, (-1, len(lo))), axis=0)
+        return [
+            each for each in points[self.extent.contains(self.extent.tensor(points)).cpu().numpy()] if self.at(each)
+        ]
+
+    def _walls(self, axis: int) -> tuple[float, ...]:
+        own = self.program.coordinates[axis]
+        if own.periodic or (axis < self.space and self.shape is not None):
+            return ()
+        return (own.lo, own.hi) if axis < self.space else (own.lo,)
+
+    @cached_property
+    def _corners(self) -> tuple[Array, Array]:
+        """Of the outline and then of the materials, in the plane, with their angles. NaN is that of a material."""
+        points, angles = [np.zeros((0, 2))], [np.zeros(0)]
+        if self.space == 2:
+            from symnn import geometry
+
+            for index, shape in enumerate([self.shape, *map(geometry.build, self.program.materials)]):
+                places, turns = shape.corners() if shape is not None else (points[0], angles[0])
+                points.append(np.reshape(places, (-1, 2)))
+                angles.append(np.full(len(turns), np.nan) if index else np.asarray(turns))
+        return np.concatenate(points), np.concatenate(angles)
+
+    @cached_property
+    def _on_outlines(self) -> list[Array]:
+        """The corners, the places where a break crosses the outline, and a few others on it."""
+        lo, hi, found = self.domain.lo[: self.space], self.domain.hi[: self.space], [*self._corners[0]]
+        if self.shape is not None and self.time:
+            points = self._outline(lo - BESIDE * (hi - lo), hi + BESIDE * (hi - lo))[0]
+            found += [*points[:: len(points) // (2 * len(ALONG)) + 1]]
+        for axis in range(2) if self.shape is not None and self.space == 2 else ():
+            for place in self.program.coordinates[axis].breaks[:MOST_BREAKS]:
+                ends = zip((-1, 1), (lo, hi), strict=True)
+                strip = (_moved(end, [axis], [place]) + sign * BESIDE * (hi - lo) for sign, end in ends)
+                for point, normal in zip(*self._outline(*strip), strict=True):
+                    if abs((tangent := normal[::-1] * [1, -1])[axis]) > BESIDE:
+                        found.append(_moved(point + tangent * (place - point[axis]) / tangent[axis], [axis], [place]))
+        return found
+
+    def _outline(self, lo: Array, hi: Array) -> tuple[Array, Array]:
+        from symnn import geometry
+
+        return geometry.surface_rule(self.shape, lo, hi, 2)[::2]
+
+    def _is_near(self, point: Array, axis: int, places: tuple[float, ...]) -> bool:
+        return any(abs(point[axis] - place) <= self.blur[axis] for place in places)
+
+    def _meetings(self, point: Array) -> Iterator[tuple[_Side, _Side, tuple[int, ...], float | None]]:
+        """Pairs of sides, the axes across their edge, and the angle, which there is none of if one axis is time."""
+        size, space, coordinates = self.domain.size, self.space, self.program.coordinates
+        units, axes = np.eye(len(point)), [*range(space), *self.time]
+        walls = [axis for axis in axes if self._is_near(point, axis, self._walls(axis))]
+        breaks = [axis for axis in axes if self._is_near(point, axis, coordinates[axis].breaks)]
+        inward = units * np.sign(self.domain.lo + size / 2 - point)
+        for pair in combinations(walls, 2):
+            yield _Side(inward[pair[0]]), _Side(inward[pair[1]]), pair, math.pi / 2 if max(pair) < space else None
+        for wall, axis in product(walls, breaks):
+            yield _Side(units[axis]), _Side(-units[axis]), (wall, axis), math.pi if max(wall, axis) < space else None
+        if self.shape is None:
+            return
+        reach = BESIDE * size[:space].max()
+        points, normals = self._outline(point[:space] - reach, point[:space] + reach)
+        if not len(points) or abs(((points - point[:space]) * normals).sum(1)).min() > self.step[:space].max():
+            return
+        rest, plane = (0, len(point) - space), tuple(range(space))
+        for axis in self.time:
+            before = _Side(np.pad(-normals[0], rest)) if axis in walls else _Side(-units[axis], True)
+            yield from [(_Side(units[axis], True), before, (*plane, axis), None)] * (axis in walls + breaks)
+        if space == 2:
+            ways = (points - point[:2]) / size[:2]
+            ways /= np.linalg.norm(ways, axis=1, keepdims=True).clip(1e-300)
+            sides = (_Side(np.pad(ways[row], rest), True) for row in (0, (ways @ ways[0]).argmin()))
+            angles = [angle for angle in self._angles_at(point) if not math.isnan(angle)]
+            yield next(sides), next(sides), plane, angles[0] if angles else math.pi
+
+    def _angles_at(self, point: Array) -> list[float]:
+        places, angles = self._corners
+        return angles[(abs(places - point[:2]) <= self.step[:2]).all(1)].tolist()
+
+    def _where_sides_meet(
+        self, point: Array, first: _Side, second: _Side, across: tuple[int, ...], angle: float | None
+    ) -> Iterator[Singularity]:
+        sides = [(side, self._conditions(point, side)) for side in (first, second)]
+        for index, half in self._elliptic():
+            own = [[(self._order(term, index), term) for term in terms] for _, terms in sides]
+            kinds = [sorted(order for order, _ in each if order >= 0) for each in own]
+            # Along a straight wall a jump in the flux gives r*log(r), as one in the value gives r^0.
+            for order in (0, 1) if angle == math.pi else (0,):
+                terms = [next((term for own_order, term in each if own_order == order), None) for each in own]
+                if terms[0] and terms[1] and self._jumps(point, index, order, (first, terms[0]), (second, terms[1])):
+                    yield Singularity(index, across, order, "the data jump", certain=True)
+            if angle and all(kinds):
+                power = math.pi / angle / (1 if kinds[0] == kinds[1] else 2)
+                cause = "the condition changes its kind" if angle == math.pi else "the outline has a corner"
+                if abs(power - round(power)) > BESIDE:
+                    yield Singularity(index, across, half - 1 + power, cause)
+
+    def _elliptic(self) -> list[tuple[int, int]]:
+        """The unknowns that the theory holds for, each with half its order in space."""
+        halves = (max(unknown.orders[: self.space], default=0) // 2 for unknown in self.program.unknowns)
+        return [(index, half) for index, half in enumerate(halves) if half]
+
+    def _conditions(self, point: Array, side: _Side) -> list[Term]:
+        spot = point + BESIDE * self.domain.size * side.direction
+        return [
+            term
+            for term in self.program.terms
+            if term.kind == "condition"
+            and (side.on_outline if term.where.boundary else term.where.fixed)
+            and all(self._is_near(spot, axis, (value,)) for axis, value in term.where.fixed)
+            and selects(term.where, self.extent.tensor(spot[None]))
+        ]
+
+    def _order(self, term: Term, unknown: int) -> int:
+        jets = (probe for probe in term.kernel.probes if isinstance(probe, Jet) and probe.unknown == unknown)
+        return max((sum(jet.orders) for jet in jets if not jet.at), default=-1)
+
+    def _jumps(self, point: Array, unknown: int, order: int, *sides: tuple[_Side, Term]) -> bool:
+        """Whether the data of two conditions that are linear in this unknown alone have different limits."""
+        data = []
+        for side, term in sides:
+            jets = [probe for probe in term.kernel.probes if isinstance(probe, Jet)]
+            alone = all(jet.unknown == unknown and not jet.at for jet in jets) and len(jets) == len(term.kernel.probes)
+            if not (alone and term.kernel.linear and all(sum(jet.orders) == order for jet in jets)):
+                return False
+            places = self.extent.tensor(point + np.outer([1, 2], self.step * side.direction)).unbind(1)
+            value, slopes = term.kernel.call(*places, *[torch.zeros_like(places[0])] * len(jets))
+            data.append((value / (torch.zeros_like(places[0]) + max(slopes, key=_largest))).cpu().numpy())
+        gap, further = data[0] - data[1]
+        size = self.sizes[unknown] / self.domain.size[: self.space].max() ** order
+        return bool(abs(2 * gap - further) > max(abs(gap) / 4, NEGLIGIBLE * size))
+
+    def _between_materials(self, point: Array) -> list[Singularity]:
+        """Where the coefficient of a flux differs around a point in a way that no straight line explains."""
+        crossed = all(self._is_near(point, axis, self.program.coordinates[axis].jumps) for axis in range(2))
+        if not (crossed or any(map(math.isnan, self._angles_at(point)))):
+            return []
+        turns = (np.arange(16) + 0.3) * np.pi / 8
+        ring = np.pad(np.stack([np.cos(turns), np.sin(turns)], 1), ((0, 0), (0, len(point) - 2)))
+        places = self.extent.tensor(point + CLOSE * self.step * ring)
+        for term in self.program.terms if self.extent.contains(places, 0.0).all() else ():
+            if term.kind == "flux":
+                ones = torch.ones_like(places[:, 0])
+                values = ones * term.kernel.call(*places.unbind(1), *[ones] * len(term.kernel.probes))[0]
+                steps = ((values - values.roll(1)).abs() > BESIDE * values.abs()).cpu().numpy()
+                if steps.any() and not (steps.sum() == 2 and (steps == np.roll(steps, 8)).all()):
+                    cause = "materials meet at a corner"
+                    return [Singularity(index, (0, 1), half - BESIDE, cause) for index, half in self._elliptic()]
+        return []
+
+
+def _largest(slope: torch.Tensor | float) -> float:
+    return float(torch.as_tensor(slope).abs().max())
+
+
+def _moved(point: Array, axes: object, values: object) -> Array:
+    point = np.array(point, dtype=float)
+    point[list(axes)] = values  # type: ignore[call-overload]
+    return point
