@@ -15,6 +15,7 @@ from symnn import limits, reuse
 from symnn.codegen.module import generate, generate_reports
 from symnn.codegen.names import origin
 from symnn.derive.checks.overrides import refuse_moved_conditions
+from symnn.derive.checks.steps import check_steps
 from symnn.derive.describe import describe
 from symnn.derive.families import with_family
 from symnn.derive.pipeline import derive
@@ -133,6 +134,7 @@ def _compile(
                 if set:
                     refuse_moved_conditions(model, lambda: _as_written(statements, reader, source))
                 derived = derive(model, found)
+                check_steps(derived, context.integrands, found)
                 code, description = generate(derived, Path(path).name, set), describe(derived)
                 data = {"measurements": [{"points": each.points, "values": each.values} for each in derived.data]}
                 if isinstance(context, TrackedContext):
@@ -162,10 +164,11 @@ def compile_expression(compiled: Compiled, text: str) -> str:
     node = parse_expression(Source("<expression>", text))
     if not context.coordinates:
         raise error(node.span, "a fuzzy model has no expressions to evaluate")
-    context.work = 0
+    context.work, context.integrands = 0, []
     with found.catching(node.span), within_limits(compiled.derived.settings.seconds, "compiling this"):
         value = Elaborator(context).value(node)
         asked = replace(compiled.derived, reports=tuple(reports(context, "value", value, node.span, {})))
+        check_steps(compiled.derived, context.integrands, found)
         code = generate_reports(compiled.derived, with_inner_values(asked).reports)
     found.finish()
     return code

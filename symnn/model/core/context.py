@@ -61,6 +61,7 @@ class Context:
     shape: ShapeData | None = None
     outlines: dict[Symbol, Figure] = field(default_factory=dict)  # the tests that a shape's name stands for
     hints: dict[Basic, str] = field(default_factory=dict)
+    integrands: list[tuple[Basic, tuple[int, ...], Span]] = field(default_factory=list)  # as written, with their axes
     work: int = 0
     argument_axes: dict[tuple[str, int], int] = field(default_factory=dict)  # of a function that is given a coordinate
     as_written: AsWritten = never

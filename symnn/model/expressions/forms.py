@@ -122,6 +122,7 @@ def _over_dummy(elaborator: Elaborator, arguments: Sequence[Node], scope: Scope)
         # Over a coordinate's own name, a bare unknown can mean only its value there.
         coordinate = symbols.coordinates[context.axes[variable.name]]
         value = elaborator.value(arguments[0], scope.with_name(variable.name, coordinate))
+        context.integrands.append((bundle(value), (context.axes[variable.name],), arguments[0].span))
         value = partwise(lambda expr: move(symbols, expr, {coordinate: dummy}), value)
     else:
         value = elaborator.value(arguments[0], scope.with_name(variable.name, dummy)._replace(dummy=variable.name))
@@ -172,6 +173,8 @@ def _over_space(elaborator: Elaborator, argument: Node, scope: Scope) -> Value:
         argument = argument.operand
 
     def integrate(expr: Expr) -> Expr:
+        along = (set(symbols.space) - dict(region.fixed).keys() for region in where if not region.boundary)
+        context.integrands += [(expr, tuple(axes), argument.span) for axes in along]
         parts = tuple((part, region) for region in where if (part := on_region(context, expr, region)) != 0)
         return symbols.symbol(SpaceIntegral(parts), "integral") if parts else S.Zero
 

@@ -22,7 +22,7 @@ from symnn.runtime.reading.measures import Measure, Panels
 INSET = 1e-5  # of a panel: the faces are read from inside, and a singular end stays finite
 TAIL = 3  # coefficients, since any one or two may vanish by symmetry or by chance
 BUDGET = 600_000  # points beyond the first pass, about half a second
-CUT_COST = 3000  # points that take as long as the geometry of one cut panel
+CUT_COST = {False: 3000, True: 15_000}  # points that take as long as one cut panel's geometry, in a solid or not
 SMALL_ORDER = 10  # enough once a panel is a quarter of a cell, and in the plane three times cheaper
 FINEST = 1e3  # times the round-off of its coordinate, for a panel's nodes to stay apart
 
@@ -84,7 +84,8 @@ def integrate(
         axes = errors[marked] >= 0.3 * errors[marked].max(1, keepdims=True, initial=0)
         order = panels.order[marked]
         order = np.where((panels.depth[marked] >= 2) & (len(free) > 1), np.minimum(order, SMALL_ORDER), order)
-        costs = np.cumsum(parts ** axes.sum(1) * np.where(panels.cut[marked], CUT_COST, (order + 2) ** len(free)))
+        each = np.where(panels.cut[marked], CUT_COST[len(free) > 2], (order + 2) ** len(free))
+        costs = np.cumsum(parts ** axes.sum(1) * each)
         if not (affordable := int(np.searchsorted(costs, budget))):
             return sums
         marked, budget = marked[:affordable], budget - costs[affordable - 1]

@@ -11,7 +11,7 @@ by Raabe's test these sum only if p > 1. Where the errors hide which case holds,
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 
 import numpy as np
@@ -24,6 +24,7 @@ from symnn.runtime.quadrature import Array
 from symnn.runtime.reading.estimates import COVERAGE, ROUND_OFF, Reading
 
 HALVINGS = np.arange(2, 41)  # of the domain's size; closer than that, the point's own place is too uncertain
+APART = 28  # halvings down to which round-off does not decide whether a ray along a wall is in the domain
 CLEAR = 20  # times its error, for an increment to count
 NO_DECAY = 0.93  # a ratio that errors of that size cannot tell from a logarithm's, which is 1
 GEOMETRIC = 10  # a power p of Raabe's test above which the geometric sum is right to a tenth
@@ -48,7 +49,7 @@ class Trend:
     rise: float  # of the ratio, from one increment to the next
     noise: float  # in the ratio
     largest: float  # of all the clear increments
-    disputed: bool = False  # errors that both solves may share would explain it
+    disputed: bool = False  # something other than a singularity would explain it
 
     @property
     def decays(self) -> bool:
@@ -156,6 +157,8 @@ def approach(
             rising = trend(*series)
             if not rising or not counts(heights, within, rising.last):
                 continue
-            if (growth := rising.growth(error)) or rising.decays:
+            # Where another ray leaves the domain closer in, the growth may be that towards a small hole or fillet.
+            doubted = bool((inside[:, rising.last, None] & ~inside[:, rising.last : APART]).any())
+            if (growth := replace(rising, disputed=doubted).growth(error)) or rising.decays:
                 limits.append((growth, float(heights[rising.last + 1] + rising.remainder)))
     return max(limits)

@@ -57,10 +57,8 @@ class Jets:
         found = self.singularities.at(point.detach().cpu().numpy()) if any(jet.orders) else []
         found = sorted((each for each in found if each.excess(jet) >= 0), key=lambda each: each.power)
         if found and self.rough and not any(each.certain for each in found):
-            if self.estimates(point[None], [wanted], nearby=True)[0].error <= NEGLIGIBLE * CLEAR * self.natural_size(
-                wanted
-            ):
-                return None
+            error = self.estimates(point[None], [wanted], nearby=True)[0].error
+            found = found if error > NEGLIGIBLE * CLEAR * self.natural_size(wanted) else []
         return found[0] if found else None
 
     def limits(self, point: Tensor, wanted: Wanted) -> dict[int, tuple[Growth, float]]:

@@ -13,6 +13,7 @@ from torch import Tensor
 from symnn.runtime.points import Extent
 from symnn.runtime.quadrature import Domain
 from symnn.runtime.reading.estimates import EPSILON
+from symnn.runtime.reading.ridges import along_ridge
 
 Function = Callable[[Tensor], Tensor]
 
@@ -24,6 +25,8 @@ AXIS_STEPS = (-1, -0.5, 0.5, 1)  # in place of a stencil, above four coordinates
 FINEST = 1e-14  # of the domain's size, or for a climb of the box that it starts in
 FLAT = 1e-15  # of a height: differences below this are round-off
 MOST_MOVES = 1000
+USUAL_MOVES = 100  # on a stencil; more are taken only along a narrow ridge
+SMALL = 1e-6  # of its first width: a stencil whose relief has fallen about as much, not its square, is on a kink
 
 
 def survey_side(boxes: int, order: int, axes: int) -> int:
@@ -106,8 +109,9 @@ def _climb(
             trials = _drawn_in(extent, trials, free)
         return trials, heights_at(function, extent, trials)
 
-    halfway = tops.clone()
-    for move in range(MOST_MOVES):
+    halfway, first, kinked = tops.clone(), widths.clone(), torch.zeros_like(tops, dtype=torch.bool)
+    ridges, slopes = len(free) > 1 and len(free) in STENCIL_SIDES, torch.zeros_like(tops)
+    for move in range(USUAL_MOVES if ridges else MOST_MOVES):
         if not len(active):
             break
         halfway = tops.clone() if move == MOST_MOVES // 2 else halfway
@@ -133,10 +137,24 @@ def _climb(
         hopeful = ~settled | (tops[active] + 4 * relief >= tops.max())
         left[active] = torch.where(hopeful & (~settled | (2 * relief < reliefs[active])), relief, 0).nan_to_num(0, 0)
         reliefs[active] = relief
+        if ridges:
+            share = (width[:, 0] / first[active])[:, free].amax(1)
+            slopes[active] = slopes[active].maximum(relief * (share >= 1))
+            roomy = ((centre[:, 0] - width[:, 0] > lo[active]) & (centre[:, 0] + width[:, 0] < hi[active])).sum(1) > 1
+            sharp = (relief > SMALL**0.5 * share * slopes[active]) & found[:, : len(stencil)].isfinite().all(1)
+            kinked[active] |= roomy & sharp & (share < SMALL) & (share > SMALL / 10)
         wide = (widths[active] > finest[active].maximum(EPSILON * centres[active].abs())).any(1)
         active = active[hopeful & (relief > FLAT * top.abs()) & wide]
     # One that has not ended may go on rising for as long again.
     left[active] = torch.maximum(left, tops - halfway)[active]
+    kinked[active] = ridges
+    if kinked[start := int(tops.argmax())] and tops[start].isfinite():
+
+        def height(point: Tensor) -> float:
+            return float(heights_at(function, extent, point.clamp(lo[start], hi[start])[None, None]))
+
+        best, point, gain = along_ridge(height, centres[start], float(tops[start]), first[start], free)
+        return best, point.clamp(lo[start], hi[start]), gain + (0.0 if start in active else float(left[start]))
     best = float(tops.max()) if tops.max() > -torch.inf else torch.nan
     return best, centres[tops.argmax()], max(0.0, float((tops + left).max()) - best)
 
