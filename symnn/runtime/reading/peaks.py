@@ -150,10 +150,10 @@ def _climb(
     kinked[active] = ridges
     if kinked[start := int(tops.argmax())] and tops[start].isfinite():
 
-        def height(point: Tensor) -> float:
-            return float(heights_at(function, extent, point.clamp(lo[start], hi[start])[None, None]))
+        def heights(points: Tensor) -> Tensor:
+            return heights_at(function, extent, points.clamp(lo[start], hi[start])[None])[0]
 
-        best, point, gain = along_ridge(height, centres[start], float(tops[start]), first[start], free)
+        best, point, gain = along_ridge(heights, centres[start], float(tops[start]), first[start], free)
         return best, point.clamp(lo[start], hi[start]), gain + (0.0 if start in active else float(left[start]))
     best = float(tops.max()) if tops.max() > -torch.inf else torch.nan
     return best, centres[tops.argmax()], max(0.0, float((tops + left).max()) - best)
