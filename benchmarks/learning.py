@@ -72,7 +72,7 @@ STUDIES: dict[str, Callable[[], Study]] = {
     "logistic": lambda: growth(lambda y: 1.3 * y * (1 - y / 5)),
     "kink": lambda: growth(lambda y: np.minimum(y, 2 - y / 3)),
     "wall": lambda: wall(0.02, 0.98),
-    "half_wall": lambda: wall(0.5, 0.98),
+    "part_of_wall": lambda: wall(0.15, 0.6),
     "friction": friction,
     "runs": lambda: runs(False),
     "unequal_runs": lambda: runs(True),

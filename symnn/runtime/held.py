@@ -40,6 +40,7 @@ class Shared:
         self.places = {index: slice(*pair) for index, pair in zip(self.unknowns, pairwise(edges), strict=True)}
         self.ranges = {index: (each.law[0], each.law[1]) for index, each in self.unknowns.items() if each.law}
         self.windows = self.ranges.copy()  # on which their series are
+        self.conductivities: list[int] = []  # the laws that multiply a highest derivative, and so keep their sign
         self.numbers = [index for index in self.unknowns if index not in self.windows]
         self.vector, self.mode = np.zeros(edges[-1]), "values"
         self.traced: list[tuple[int, Array]] = []
@@ -47,6 +48,13 @@ class Shared:
 
     def series(self, index: int) -> Series:
         return Series(*self.windows[index], self.vector[self.places[index]])
+
+    def levels(self) -> Array:
+        """For each entry, the size that its prior is relative to: a conductivity's mean, or 1."""
+        found = np.ones(len(self.vector))
+        for index in self.conductivities:
+            found[self.places[index]] = self.vector[self.places[index].start] or 1.0
+        return abs(found)
 
     def output(self, index: int) -> float:
         """What the network's own output for this unknown is held at."""

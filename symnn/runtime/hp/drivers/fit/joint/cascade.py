@@ -124,7 +124,7 @@ class Cascade:
         self.shared.vector = start
 
     def _penalty(self) -> float:
-        return float(np.sum((self.stiffness * self.shared.vector) ** 2))
+        return float(np.sum((self.stiffness * self.shared.vector / self.shared.levels()) ** 2))
 
     def _must_move(self, step: Step) -> bool:
         """Whether the constraints are broken by so much that the misses may have to grow."""

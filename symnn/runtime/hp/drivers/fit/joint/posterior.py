@@ -60,21 +60,26 @@ class Posterior:
         self.units[self.units == 0] = 1.0
         self.data = triangle / np.append(self.units, 1)
         self.constraints = _independent(broken, broken_slopes / self.units)
+        # A conductivity's prior is on its shape, or it would shrink the law. So its first entry scales all the others.
+        self.levels, self.basis = shared.levels(), np.eye(len(self.vector))
+        for place in (shared.places[index] for index in shared.conductivities):
+            self.basis[place, place.start] = self.vector[place] / self.levels[place]
         self.table = np.vstack([BINDING * self.constraints, self.data])
+        self.table[:, :-1] = self.table[:, :-1] @ self.basis
 
     def _rows(self, stiffness: Array, damping: Array | float = 0.0) -> Array:
         """An entry with a prior is solved for itself and not for its step, so that a stiff prior cancels nothing."""
-        diagonal = np.hypot((stiffness + damping) / self.units, RIDGE)
+        diagonal = np.hypot((stiffness / self.levels + damping) / self.units, RIDGE)
         rows = np.vstack([self.table, np.eye(len(diagonal), len(diagonal) + 1) * diagonal[:, None]])
         rows[: len(self.table), -1] -= self.table[:, :-1] @ (self.units * self.vector * (stiffness > 0))
         return rows
 
     def solve(self, stiffness: Array, damping: Array | float = 0.0) -> tuple[Array, Array]:
         """The step, and columns whose products sum to the covariance under noise of 1. `damping` is Levenberg's."""
-        sizes = np.maximum((stiffness + damping) / self.units, 1)
+        sizes = np.maximum((stiffness / self.levels + damping) / self.units, 1)
         triangle = _triangle(self._rows(stiffness, damping) / np.append(sizes, 1))[: len(sizes)]
         spread = np.linalg.inv(triangle[:, :-1]) / (sizes * self.units)[:, None]
-        return -spread @ triangle[:, -1] - self.vector * (stiffness > 0), spread
+        return self.basis @ (-spread @ triangle[:, -1] - self.vector * (stiffness > 0)), self.basis @ spread
 
     def squares(self, step: Array) -> float:
         """Of the misses after a step."""
@@ -107,7 +112,7 @@ class Posterior:
         logs += np.log(np.gradient((1 - 1 / gains).sum(2), axis=1).clip(min=1e-12))
         chances = np.exp(logs - logs.max()).ravel()
         found = np.pad((1 / (ratios[..., None] * DECAYS[:, None])).reshape(len(chances), -1), ((0, 0), (FREE, 0)))
-        return Priors(found, chances / chances.sum())
+        return Priors(found * self.levels[own[0]], chances / chances.sum())
 
     def likeliest(self, stiffness: Array, least_noise: float) -> Array:
         """The stiffness of each entry under the likeliest priors, found one law at a time."""

@@ -14,6 +14,7 @@ import torch
 from symnn.program import Program
 from symnn.runtime.held import Shared
 from symnn.runtime.hp.adapt.initial_mesh import InitialMesh
+from symnn.runtime.hp.assembly.system import System
 from symnn.runtime.hp.drivers.fit.inverse import SEARCH_SHARE
 from symnn.runtime.hp.drivers.fit.joint.cascade import Cascade
 from symnn.runtime.hp.drivers.fit.joint.experiment import Experiment
@@ -157,11 +158,10 @@ def _starts(cascade: Cascade) -> Iterator[_Start]:
         cold = values(cold_start(run, resolving_data(run, first)))
     if isinstance(saved := run.session.start, TiledNetwork) and not shared.windows:
         yield _Start(values((saved.space, saved.weights)), False)
-    if guessed := any(unknown.guess for unknown in shared.unknowns.values()):
-        yield _Start(cold, False)
-    yield _Start(cold, True)
-    if not guessed:
-        yield _Start(cold, False)
+    shared.conductivities = [index for index in shared.windows if _is_conductivity(leaders[0], index, cold)]
+    held_first = any(unknown.guess for unknown in shared.unknowns.values()) or bool(shared.conductivities)
+    yield _Start(cold, not held_first)
+    yield _Start(cold, held_first)
     if any(each.is_closed for each in cascade.experiments):
         yield _Start(cold, True, pulled=True)
     for leader in leaders[:LEADERS]:
@@ -174,6 +174,20 @@ def _starts(cascade: Cascade) -> Iterator[_Start]:
             if all(math.dist(vector / abs(old).clip(min=1e-300), np.sign(old)) > SAME for old in (cold, *tried)):
                 tried.append(vector)
                 yield _Start(vector, False)
+
+
+def _is_conductivity(experiment: Experiment, index: int, vector: Array) -> bool:
+    """Whether a law multiplies a highest derivative. Heavy data would shrink it, to make their noise cost less."""
+    shared, space = experiment.shared, experiment.first
+    system, weights, leading = System(space, experiment.whole.terms), space.random(1, 0)[0], []
+    doubled = vector.copy()
+    doubled[shared.places[index]] *= 2
+    for each in (vector, doubled):
+        with shared.using(vector=each):
+            parts = system.evaluate(weights).equations
+        orders = [[sum(jet.orders) for jet in part.rows.jets] for part in parts]
+        leading.append([part.slopes[:, np.equal(own, max(own))] for part, own in zip(parts, orders, strict=True)])
+    return not all(torch.allclose(*pair, equal_nan=True, atol=0) for pair in zip(*leading, strict=True))
 
 
 def _alone(experiment: Experiment) -> tuple[Run, InitialMesh, FunctionSpace]:

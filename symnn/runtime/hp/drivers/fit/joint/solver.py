@@ -19,7 +19,7 @@ from symnn.runtime.hp.drivers.fit.inverse import RESOLVED
 from symnn.runtime.hp.drivers.fit.joint.cascade import Cascade, Step
 from symnn.runtime.hp.drivers.fit.joint.experiment import Experiment, Linearised
 from symnn.runtime.hp.drivers.fit.joint.search import MOST_SEARCHED, PLAUSIBLE, Search, first_values, judged
-from symnn.runtime.hp.drivers.fit.joint.verdicts import check_determined, check_scale_is_fixed, noise_of
+from symnn.runtime.hp.drivers.fit.joint.verdicts import check_determined, check_levels, check_scale_is_fixed, noise_of
 from symnn.runtime.hp.drivers.fit.joint.visits import check_ranges, narrow_windows, traced, visits
 from symnn.runtime.hp.drivers.fit.statistics import SHARED_PULL, sensitivity
 from symnn.runtime.hp.failure import Failure
@@ -127,7 +127,10 @@ class JointFit:
             if (abs(left) > CONSTRAINT_SLACK * error * sizes.max(initial=0)).any():
                 cause = "The conditions on the shared values cannot all hold, in every experiment."
                 raise Failure(Status.NO_SOLUTION, f"{cause} Drop one, or give it as a measurement.")
-        return judged(cascade, error, step.posterior.freedom(step.spread))
+        misses = judged(cascade, error, step.posterior.freedom(step.spread))
+        if self.shared.conductivities and not misses.fault:
+            check_levels(self.shared, noise_of(cascade, step).deviations)
+        return misses
 
     def results(self) -> list[Result]:
         found = []

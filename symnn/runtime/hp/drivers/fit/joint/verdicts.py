@@ -25,6 +25,7 @@ from symnn.status import Status
 
 EXACT = 1e-11  # a relation that holds to round-off
 STATES = 4  # at which it is tried, since a condition has only one row
+LOOSE = 0.2  # a relative standard error
 UNEQUAL = 2.33  # standard deviations of Bartlett's statistic: equal noise gives as much once in 100 fits
 LEAST_SPARE = 3  # rows beyond its degrees of freedom, from which a group's own noise can be told
 
@@ -84,6 +85,15 @@ def check_determined(cascade: Cascade, step: Step) -> None:
     unseen = [each.name for index, each in shared.unknowns.items() if open_[shared.places[index]][:FREE].any()]
     if unseen:
         raise not_determined(unseen)
+
+
+def check_levels(shared: Shared, deviations: Array) -> None:
+    """Fails if a conductivity's size is so loose that its band, which is linearised, would not hold."""
+    for index in shared.conductivities:
+        entry, name = shared.places[index].start, shared.unknowns[index].name
+        if np.linalg.norm(deviations[entry]) > LOOSE * abs(shared.vector[entry]):
+            cause = f"The data do not determine the size of {name}: they hardly reach the values that fix it."
+            raise Failure(Status.NOT_DETERMINED, f"{cause} Pin it where the measurements are, or add some.")
 
 
 def noise_of(cascade: Cascade, step: Step) -> Noise:
