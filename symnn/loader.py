@@ -28,6 +28,7 @@ def _program(plain: Mapping[str, Any], data: Any = None) -> program.Program:
         terms=tuple(program.Term(**_fields(each)) for each in plain.get("terms", ())),
         settings=program.Settings(**plain.get("settings", {})),
         shape=plain.get("shape"),
+        reference=_program(plain["reference"], data) if "reference" in plain else None,
         materials=plain.get("materials", ()),
         singular_points=plain.get("singular_points", ()),
         reports=tuple(program.Report(**_fields(each)) for each in plain.get("reports", ())),

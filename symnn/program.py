@@ -317,6 +317,7 @@ class Program:
     shape: ShapeData | None = None  # the space domain, whose bounds the coordinates give; None for a box
     materials: tuple[ShapeData, ...] = ()  # coefficients or sources jump on these outlines, which no break covers
     singular_points: tuple[tuple[float, ...], ...] = ()  # of space, towards which the first mesh is graded
+    reference: Program | None = None  # the problem for tiles, if a named network's trial function is singular
     reports: tuple[Report, ...] = ()
     data: tuple[Measurements, ...] = ()
     limits: tuple[Limit, ...] = ()

@@ -32,6 +32,7 @@ def critical_arguments(problem: Problem, expr: Expr, cut: bool) -> dict[Expr, li
     """With `cut`, switches on the outlines of materials are left out, since the cells are cut along them."""
     symbols, nodes = problem.symbols, list(postorder(expr))
     found = [pair for node in nodes if node.args and not symbols.is_constant(node) for pair in _of(symbols, node)]
+    found = [pair for pair in found if pair[1] not in symbols.geometric]
     if any(behaviour == "pole" for behaviour, _ in found):  # alone a wave shows everywhere, but sin(z)/z does not
         found += [("scale", node.args[-1]) for node in nodes if node.func in WAVES]
     arguments: dict[Expr, list[Behaviour]] = {}

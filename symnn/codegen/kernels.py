@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
+from copy import copy
 from typing import Any, Literal
 
 import sympy as sp
@@ -30,6 +31,12 @@ class KernelWriter:
         self.functions: list[str] = []
         for symbol in (*self.symbols.coordinates, *self.symbols.constants):
             self.printer.name(symbol)
+
+    def beside(self, problem: Problem) -> KernelWriter:
+        """A writer for another problem's kernels in the same module."""
+        other = copy(self)
+        other.problem, other.trials = problem, problem.trials
+        return other
 
     def kernel(
         self,

@@ -39,6 +39,7 @@ def plain_program(writer: KernelWriter) -> dict[str, Any]:
         "materials": problem.materials,
         "singular_points": problem.singular_points,
         "terms": _terms(writer, problem.terms),
+        "reference": problem.reference and plain_program(writer.beside(problem.reference)),
         "unknowns": [_unknown(writer, unknown) for unknown in problem.unknowns],
         "reports": [_report(writer, report) for report in problem.reports],
         "data": [_named(writer, "measured", each) | _present(noise=each.noise, by=each.by) for each in problem.data],

@@ -24,6 +24,7 @@ from symnn.model.core.trees import OPAQUE, TABLE, rewrite, room_for_sympy
 from symnn.output import explain_optimal, explain_tangents, explain_variational
 from symnn.output.explain_format import Formula, Section, as_latex, as_text, spelled
 from symnn.output.explain_places import Place, Places
+from symnn.output.explain_singular import jump_conditions
 from symnn.output.explain_textbook import Textbook, derivative_name
 from symnn.program import Caputo
 
@@ -190,7 +191,9 @@ def _joins(problem: Problem) -> Iterator[str | Formula]:
             yield f"Continuous between tiles along `{coordinate.name}`: {kept}."
         if coordinate.breaks:
             yield f"The data jump, kink or end at {coordinate.name} = {listing(f'{at:g}' for at in coordinate.breaks)}."
-    if fluxes := problem.of_kind("flux"):
+    if points := list(jump_conditions(problem, partial(readable, symbols))):
+        yield from points
+    elif fluxes := problem.of_kind("flux"):
         smooth = [
             f"`{each.name}`" + f" to derivative {each.continuous - 1}" * (each.continuous > 1)
             for each in problem.unknowns

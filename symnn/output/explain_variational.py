@@ -19,6 +19,7 @@ from symnn.model.core.probes import Region, SpaceIntegral
 from symnn.model.core.problem import Problem, Term
 from symnn.model.core.trees import partial
 from symnn.output.explain_format import Formula, Section
+from symnn.output.explain_singular import trial_function
 from symnn.output.explain_textbook import Tested
 
 Items = Iterator[str | Formula]
@@ -58,7 +59,7 @@ class _Story:
             meets = f" meets {_lines(built_in, self.stated)}" if built_in else " is used"
             yield f"Whatever the network N is, this{meets}." + " It is used with `train boundary = exact`." * (not used)
             for index, trial in problem.trials.items():
-                yield Formula(self.symbols.jet(index), self.readable(trial))
+                yield from trial_function(problem, index, trial, self.readable)
 
     def weak(self) -> Items:
         if not self.unused and self.derived.settings.loss != "galerkin":
@@ -131,6 +132,7 @@ class _Story:
         name = self.symbols.outputs[jet_of(self.symbols, symbol).unknown][0]
         taken = {name, *map(str, (*self.symbols.coordinates, *self.symbols.constants))}
         stem = "v" if len(self.symbols.outputs) == 1 and "v" not in taken else f"δ{name}"
+        stem = {index: own for own, index in self.symbols.tests.items()}.get(jet_of(self.symbols, symbol).unknown, stem)
         return Tested(stem + symbol.name.removeprefix(name), stem, jet_of(self.symbols, symbol))
 
     def _tested(self, form: Form) -> Expr:

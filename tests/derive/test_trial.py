@@ -174,18 +174,8 @@ def test_a_tail_below_round_off_agrees_with_zero():
         (STRIP + "periodic x\nu(x, 0) = x*(1 - x)", "disagrees with periodicity"),
         (STRIP + "u(x, 0) = 0.5 - abs(x - 0.5)\nu = 0 on boundary", "not smooth"),
         (
-            SQUARE + "u = 0 on x = 0 or x = 1 or y = 1\nu = 0 on y = 0 and x < 0.5\nu_y = 0 on y = 0 and x >= 0.5",
-            "part of",
-        ),
-        (
             "domain x, y in disk((0.3, 0), 1)\nunknown u(x, y)\nlaplace(u) = 0\nu = log(x^2 + y^2) on boundary",
             "not smooth",
-        ),
-        ("domain x, y in disk((0, 0), 1)\nunknown u(x, y)\nlaplace(u) = u\ndn(u) = 1 on boundary", "only a value"),
-        (
-            "domain x, y in rectangle((0, 0), (2, 2)) - rectangle((1, 1), (2, 2))\nunknown u(x, y)\nlaplace(u) = 1\n"
-            "u = 0 on boundary",
-            "turns inwards",
         ),
     ],
 )

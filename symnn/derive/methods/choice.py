@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 
 from symnn.derive.algebra.identities import Samples
 from symnn.derive.algebra.substitution import Trials, applied
-from symnn.derive.methods.table import check_combination, is_tiled, wants_trial, with_boundary, with_defaults
+from symnn.derive.methods.table import check_combination, is_nodal, is_tiled, wants_trial, with_boundary, with_defaults
 from symnn.diagnostics import Diagnostic
 from symnn.model.core.calculus import is_linear
 from symnn.model.core.problem import Problem, Term
@@ -56,6 +56,11 @@ def choose_method(problem: Problem, written: Sequence[Term]) -> Problem:
 
         problem, built_in, obstacle = build_in(problem, samples)
         choice = replace(choice, built_in=built_in, obstacle=obstacle)
+    if choice.built_in or stated.of_kind("energy", "weak"):
+        from symnn.derive.trial.singular import with_singularities
+
+        named = not (is_tiled(problem) or is_nodal(problem))
+        problem = with_singularities(problem, stated, choice.built_in, named)
     trials = problem.trials
     terms = [*problem.terms, *(formulation.terms(problem.symbols, trials) if formulation else ())]
     terms = [replace(term, hessian=_needs_hessian(problem, trials, term)) for term in terms]

@@ -7,17 +7,20 @@ from typing import Any
 
 import sympy as sp
 from sympy import Expr, S, Symbol
+from sympy.core.function import AppliedUndef
 
 from symnn.derive.algebra.identities import SAMPLES, Samples
 from symnn.derive.algebra.substitution import applied
 from symnn.derive.trial.traces import pinned
 from symnn.model.core.problem import Problem, Term
-from symnn.model.core.trees import partial, substitute
+from symnn.model.core.symbols import Symbols
+from symnn.model.core.trees import partial, postorder, substitute
 from symnn.program import Jet, Normal
 
 ROUND_OFF = 1e-13  # of the unknown's size: data that differ by less agree, as a Gaussian's tail does with zero
 OUTLINE_ROUND_OFF = 1e-11  # points on an outline are known only in float64
 TESTED_SAMPLES = 96
+LONG = 200  # parts, beyond which float64 at all points at once takes the place of 50 digits at each
 
 
 def meets(problem: Problem, samples: Samples, trials: Mapping[int, Expr], term: Term) -> bool:
@@ -31,17 +34,32 @@ def meets(problem: Problem, samples: Samples, trials: Mapping[int, Expr], term: 
     if miss == 0:
         return True
     points = [{**samples.point(miss, index), **place} for index, place in enumerate(_places(problem, samples, term))]
-    if all(symbols.value(miss, point) == 0 for point in points):
+    long = sum(1 for _ in postorder(miss)) > LONG and not any(
+        isinstance(each, AppliedUndef) for each in postorder(miss)
+    )
+    if not long and all(symbols.value(miss, point) == 0 for point in points):
         return True
     network = dict.fromkeys(symbols.jets_in(sp.Tuple(miss, *trials.values())), S.Zero)
     lifts = {unknown: substitute(trial, network) for unknown, trial in trials.items()}
     rests = {unknown: trial - lifts[unknown] for unknown, trial in trials.items()}
     by_lift = substitute(miss, network)
     for gap, parts in ((by_lift, lifts), (miss - by_lift, rests)):
-        slack = (OUTLINE_ROUND_OFF if term.where.boundary else ROUND_OFF) * _size(problem, samples, condition, parts)
-        if not all(abs(symbols.value(gap, point)) <= slack for point in points):
+        slack = (OUTLINE_ROUND_OFF if term.where.boundary or long else ROUND_OFF) * _size(
+            problem, samples, condition, parts
+        )
+        found = _in_floats(symbols, gap, points) if long else (symbols.value(gap, point) for point in points)
+        if not all(abs(value) <= slack for value in found):
             return False
     return True
+
+
+def _in_floats(symbols: Symbols, expr: Expr, points: list[dict[Symbol, Any]]) -> Iterator[float]:
+    import numpy as np
+
+    from symnn.model.regions.selections import evaluated
+
+    known = {symbol: np.array([float(point[symbol]) for point in points]) for symbol in symbols.variables(expr)}
+    yield from np.ravel(evaluated([symbols.numeric(expr)], known)[0])
 
 
 def _size(problem: Problem, samples: Samples, condition: Expr, functions: Mapping[int, Expr]) -> float:

@@ -3,20 +3,30 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from typing import TYPE_CHECKING
 
+import sympy as sp
 from sympy import Expr, S
 
 from symnn.derive.algebra.identities import Samples
 from symnn.derive.algebra.polynomials import shown
 from symnn.derive.algebra.substitution import by_jet
+from symnn.derive.checks.sides import is_local
 from symnn.derive.trial.box import corrections, factor, given_outright
 from symnn.derive.trial.check import meets
 from symnn.derive.trial.traces import Solved, Trace, axis_across, given_value, solve_traces
-from symnn.diagnostics import error
+from symnn.diagnostics import InputError, error
+from symnn.model.core.probes import Region
 from symnn.model.core.problem import Problem, Term
 from symnn.model.core.symbols import Symbols
 from symnn.model.core.trees import postorder, solved_for, substitute
+from symnn.model.regions.point_sets import on_plane, space_shape
 from symnn.program import Caputo
+
+if TYPE_CHECKING:
+    from symnn.derive.trial.patches import Outline, Patchwork
 
 PATCHED_AXES = 3  # a Coons patch has 3^axes terms, so beyond this the data's own formula is tried as the lift
 MOST_PARTS = 4000
@@ -48,7 +58,46 @@ def derive_trials(problem: Problem, samples: Samples, terms: list[Term], local: 
     """A trial function for each unknown that the conditions fix. All of them must be met.
 
     With `local`, only those conditions are built in that need no more than a factor, which leaves the network unique.
+    One that is not smooth at the corners, or that differentiates the network, is derived only if the file asks.
     """
+    partly = not local and any(term.where.test is not None and problem.symbols.is_wall(term.where) for term in terms)
+    if problem.settings.boundary != "exact" or len(problem.symbols.space) < 2 or not (problem.shape or partly):
+        return _derive(problem, samples, terms, local, patched=False)
+    if problem.shape and (local or not _is_many_sided(samples)):
+        with suppress(InputError):
+            return _derive(problem, samples, terms, local, patched=False)
+    if problem.shape is None:
+        problem, terms = as_shape(problem, terms)
+        samples = Samples(problem)
+    from symnn.derive.trial.distances import arguments
+
+    trials = _derive(problem, samples, terms, local, patched=True)
+    problem.symbols.geometric |= arguments(*trials.values()) - arguments(*(term.expr for term in problem.terms))
+    return trials
+
+
+def _is_many_sided(samples: Samples) -> bool:
+    from symnn.derive.trial.patches import MOST_FACTORS, OBTUSE
+
+    shape = samples.shape
+    return shape.dim <= 3 and (len(shape.surfaces) > MOST_FACTORS or bool((shape.corners().angles > OBTUSE).any()))
+
+
+def as_shape(problem: Problem, terms: list[Term]) -> tuple[Problem, list[Term]]:
+    """A box as a shape, with the conditions on its faces as ones on parts of the outline."""
+    symbols, moved = problem.symbols, []
+    for term in terms:
+        if (axis := axis_across(symbols, term)) in symbols.space:
+            if not is_local(problem, term) or not term.where.fixed:
+                raise error(term.span, "this joins two places, and another condition holds on only part of a face")
+            plane = on_plane(symbols, problem.coordinates[axis], axis, term.where.fixed[0][1])
+            test = plane if term.where.test is None else sp.And(plane, term.where.test)
+            term = replace(term, where=Region(boundary=True, test=test))
+        moved.append(term)
+    return replace(problem, shape=space_shape(problem.coordinates, None)), moved
+
+
+def _derive(problem: Problem, samples: Samples, terms: list[Term], local: bool, patched: bool) -> dict[int, Expr]:
     symbols = problem.symbols
     outline = [term for term in terms if term.where.boundary and (not local or given_value(samples, term))]
     faces = [term for term in terms if not term.where.boundary]
@@ -62,10 +111,12 @@ def derive_trials(problem: Problem, samples: Samples, terms: list[Term], local: 
         if unsolved and not local:
             raise error(unsolved[0].span, "this cannot be solved for a value or a normal derivative")
         axes[axis] = given_outright(symbols, solved) if local else solved
-    trials = _built(problem, samples, outline, axes)
+    trials = _built(problem, samples, outline, axes, patched)
     if local and axes.keys() - set(symbols.space):  # marching needs the initial values, which had only to agree
-        trials = _built(problem, samples, outline, {axis: axes[axis] for axis in axes if axis in symbols.space})
-    _check_usable(problem, samples, trials, terms)
+        trials = _built(
+            problem, samples, outline, {axis: axes[axis] for axis in axes if axis in symbols.space}, patched
+        )
+    _check_usable(problem, samples, trials, terms, patched)
     return trials
 
 
@@ -75,16 +126,27 @@ def with_network(symbols: Symbols, trials: Mapping[int, Expr], value: Expr) -> d
 
 
 def _built(
-    problem: Problem, samples: Samples, outline: list[Term], axes: Mapping[int, dict[Trace, Solved]]
+    problem: Problem,
+    samples: Samples,
+    outline: list[Term],
+    axes: Mapping[int, dict[Trace, Solved]],
+    patched: bool = False,
 ) -> dict[int, Expr]:
-    trials = _start(problem, samples, outline, axes)
+    shape = None
+    if outline:  # numpy is slow to import, and a box does without it
+        from symnn.derive.trial.patches import Outline, Patchwork
+
+        shape = (Patchwork if patched else Outline)(problem, samples, outline)
+    trials = _start(problem, shape, axes)
     if unmet := [term for term in outline if not meets(problem, samples, trials, term)]:
-        raise error(unmet[0].span, "on a shape only a value, or a value with zero slope, can be built in")
-    done = [*outline]
+        if not isinstance(shape, Patchwork):
+            raise error(unmet[0].span, "on a shape only a value, or a value with zero slope, is built in unasked")
+        trials = _with_fluxes(problem, shape, trials, outline, unmet)
+    done, longest = [*outline], MOST_PARTS + patched * 4 * sum(1 for _ in postorder(*trials.values()))
     for solved in axes.values():
         added = {trace: each for trace, each in corrections(samples, trials, solved).items() if each != 0}
         before, trials = trials, _with(problem.symbols, trials, added)
-        if sum(1 for _ in postorder(*trials.values())) > MOST_PARTS:
+        if sum(1 for _ in postorder(*trials.values())) > longest:
             raise error(next(iter(solved.values())).term.span, "a trial function across so many faces is too long")
         for term in done if added else ():
             if not meets(problem, samples, trials, term):
@@ -96,16 +158,23 @@ def _built(
     return trials
 
 
-def _start(
-    problem: Problem, samples: Samples, outline: list[Term], axes: Mapping[int, dict[Trace, Solved]]
+def _with_fluxes(
+    problem: Problem, shape: Patchwork, trials: dict[int, Expr], outline: list[Term], unmet: list[Term]
 ) -> dict[int, Expr]:
+    from symnn.derive.trial.fluxes import with_fluxes
+
+    if values := [term for term in unmet if given_value(shape.samples, term)]:
+        raise error(values[0].span, "this holds on only part of an edge that ends at an inward corner")
+    for square in (True, False):
+        found = with_fluxes(shape, trials, unmet, square)
+        if not (missed := [term for term in outline if not meets(problem, shape.samples, found, term)]):
+            return found
+    raise error(missed[0].span, "this cannot be built in together with the conditions beside it")
+
+
+def _start(problem: Problem, shape: Outline | None, axes: Mapping[int, dict[Trace, Solved]]) -> dict[int, Expr]:
     """Each network times its factor, plus the lift from the outline."""
     symbols = problem.symbols
-    shape = None
-    if outline:
-        from symnn.derive.trial.shape import Outline  # numpy is slow to import, and a box does without it
-
-        shape = Outline(problem, samples, outline)
     outright = {trace: each for solved in axes.values() for trace, each in given_outright(symbols, solved).items()}
     fixed = {trace.unknown for solved in axes.values() for trace in solved}
     trials = {}
@@ -145,11 +214,14 @@ def _clash(problem: Problem, first: Term, trace: Trace, second: Term, in_data: b
     return error(second.span, message)
 
 
-def _check_usable(problem: Problem, samples: Samples, trials: Mapping[int, Expr], terms: list[Term]) -> None:
+def _check_usable(
+    problem: Problem, samples: Samples, trials: Mapping[int, Expr], terms: list[Term], patched: bool
+) -> None:
+    """Distances from patches are singular by design, so beside them only the data are looked at."""
     symbols = problem.symbols
     for unknown, trial in trials.items():
         own = [term for term in terms if unknown in symbols.unknowns_in(term.expr)]
-        if (part := samples.rough_part(trial)) is not None:
+        if (part := samples.rough_part(sp.Tuple(*(term.expr for term in own)) if patched else trial)) is not None:
             term = next((term for term in own if samples.rough_part(term.expr) is not None), own[0])
             message = f"`{shown(part)}` is not smooth throughout the domain, and a lift would carry that inside"
             raise error(term.span, message)

@@ -65,9 +65,8 @@ def corner_conditions(
         if _is_held(samples, trace, dict(fixed), essential):
             continue
         if _follows(samples, force, dict(fixed), near):
-            if (ends, trace) in loads:
-                message = "the conditions at this corner leave no twisting moment to carry its point term"
-                raise error(span, message, "on a line of symmetry, model the whole plate")
+            if (ends, trace) in loads and not essential:  # beside an edge that is held level, the shear carries it
+                raise error(span, "a condition gives the force at this corner, so a point term cannot", "remove one")
             continue
         force += loads.get((ends, trace), S.Zero)
         there = collected(samples, tidied(symbols, move(symbols, force, symbols.by_coordinate(fixed))))

@@ -83,7 +83,9 @@ def stationarity(problem: Problem, samples: Samples, parts: list[Term]) -> Probl
             raise error(term.span, message, "an inner support is a stiff spring, such as the energy `1e9*w(0.5)^2`")
     natural = [term for piece in boundary for term in _natural(problem, samples, form, piece, inner[0])]
     if problem.shape is None and len(symbols.space) > 1:
-        faces = [_on_face(problem, samples, term) for term in outer if not inner_points(problem, [term])]
+        faces = [
+            _on_face(problem, samples, term) for term in outer if all(end_of(symbols, *at) for at in term.where.fixed)
+        ]
         natural += corner_conditions(samples, [Variation(form, Region(), span), *faces], conditions, span)
     given = {replace(term, natural=False) for term in natural}
     others = [term for term in problem.terms if term not in given]

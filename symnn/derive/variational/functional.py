@@ -82,7 +82,7 @@ def _at_points(problem: Problem, term: Term, part: Expr) -> Iterator[Term]:
         fixed = tuple((axis, symbols.exact_place(axis, place)) for axis, place in at)
         area = substitute(_measure(problem), symbols.by_coordinate(fixed))
         if symbols.value(area) == 0:
-            hint = "spread it over a small radius, as in `integral((P/(pi*a^2) if r < a else 0)*w)`"
+            hint = "spread it, as in `integral((P/(pi*a^2) if r < a else 0)*w)`, or solve a plate on a `disk`"
             raise error(term.span, "a point term cannot lie on the axis", hint)
         yield replace(term, expr=localise(symbols, expr, symbols.by_axis(fixed)) / area, where=Region(fixed))
 

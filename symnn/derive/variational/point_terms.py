@@ -6,6 +6,7 @@ which multiplies a derivative of `v` there jumps: F(a+) - F(a-) = G (Gelfand and
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import pairwise
@@ -21,6 +22,7 @@ from symnn.derive.variational.functional import setting
 from symnn.derive.variational.weak import Form, jet_of, radial_density, space_order
 from symnn.derive.variational.weak_boundary import fluxes_across, reach
 from symnn.diagnostics import Span, error
+from symnn.model.core.context import NEAR
 from symnn.model.core.probes import Region
 from symnn.model.core.problem import Problem, Term
 from symnn.model.core.symbols import Symbols, exact
@@ -58,11 +60,14 @@ def check_point(samples: Samples, form: Form, term: Term) -> None:
         if 0 in symbols.outputs[jet.unknown][1] and 2 * (order - space_order(symbols, symbol)) <= dim:
             message = f"{within}, `{symbol}` has no finite value at a point: the integrals hold too few derivatives"
             raise error(term.span, message, "spread the term over a small part of the domain or of its boundary")
-    walled = [axis for axis, place in term.where.fixed if not problem.coordinates[axis].periodic]
-    at_corner = len(walled) == dim and all(end_of(symbols, *each) for each in term.where.fixed)
-    if problem.shape is not None or dim > 2 or not (at_corner or (inside and dim == 1)):
-        message = f"{within}, a point term can lie only on an interval, or at a corner of a rectangle"
+    if dim > 2 or not (inside or problem.shape is None) or (problem.shape and not _is_within(samples, term)):
+        message = f"{within}, a point term can lie only on an interval, on a rectangle, or inside a plane shape"
         raise error(term.span, message, "spread it over a small part of the domain or of its boundary")
+
+
+def _is_within(samples: Samples, term: Term) -> bool:
+    point = list(samples.symbols.by_axis(term.where.fixed).values())
+    return len(point) == 2 and bool(samples.shape.contains(point, -NEAR * math.dist(*samples.shape.bounds())))
 
 
 def jumps(problem: Problem) -> Iterator[Jump]:
@@ -70,7 +75,7 @@ def jumps(problem: Problem) -> Iterator[Jump]:
     symbols, samples, terms = problem.symbols, Samples(problem), problem.of_kind("energy", "weak")
     if len(symbols.space) != 1 or not (points := inner_points(problem, terms)):
         return
-    form, radial = _inner_form(samples, terms), radial_density(problem)
+    form, radial = inner_form(samples, terms), radial_density(problem)
     loads = [(symbols.number(term.where.fixed[0][1]), variation(samples, term.expr)) for term in points]
     for (unknown, order), flux in fluxes_across(symbols, form, 0).items():
         test, sizes = symbols.jet_along(unknown, *[0] * order), dict[float, Expr]()
@@ -99,14 +104,15 @@ def with_jump_conditions(problem: Problem) -> Problem:
     return replace(problem, coordinates=(own, *others), unknowns=tuple(unknowns), terms=(*kept, *fluxes))
 
 
-def _inner_form(samples: Samples, terms: Sequence[Term]) -> Form:
+def inner_form(samples: Samples, terms: Sequence[Term]) -> Form:
+    """The variation of the integrals over the domain."""
     inner = sp.Add(*(term.expr for term in terms if term.where == Region()))
     return variation(samples, radial_density(samples.problem) * inner)
 
 
 def _continuous(problem: Problem, unknown: int) -> int:
     """As many derivatives as the integrands hold. An unknown with an equation of its own stays as smooth as it was."""
-    symbols, form = problem.symbols, _inner_form(Samples(problem), problem.of_kind("energy", "weak"))
+    symbols, form = problem.symbols, inner_form(Samples(problem), problem.of_kind("energy", "weak"))
     if all(jet_of(symbols, test).unknown != unknown for test in form):
         own = problem.unknowns[unknown]
         return own.continuous if problem.of_kind("flux") else own.orders[0]

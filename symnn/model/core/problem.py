@@ -97,6 +97,7 @@ class Problem:
     design: Design | None = None
     names: dict[Basic, str] = field(default_factory=dict)  # the `let` name of an expression, for readable code
     tangents: tuple[Any, ...] = ()  # the problems for its derivatives by parameters, for `explain`
+    reference: Problem | None = None
     variational: Any = None  # how the method was chosen, for `explain`
 
     def axes(self, role: str) -> tuple[int, ...]:

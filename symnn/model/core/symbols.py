@@ -33,6 +33,7 @@ class Symbols:
         self.constants: dict[Symbol, Expr] = {}  # each in terms of earlier ones
         self.probes: dict[Symbol, Probe] = {}
         self.stems: dict[Symbol, str] = {}  # what each jet is a derivative of
+        self.geometric: set[Basic] = set()  # arguments in distance functions, which hide nothing narrow
         self.tests: dict[str, int] = {}  # the stem of each test function, and the output that it tests
         self.tables: list[Any] = []  # each an `Interpolant`, or a function from Python
         self.axes_memo: dict[Symbol, set[int]] = {}  # for `calculus`, whose probes nest and are shared

@@ -43,6 +43,12 @@ _CALLS: dict[Any, Any] = {
 
 def selections(tests: Sequence[Basic], known: Mapping[Symbol, Any], count: int) -> np.ndarray:
     """A row for each of `count` points and a column for each test, given the values of their symbols."""
+    columns = [np.broadcast_to(column, count) for column in evaluated(tests, known)]
+    return np.array(columns, dtype=bool).reshape(-1, count).T
+
+
+def evaluated(tests: Sequence[Basic], known: Mapping[Symbol, Any]) -> list[Any]:
+    """The value of each test or expression."""
     values: dict[Basic, Any] = dict(known)
     with np.errstate(all="ignore"):
         for node in postorder(*tests, skip=known):
@@ -53,7 +59,7 @@ def selections(tests: Sequence[Basic], known: Mapping[Symbol, Any], count: int) 
                 values[node] = reduce(_JOINS[node.func], arguments)
             else:
                 values[node] = _function(node.func)(*arguments)
-    return np.array([np.broadcast_to(values[test], count) for test in tests], dtype=bool).reshape(-1, count).T
+    return [values[test] for test in tests]
 
 
 def _function(function: Any) -> Any:

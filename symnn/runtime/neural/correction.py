@@ -24,6 +24,7 @@ POLYNOMIALS, HIGHEST_DEGREE, MONOMIALS = 350, 48, 14
 MOST_COLUMNS, ROWS_PER_COLUMN = 1200, 3
 RIDGE = 1e-12
 TRUSTED_REMAINDER = 0.1  # of the residual, after the correction
+RESOLVED = 1e-7  # beside a singular trial function, only so small a correction shows that the network is smooth
 NOISE = 1e-11  # a balanced residual this small is mostly round-off, which no correction removes
 LARGEST_GAIN = 1e6  # from balanced residual to error; beyond it some function all but solves the homogeneous problem
 EXACT_DATA_WEIGHT = 1e-8  # beside the equations, which must hold exactly
@@ -121,7 +122,7 @@ def estimate_by_correction(
     if gain > LARGEST_GAIN:
         advice = "the conditions do not seem to fix the solution: add one, such as a value at a point"
         return Estimate(max(found.error, 1.0), corrected, (Status.NOT_UNIQUE, advice)), False
-    return found, explained and found.error < 0.1
+    return found, explained and found.error < (RESOLVED if program.reference else 0.1)
 
 
 def _lengths(network: NamedNetwork, matrix: Tensor, columns: list[int]) -> Tensor:

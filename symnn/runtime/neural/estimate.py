@@ -13,7 +13,8 @@ from dataclasses import replace
 import numpy as np
 
 from symnn.program import Jet, Program, Settings
-from symnn.runtime.neural.correction import estimate_by_correction
+from symnn.runtime.evaluate import values
+from symnn.runtime.neural.correction import Corrected, estimate_by_correction
 from symnn.runtime.neural.narrow import hidden_error, narrow_features
 from symnn.runtime.neural.network import NamedNetwork
 from symnn.runtime.neural.norm import MARGIN, ErrorNorm, Estimate
@@ -86,6 +87,11 @@ def _has_spare_directions(program: Program) -> bool:
 def _against_tiles(program: Program, norm: ErrorNorm, rough: Estimate, session: Session) -> Estimate:
     from symnn.runtime.hp import solver as hp
 
+    if program.reference:  # its outputs are not the network's, so reports are compared with the correction, to scale
+        found, step = _against_tiles(program.reference, norm, rough, session), rough.comparison
+        if isinstance(step, Corrected) and (size := MARGIN * norm.distance(step)) > 0:
+            return replace(found, comparison=Corrected(step.network, step.step * found.error / size))
+        return replace(found, comparison=None)
     tolerance = min(max(rough.error / 30, 1e-9), 1e-4)
     earlier = None  # the estimate from a looser solve that converged
     for _ in range(3):
@@ -101,7 +107,7 @@ def _against_tiles(program: Program, norm: ErrorNorm, rough: Estimate, session: 
             return replace(rough, fault=(result.status, result.message))
         if not result.networks or not math.isfinite(result.error_estimate):
             break
-        gap = norm.distance(result.networks[0])
+        gap = norm.relative(values(program, result.networks[0], norm.sample.points) - norm.own)
         found = Estimate(MARGIN * gap + result.error_estimate, result.networks[0])
         if result.status != Status.CONVERGED:
             if earlier:

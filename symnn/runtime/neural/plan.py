@@ -28,6 +28,7 @@ SIZING_POINTS = 200
 POINTS_PER_WEIGHT, MOST_POINTS = 3, 4000
 WEAK_POINTS = 4  # times the usual number, from two coordinates on: about so many serve one polynomial test function
 LEAST_POINTS = (1, 100, 400, 1000)  # by number of coordinates
+SINGULAR = 4  # times as many beside a singular trial function, or the network would exploit the gaps at its corners
 
 Misfits = dict[Where, Tensor]
 
@@ -62,8 +63,11 @@ def loss_kind(program: Program) -> str:
 
 
 def even_sampling(program: Program, kind: str = "equation") -> str:
-    """An integral needs a Gauss rule. Residuals do better on Sobol points, from three coordinates on."""
-    return "gauss" if len(program.coordinates) < 3 or kind != "equation" else "sobol"
+    """An integral needs a Gauss rule. Residuals do better on Sobol points, from three coordinates on.
+
+    They do in two as well beside a singular trial function, since Gauss points crowd into the corners.
+    """
+    return "gauss" if len(program.coordinates) < (2 if program.reference else 3) or kind != "equation" else "sobol"
 
 
 class Plan:
@@ -222,7 +226,7 @@ class Plan:
         settings, dim = self.settings, len(self.program.coordinates)
         wanted = POINTS_PER_WEIGHT * (network.size // max(1, network.fields))
         affordable = max(MOST_POINTS, POINTS_PER_WEIGHT * network.outer)
-        usual = max(LEAST_POINTS[min(dim, 3)], min(wanted, affordable))
+        usual = max(LEAST_POINTS[min(dim, 3)] * (SINGULAR if self.program.reference else 1), min(wanted, affordable))
         if self.kind == "weak" and dim > 1 and not petrov.is_own_test_space(network):
             usual = min(WEAK_POINTS * usual, MOST_POINTS)
         count = settings.points or count or usual
