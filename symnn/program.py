@@ -254,6 +254,7 @@ class Optimality(NamedTuple):
     multipliers: tuple[Multiplier, ...]
     convex: bool  # so that a solution is the best of all
     jumping: tuple[int, ...]  # the controls in which the cost is linear, so that they jump between their bounds
+    aimed: bool  # a bounded control must meet a requirement, or more conditions than the states alone could
 
 
 class Variable(NamedTuple):

@@ -1,6 +1,6 @@
 """Optimality systems, against closed forms and against a direct search over the same choice."""
 
-from math import cos, cosh, exp, pi, sinh
+from math import cos, cosh, exp, pi, sinh, sqrt
 from pathlib import Path
 
 import numpy as np
@@ -170,6 +170,14 @@ def test_a_multiplier_is_the_price_of_its_requirement():
 def test_a_saddle_is_not_converged(text):
     with pytest.warns(RuntimeWarning):
         assert solve(text, 1e-6).status == "not_a_minimum"
+
+
+def test_a_target_is_reached_only_within_the_bounds():
+    text = CART + f"control f(t) in [-1, 1]; x'' = f; x(0) = 0; x'(0) = 0; minimize {EFFORT}; x(1) = "
+    near = solve(text + "0.499")  # the control leaves its bound at 1 - s, where 1/2 - s^2/6 is the target
+    assert near.solved and near(t=1 - sqrt(0.006) / 2)["f"] == pytest.approx(0.5)
+    with pytest.warns(RuntimeWarning, match="within its bounds"):
+        assert solve(text + "0.501").status == "no_solution"
 
 
 def test_the_crane_stops_its_load(tmp_path):

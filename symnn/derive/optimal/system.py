@@ -65,9 +65,9 @@ class _Lagrangian:
         equalities = [each.expr for each in self.controls.constraints if each.relation.equal]
         convex = all(is_linear(symbols, expr) for expr in (*(term.expr for term in problem.terms), *equalities))
         convex = convex and all(is_convex(symbols, expr) for expr in (self.controls.cost, *limits))
-        optimality = Optimality(
-            self.span.line, self._chosen(), tuple(multipliers), convex, tuple(dict.fromkeys(self.jumping))
-        )
+        aimed = any(each.trial is not None for each in self.unknowns) and bool(multipliers or self._surplus() > 0)
+        jumping = tuple(dict.fromkeys(self.jumping))
+        optimality = Optimality(self.span.line, self._chosen(), tuple(multipliers), convex, jumping, aimed)
         self._check_method(optimality)
         return replace(
             problem,
@@ -155,10 +155,18 @@ class _Lagrangian:
         states = [index for index, each in enumerate(problem.unknowns) if index not in self.controls.bounds]
         fields = [index for index in states if 0 in problem.unknowns[index].axes]
         chosen = [*self.controls.bounds, *(index for index in states if not self.variation.free(symbols.jet(index)))]
-        if symbols.first_parameter == 1:
-            equations = [replace(term, expr=resolve(symbols, term.expr)) for term in problem.of_kind("equation")]
-            chosen += fields * (len(problem.of_kind("condition")) < system_order(problem, fields, equations, 0))
-        return tuple(chosen)
+        return (*chosen, *fields) if self._surplus() < 0 else tuple(chosen)
+
+    def _surplus(self) -> int:
+        """How many more conditions an ODE has than its order. A PDE's have been counted."""
+        problem = self.problem
+        if self.symbols.first_parameter > 1 or problem.coordinates[0].periodic:
+            return 0
+        fields = [
+            index for index, each in enumerate(problem.unknowns) if each.axes and index not in self.controls.bounds
+        ]
+        equations = [replace(term, expr=resolve(self.symbols, term.expr)) for term in problem.of_kind("equation")]
+        return len(problem.of_kind("condition")) - system_order(problem, fields, equations, 0)
 
     def _stationary(self, index: int, naturals: list[Natural]) -> None:
         symbols, variation, unknown = self.symbols, self.variation, self.unknowns[index]
@@ -226,7 +234,7 @@ class _Lagrangian:
             message = "an inequality could be active for only a part of a family"
             raise error(limits[0].relation.span, message, "vary the parameter with `symnn sweep`")
         if not is_tiled(with_defaults(problem)) and (
-            limits or self.jumping or self.controls.steps or not optimality.convex
+            limits or self.jumping or optimality.aimed or self.controls.steps or not optimality.convex
         ):
             message = "only the default network, in at most four coordinates, can check that this is an optimum"
             raise error(problem.spans.get("network", self.span), message, "others need a convex cost, and equalities")

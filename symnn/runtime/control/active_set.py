@@ -14,6 +14,7 @@ from typing import Any
 from symnn.program import Jet, Kernel, LineIntegral, Multiplier, Probe, Program, Report, SpaceIntegral, Term
 from symnn.runtime.control.continuation import Train, follow
 from symnn.runtime.control.junctions import cut_at_junctions
+from symnn.runtime.control.leaky_bounds import lead_in
 from symnn.runtime.control.second_order import is_saddle
 from symnn.runtime.goals import read_goals, read_numbers
 from symnn.runtime.hp.failure import Failure
@@ -104,6 +105,8 @@ def _optimum(program: Program, session: Session, train: Train) -> Result:
         result, solved = follow(program, session, train)
         notes = [f"{program.unknowns[index].name} {JUMPS}" for index in program.optimality.jumping]
         return _checked(solved, session, replace(result, notes=notes))
+    if program.optimality.aimed and (hopeless := lead_in(program, session, train)):
+        return hopeless
     result = _finished(program, session, train, train(program, session))
     linear = all(term.kernel.linear for term in program.terms)
     if linear or program.settings.network or result.status not in (Status.NOT_A_MINIMUM, *NOT_FOUND):
