@@ -29,6 +29,9 @@ def _items(tangent: Tangent, readable: Readable) -> Iterator[str | Formula]:
     added = [each.name for each in problem.unknowns[len(problem.unknowns) // (1 + len(tangent.terms)) :]]
     if added:
         yield f"The unknowns' derivatives, {in_backticks(added)}, are trained beside them on the linearised equations."
+    for unknown, factor in tangent.factors.items():
+        yield f"The conductivity of `{problem.unknowns[unknown].name}` has kinks, so its tangents are multiplied by it."
+        yield Formula("conductivity", readable(symbols, factor))
     for name, velocity in tangent.velocities.items():
         if any(velocity):
             yield f"`{name}` moves the domain or a jump in it. Its derivatives follow points that move at these rates."

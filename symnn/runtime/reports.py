@@ -123,7 +123,7 @@ def _in_order(summary: dict[str, Any], program: Program) -> None:
     """That of the file, in which derivatives may stand among the other reports."""
     if program.tangents and program.spectrum is None:
         lines = {report.name: report.line for each in (program, *program.tangents) for report in each.reports}
-        summary["reports"] = dict(sorted(summary["reports"].items(), key=lambda item: lines[item[0]]))
+        summary["reports"] = dict(sorted(summary["reports"].items(), key=lambda item: lines.get(item[0], 0)))
 
 
 def _remark(goal: Goal, tolerance: float) -> str:

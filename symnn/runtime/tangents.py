@@ -57,7 +57,9 @@ def solve_tangent(program: Program, extent: Extent, session: Session, result: Re
     if found.status in SOLVED and (wanting := _wanting(extent, found)):
         better = _trained(extent, session, found.networks[0], wanting)
         found = better if better.status in SOLVED else found
-    if found.status == Status.NOT_UNIQUE:
+    if found.status in HALTED:
+        why = "it was stopped"
+    elif found.status == Status.NOT_UNIQUE:
         why = "the linearised equations are singular, as at a fold or a bifurcation, so there is no derivative"
     elif found.status == Status.NO_SOLUTION:
         why = "no solution of the linearised equations was found; at a fold or a bifurcation there is none"

@@ -66,6 +66,11 @@ CASES = {
         {"s": 0.65},
     ),
     "an interface": (WALL + "report s = diff(k(0)*u'(0), a)", {"s": -0.3 / 0.29**2}),
+    "a conductivity with a kink": (  # its integral U is 1/2 + u^2/2 above u = 1, and linear in x
+        "param b = 3, c = 1; " + LINE + "diff(c*max(u, 1)*u', x) = 0; u(0) = 0; u(1) = b; "
+        "report s = diff(u(0.5), b); report q = diff(c*u'(0), c)",
+        {"s": 1.5 / 2, "q": 5},
+    ),
     "a step in a beam": (
         "param a = 0.4; " + LINE + "let EI = 2 if x < a else 1; diff(EI*u'', x, 2) = 1; "
         "u(0) = 0; u'(0) = 0; u''(1) = 0; u'''(1) = 0; report s = diff(u(1), a)",
@@ -94,6 +99,11 @@ CASES = {
         "report s = diff(u(L), L)",
         {"s": 2},
     ),
+    "an energy with a constraint": (
+        "param L = 2; domain x in [0, L]; unknown u(x); minimize integral(u'^2); u(0) = 0; u(L) = 0; "
+        "integral(u) = 1; report s = diff(u(L/2), L)",
+        {"s": -1.5 / 4},
+    ),
     "an integral equation": (
         "param L = 1; domain x in [0, L]; unknown u(x); u = 1 + integral(x*s*u(s), s, 0, L); "
         "report a = diff(u(0.5), L)",
@@ -103,6 +113,11 @@ CASES = {
         "param k = 3; param c in [1, 2]; " + CLOCK + "u' = -k*c*u; u(0) = 1; "
         "report a = diff(u(1), k) at c = 1.5; report b = diff(minimum(u), c) at c = 1.5",
         {"a": -1.5 * exp(-4.5), "b": -3 * exp(-4.5)},
+    ),
+    "statistics, and a distribution that moves": (
+        "param w = 2; param k ~ uniform(1, w); " + CLOCK + "u' = w*k; u(0) = 0; "
+        "report a = diff(mean(u(1)), w); report b = diff(std(u(1)), w)",
+        {"a": 2.5, "b": 3 / sqrt(12)},
     ),
     "the heat equation": (
         "param L = 2; domain x in [0, L]; time t in [0, 1]; unknown u(x, t); u_t = u_xx/2; u = 0 on boundary; "
@@ -229,6 +244,7 @@ def test_what_has_no_derivative_has_no_value(text, why):
         ("param p = 3; " + CLOCK + "u' = p if u < 1 else 1; u(0) = 0; report s = diff(u(1), p)", "solution decides"),
         ("param p = 3; " + CLOCK + "u' = diff(u, p); u(0) = 0", "only in a `report`"),
         ("param p = 3; " + LINE + "u = p; report s = diff(s, p)", "in terms of itself"),
+        (FIN.replace("T'(L)", "T'(0.8)") + "report s = diff(q, L)", "write its place as `L`"),
         (WALL + "report s = diff(u(0.3), a)", "interface moves across"),
         (
             "param p = 2; domain x, y in rectangle((0, 0), (p, 2)) - rectangle((1, 1), (2, 2)); "

@@ -1,6 +1,6 @@
 """How the terms and the reports change along a direction (dp_1, ..., dp_n) of the parameters, the unknowns held.
 
-That is all that an adjoint solve needs beyond the Jacobian. It is linear in the direction, so one expression serves for
+That is all that an adplain solve needs beyond the Jacobian. It is linear in the direction, so one expression serves for
 any number of parameters, and its gradient by the direction gives each one's share.
 """
 
@@ -13,9 +13,9 @@ from dataclasses import replace
 import sympy as sp
 from sympy import Basic, S
 
-from symnn.derive.methods.choice import with_equations
 from symnn.derive.methods.table import is_tiled
-from symnn.derive.sensitivity.tangent import normalisation, refuse_unless_plain, with_extremes_held
+from symnn.derive.sensitivity.kirchhoff import conductivities
+from symnn.derive.sensitivity.tangent import as_written, normalisation, refuse_unless_plain, with_extremes_held
 from symnn.derive.sensitivity.variation import Variation, no_derivative
 from symnn.derive.sensitivity.velocity import Velocity, features, velocity
 from symnn.derive.singularities.locator import is_kink, rough_parts
@@ -36,7 +36,7 @@ class Direction:
             hint = "give each `design` its chosen value in `set`; the objective's gradient is then that of the optimum"
             raise error(None, "a solve that makes a choice has no gradient by the tensors in `set`", hint)
         names = context.symbols.names
-        self.names, self.written, self.symbols = names, with_equations(model), context.symbols
+        self.names, self.written, self.symbols = names, as_written(derived), context.symbols
         self.shapes = [figure.data for figure in context.outlines.values()]
         self.problem = derived if is_tiled(derived) and not derived.trials else derived.variational.stated
         for name in names:
@@ -46,22 +46,27 @@ class Direction:
                 raise no_derivative(name, self.symbols.obstacles[name])
         self.steps = [self.symbols.fresh(f"d{name}") for name in names]
         self.velocities = self._velocities(derived.reports)
+        self.conductivities = conductivities(self.problem, self.written, names)
         steps = dict(zip(names, self.steps, strict=True))
         moving = [name for name in names if any(self.velocities[name].components)]
         self._parts = [(self._variation(name, self.velocities[name]), steps[name]) for name in moving]
         if still := {name: step for name, step in steps.items() if name not in moving}:  # one pass does for all these
             self.symbols.directions[together := listing(still) + " "] = still
             self._parts.append((self._variation(together, self.velocities[next(iter(still))]), S.One))
-        self.usable = self.problem is derived and self._fits_mesh() and not any(term.balance for term in derived.terms)
+        # The solver's own Jacobian has no spike where a conductivity kinks, so its adplain would be wrong.
+        plain = derived.settings.family != "members" and not self.conductivities.of
+        self.usable = (
+            plain and self.problem is derived and self._fits_mesh() and not any(term.balance for term in derived.terms)
+        )
 
     def _velocities(self, reports: Sequence[Report]) -> dict[str, Velocity]:
-        placed = [(term.expr, term.where) for term in self.written.terms if term.kind != "energy"]
+        placed = list(self.written)
         placed += [(symbol, Region()) for report in reports for symbol in self.symbols.probes_in(report.expr)]
         found = features(self.problem, placed, self.shapes)
         return {name: velocity(self.problem, found, name) for name in self.names}
 
     def _variation(self, name: str, own: Velocity) -> Variation:
-        return Variation(self.problem, name, own.components, lambda _: None, own.fitted)
+        return Variation(self.problem, name, own.components, lambda _: None, own.fitted, self.conductivities)
 
     def _fits_mesh(self) -> bool:
         """Whether the problem's own cells end wherever V is not smooth."""
@@ -80,8 +85,8 @@ class Direction:
         changes, added = [], normalisation(self.problem)
         for term in (*self.problem.terms, *added):
             with found.catching(term.span):
-                fixed, parts = dict(term.where.fixed), self._parts * (term.kind != "energy")
-                change = sp.Add(*(step * each.of(term.expr, each.frame(fixed)) for each, step in parts))
+                parts = self._parts * (term.kind != "energy")
+                change = sp.Add(*(step * each.of_term(term) for each, step in parts))
                 changes.append(replace(term, expr=change, balance=None))
         found.finish()
         return changes + added

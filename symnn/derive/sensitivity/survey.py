@@ -15,7 +15,7 @@ from symnn.derive.sensitivity.velocity import Features, levels_of
 from symnn.geometry import build
 from symnn.geometry.primitives import enclosure
 from symnn.model.core.problem import Problem
-from symnn.model.core.tracking import TrackedSymbols, origin, origins
+from symnn.model.core.tracking import TrackedSymbols, origin
 from symnn.model.core.trees import OPAQUE, TABLE, partial
 from symnn.model.regions.shapes import primitives
 from symnn.program import ShapeData
@@ -53,7 +53,7 @@ class Survey:
 
     def surfaces(self, found: Features) -> list[Surface]:
         faces, visible = dict[object, Surface](), dict[object, np.ndarray]()
-        for shape in {(each, origins(each)): each for each in (self.data, *found.shapes)}.values():
+        for shape in {(each, self.symbols.origins(each)): each for each in (self.data, *found.shapes)}.values():
             for part in primitives(shape):
                 for level, lo, hi in _faces(part, self.space):
                     if (key := (level, part)) not in faces:

@@ -7,13 +7,15 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import sympy as sp
 from sympy import Basic, Expr
 
-from symnn.derive.methods.choice import choose_method, with_equations
+from symnn.derive.methods.choice import choose_method
 from symnn.derive.pipeline import derive
+from symnn.derive.sensitivity.kirchhoff import Conductivities, conductivities
 from symnn.derive.sensitivity.variation import Variation, no_derivative, unsupported
 from symnn.derive.sensitivity.velocity import Velocity, features, velocity
 from symnn.derive.singularities.breaks import with_breaks, with_planes
@@ -46,6 +48,7 @@ class Tangent(NamedTuple):
     problem: Problem
     velocities: dict[str, tuple[Expr, ...]]
     terms: dict[Path, list[Term]]  # those that were added, for `explain`
+    factors: dict[int, Expr]  # by unknown: what its tangent is multiplied by
 
 
 @dataclass(frozen=True)
@@ -53,7 +56,7 @@ class Reading:
     """A file, read with its parameters tracked."""
 
     context: TrackedContext
-    written: Problem  # with its derivatives and its `inside` tests whole
+    written: list[tuple[Basic, Region]]
     problem: Problem
 
 
@@ -64,12 +67,13 @@ def read_tracked(
     left_out = nodes.Report | nodes.Setting
     kept = [each for each in statements if not isinstance(each, left_out) and getattr(each, "kind", "") != "trial"]
     context = TrackedContext(Collector(), usual.read_table, TrackedSymbols(names))
+    context.symbols.had_random = usual.symbols.had_random
     problem = build_problem(context, kept, {}, top)
     refuse_unless_plain(problem)
     plain = Settings(tolerance=settings.tolerance, family=settings.family, seed=settings.seed, seconds=settings.seconds)
     problem = replace(problem, settings=plain)
-    derived = derive(problem, context.found).variational.stated
-    written = with_equations(problem)
+    whole = derive(problem, context.found)
+    derived, written = whole.variational.stated, as_written(whole)
     terms = tuple(term for term in derived.terms if term.kind != "energy")
     unknowns = tuple(replace(unknown, exact=None) for unknown in derived.unknowns)
     return Reading(context, written, replace(derived, terms=terms, unknowns=unknowns, limits=()))
@@ -110,6 +114,7 @@ class Builder:
         self.unknowns = list(self.problem.unknowns)
         self.terms: dict[Path, list[Term]] = {(): [*self.problem.terms, *normalisation(self.problem)]}
         self.velocities: dict[str, Velocity] = {}
+        self.conductivities: dict[str, Conductivities] = {}
         self.fixed: dict[int, Expr] = {}  # by the report that is being read
         self.operands: list[Basic] = []  # all that is differentiated, whose jumps V must carry too
         self.surveying, self.survey = False, self
@@ -187,12 +192,13 @@ class Builder:
             raise no_derivative(name, self.symbols.obstacles[name])
         if name not in self.velocities:
             survey = self.survey
-            placed = [(term.expr, term.where) for term in self.written.terms if term.kind != "energy"]
+            placed = list(self.written)
             placed += [(symbol, Region()) for expr in survey.operands for symbol in survey.symbols.probes_in(expr)]
             shapes = [figure.data for figure in survey.context.outlines.values()]
             self.velocities[name] = velocity(self.problem, features(survey.problem, placed, shapes), name)
-        own = self.velocities[name]
-        return Variation(self.problem, name, own.components, lambda output: self._tangent(output, name), own.fitted)
+            self.conductivities[name] = conductivities(self.problem, self.written, [name])
+        own, kinked = self.velocities[name], self.conductivities[name]
+        return Variation(self.problem, name, own.components, partial(self._tangent, name=name), own.fitted, kinked)
 
     def _tangent(self, output: int, name: str) -> int | None:
         path = next(path for path, first in self.first.items() if first <= output < first + self.size)
@@ -211,7 +217,7 @@ class Builder:
             variation, self.terms[longer] = self.variation(name), []
             for term in self.terms[path]:
                 try:
-                    varied = variation.of(term.expr, variation.frame(dict(term.where.fixed)))
+                    varied = variation.of_term(term, stated=not path)
                 except InputError as caught:
                     raise InputError(
                         *(replace(each, span=each.span or term.span) for each in caught.diagnostics)
@@ -242,12 +248,26 @@ class Builder:
             choose_method(replace(problem, coordinates=marked.coordinates, materials=marked.materials), ())
         )
         velocities = {name: own.components for name, own in self.velocities.items()}
-        return Tangent(problem, velocities, {path: terms for path, terms in self.terms.items() if path})
+        factors = {unknown: own for each in self.conductivities.values() for unknown, own in each.of.items()}
+        return Tangent(problem, velocities, {path: terms for path, terms in self.terms.items() if path}, factors)
+
+
+def as_written(derived: Problem) -> list[tuple[Basic, Region]]:
+    """Each equation, with its derivatives and its `inside` tests whole, and each condition."""
+    choice = derived.variational
+    return [(term.expr, term.where) for term in (*choice.written, *choice.stated.of_kind("condition"))]
 
 
 def refuse_unless_plain(problem: Problem) -> None:
     if any(unknown.followed for unknown in problem.unknowns):
         raise error(None, "a derivative by a parameter cannot be taken in a file with `follow`", "drop one of the two")
+    symbols = problem.symbols
+    assert isinstance(symbols, TrackedSymbols)
+    for term, axis, place in ((own, *each) for own in problem.terms for each in own.where.fixed):
+        for end in (end for end in symbols.bounds[axis] if symbols.number(end) == symbols.number(place)):
+            if symbols.moving(end - place) and symbols.moving(end):
+                message = f"this condition would stay behind as `{symbols.moving(end)[0]}` moves the end of the range"
+                raise error(term.span, message, f"write its place as `{end}`")
     if problem.data:
         hint = "give what was fitted as `param`s in a file without the data"
         raise error(None, "a derivative by a parameter cannot be taken in a file with `data`", hint)

@@ -11,7 +11,7 @@ whose highest derivatives of u cancel where W = V. Integrals follow Reynolds' tr
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from dataclasses import replace
 from itertools import product
 from math import comb, prod
@@ -19,17 +19,18 @@ from math import comb, prod
 import sympy as sp
 from sympy import Basic, Expr, S, Symbol
 
-from symnn.derive.algebra.substitution import stepped
+from symnn.derive.algebra.substitution import differentiated, stepped
+from symnn.derive.sensitivity.kirchhoff import Conductivities
 from symnn.derive.singularities.fluxes import branches_meet
 from symnn.derive.statistics import varied_statistic
 from symnn.diagnostics import InputError, error
 from symnn.model.core.calculus import move, resolve, switches, total
 from symnn.model.core.context import NEAR
 from symnn.model.core.probes import Extreme, LineIntegral, Located, Region, SpaceIntegral, Statistic
-from symnn.model.core.problem import Problem
+from symnn.model.core.problem import Problem, Term
 from symnn.model.core.symbols import Symbols, exact
 from symnn.model.core.tracking import Tracked, TrackedSymbols, origin
-from symnn.model.core.trees import call, differentiate, partial, postorder, rewrite, solved_for
+from symnn.model.core.trees import TABLE, call, differentiate, partial, postorder, rewrite, solved_for
 from symnn.model.regions.point_sets import settled
 from symnn.model.regions.thresholds import degree, turning_levels
 from symnn.program import Caputo, Jet, Normal
@@ -58,10 +59,12 @@ class Variation:
         velocity: tuple[Expr, ...],
         tangent: Callable[[int], int | None],
         fitted: bool,
+        conductivities: Conductivities,
     ) -> None:
         assert isinstance(problem.symbols, TrackedSymbols)
         self.problem, self.symbols, self.name = problem, problem.symbols, name
         self.velocity, self.tangent, self.fitted = velocity, tangent, fitted
+        self.conductivities = conductivities
         self._gradients: dict[tuple[int, tuple[int, ...]], Expr] = {}
 
     def frame(self, fixed: Mapping[int, Expr], outer: Frame | None = None) -> Frame:
@@ -74,13 +77,21 @@ class Variation:
     def at_rest(self) -> Frame:
         return {x: (x, S.Zero) for x in self.symbols.coordinates}
 
-    def of(self, expr: Expr, frame: Frame, pointwise: bool = False) -> Expr:
+    def of_term(self, term: Term, stated: bool = True) -> Expr:
+        """A `stated` term is one of the problem's own, and no tangent's."""
+        harmless = self.conductivities.jumps if stated else frozenset()
+        return self.of(term.expr, self.frame(dict(term.where.fixed)), harmless=harmless)
+
+    def of(self, expr: Expr, frame: Frame, pointwise: bool = False, harmless: Container[Basic] = ()) -> Expr:
         """Only a `pointwise` value may jump where the solution decides: equations and integrals feel that move."""
         symbols, expr = self.symbols, resolve(self.symbols, expr)
         for node in () if pointwise else switches(symbols, expr):
-            if symbols.unknowns_in(node) and not branches_meet(self.problem, node, expr):
+            if symbols.unknowns_in(node) and node not in harmless and not branches_meet(self.problem, node, expr):
                 why = "this jumps at a place that the solution decides"
                 raise unsupported(self.name, why, "make the change gradual, with `tanh`")
+
+        for node in (node for node in postorder(expr) if node.func is TABLE):
+            self._refuse_on_knot(node)
 
         def seed(symbol: Symbol) -> Expr:
             if symbol in symbols.probes:
@@ -90,6 +101,15 @@ class Variation:
         return _without_log_of_zero(
             symbols, differentiate(expr, seed), pointwise or any(x != at for x, (at, _) in frame.items())
         )
+
+    def _refuse_on_knot(self, lookup: Basic) -> None:
+        symbols, table = self.symbols, self.symbols.tables[int(lookup.args[0])]
+        for argument, knots in zip(lookup.args[2:], table.grid, strict=True):
+            moves = symbols.is_constant(argument) and symbols.rate(argument, self.name) != 0
+            if moves and symbols.decide(lambda at, knots=knots: at in knots[1:-1], [argument]):
+                raise no_derivative(
+                    self.name.strip(), f"it is on a row of the table `{table.name}`, which has a kink there"
+                )
 
     def _probe(self, symbol: Symbol, frame: Frame) -> Expr:
         match probe := self.symbols.probes[symbol]:
@@ -130,7 +150,7 @@ class Variation:
     def _jet(self, jet: Jet, frame: Frame) -> Expr:
         symbols, own, at = self.symbols, self.symbols.outputs[jet.unknown][1], dict(jet.at)
         tangent, orders = self.tangent(jet.unknown), jet.orders
-        terms = [] if tangent is None else [symbols.jet(tangent, orders, jet.at)]
+        terms = [] if tangent is None else [self._tangent_jet(jet, tangent)]
         where = {}
         for axis in own:
             place = at.get(axis, symbols.coordinates[axis].name)
@@ -155,6 +175,14 @@ class Variation:
                     left = stepped(tuple(a - b for a, b in zip(orders, taken, strict=True)), axis, 1)
                     terms.append(-prod(map(comb, orders, taken)) * slope * symbols.jet(jet.unknown, left, jet.at))
         return sp.Add(*terms)
+
+    def _tangent_jet(self, jet: Jet, tangent: int) -> Expr:
+        symbols = self.symbols
+        if jet.unknown not in self.conductivities.of:
+            return symbols.jet(tangent, jet.orders, jet.at)
+        value = differentiated(symbols, symbols.jet(tangent) / self.conductivities.of[jet.unknown], jet.orders)
+        places = {axis: Symbol(at, real=True) if isinstance(at, str) else origin(at) for axis, at in jet.at}
+        return move(symbols, value, symbols.by_coordinate(places.items()))
 
     def _periods(self, axis: int, place: Expr, speed: Expr) -> Expr:
         """How many periods from its range a column may be read. A straight V holds out there as it is."""

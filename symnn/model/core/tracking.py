@@ -54,11 +54,6 @@ def shifted(number: float, step: float) -> float:
     return Tracked.of(number + step, number.expr) if isinstance(number, Tracked) else number + step
 
 
-def origins(data: Any) -> tuple[Any, ...]:
-    """What tells apart nested tuples whose numbers are equal."""
-    return tuple(map(origins, data)) if isinstance(data, tuple) else (getattr(data, "expr", None),)
-
-
 class TrackedSymbols(Symbols):
     def __init__(self, names: Collection[str]) -> None:
         super().__init__()
@@ -66,6 +61,7 @@ class TrackedSymbols(Symbols):
         self.parameters: dict[str, Symbol] = {}
         self.obstacles: dict[str, str] = {}  # why nothing can be differentiated by a parameter
         self.directions: dict[str, dict[str, Symbol]] = {}  # names for several parameters, each with its own step
+        self._places: dict[tuple[int, float | str], float | str] = {}
         self._sources: dict[Basic, frozenset[str]] = {}
         self._rates: dict[tuple[Symbol, str], Expr] = {}
 
@@ -121,19 +117,35 @@ class TrackedSymbols(Symbols):
         return super().value(expr, point)
 
     def number(self, expr: Basic) -> float:
-        number = super().number(expr)
-        return Tracked.of(number, expr) if self.sources(expr) else number
+        return Tracked.of(super().number(expr), expr)
+
+    def jet(
+        self,
+        unknown: int,
+        orders: tuple[int, ...] | None = None,
+        at: tuple[tuple[int, float | str], ...] = (),
+        stem: str = "",
+    ) -> Symbol:
+        """A derivation gives a place as a bare float, and means the end there, or else the place read there."""
+        for axis, place in at:
+            ends = [end for end in map(self.number, self.bounds[axis]) if end == place]
+            self._places.setdefault((axis, place), ends[0] if ends else place)
+        at = tuple((axis, each if isinstance(each, Tracked) else self._places[axis, each]) for axis, each in at)
+        return super().jet(unknown, orders, at, stem)
 
     def exact_place(self, axis: int, place: float | str) -> Expr:
         return place.expr if isinstance(place, Tracked) else super().exact_place(axis, place)
 
     def identity(self, probe: Probe, stem: str) -> Any:
         """`u(a)` is not `u(0.5)`, even where a = 0.5."""
-        return (
-            probe,
-            stem,
-            origins(probe.at if isinstance(probe, Jet) else probe.shape if isinstance(probe, Inside) else ()),
-        )
+        numbers = probe.at if isinstance(probe, Jet) else probe.shape if isinstance(probe, Inside) else ()
+        return probe, stem, self.origins(numbers)
+
+    def origins(self, data: Any) -> tuple[Any, ...]:
+        """What tells apart nested tuples whose numbers are equal, but may move differently."""
+        if isinstance(data, tuple):
+            return tuple(map(self.origins, data))
+        return (data.expr,) if isinstance(data, Tracked) and self.sources(data.expr) else ()
 
     def fork(self) -> TrackedSymbols:
         """A copy that can gain outputs of its own."""
