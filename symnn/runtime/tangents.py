@@ -53,9 +53,9 @@ def solve_tangent(program: Program, extent: Extent, session: Session, result: Re
         return Tangent(extent, mode, None, REPEATED)
     if phase := phase_conditions(program, extent, result.networks[mode]):
         extent = Extent(replace(extent.program, terms=extent.program.terms + phase), extent.device)
-    found = _trained(extent, session, result.networks[mode], ())
-    if found.status in SOLVED and (wanting := _wanting(extent, found)):
-        better = _trained(extent, session, found.networks[0], wanting)
+    found, noisy = _trained(program, extent, session, result.networks[mode], ())
+    if found.status in SOLVED and (wanting := _wanting(extent, found, noisy)):
+        better, _ = _trained(program, extent, session, found.networks[0], wanting)
         found = better if better.status in SOLVED else found
     if found.status in HALTED:
         why = "it was stopped"
@@ -92,23 +92,27 @@ def phase_conditions(program: Program, extent: Extent, mode: Network) -> tuple[T
     )
 
 
-def _trained(extent: Extent, session: Session, start: Network, goals: Sequence[Report]) -> Result:
-    """With every report read. The solver refines only for the `goals`."""
+def _trained(
+    program: Program, extent: Extent, session: Session, start: Network, goals: Sequence[Report]
+) -> tuple[Result, bool]:
+    """With every report read, and whether some tangent is mere round-off. The solver refines only for the `goals`."""
     with _starting(session, start):
-        found = trainers.train(replace(extent.program, reports=tuple(goals)), session)
+        found, noisy = trainers.train(replace(extent.program, reports=tuple(goals)), session), False
     if not found.networks:
-        return found
+        return found, noisy
     network, rough = found.networks[0], found.comparison
     if isinstance(network, TiledNetwork) and isinstance(rough, TiledNetwork):
-        found.comparison = TiledNetwork(rough.space, rough.weights * (1 - rough.space.owners @ _noise(network).clone()))
-    return replace(found, goals=read_goals(extent, network, found.comparison, found.error_estimate))
+        noise = _noise(network).clone()
+        noise[: len(program.unknowns)] = 0
+        found.comparison = TiledNetwork(rough.space, rough.weights * (1 - rough.space.owners @ noise))
+        noisy = bool((noise == 1).any())
+    return replace(found, goals=read_goals(extent, network, found.comparison, found.error_estimate)), noisy
 
 
-def _wanting(extent: Extent, found: Result) -> list[Report]:
+def _wanting(extent: Extent, found: Result, noisy: bool) -> list[Report]:
     """The reports that lack digits. A derivative is often exactly zero, and then no mesh would give it any."""
     tolerance, goals = extent.program.settings.tolerance or DEFAULT_TOLERANCE, found.goals or {}
     lacking = {name for name, goal in goals.items() if goal.unbounded or goal.excess(tolerance) > 1}
-    noisy = isinstance(network := found.networks[0], TiledNetwork) and lacking and (_noise(network) == 1).any()
     lacking -= {name for name, goal in goals.items() if noisy and goal.vanishes}
     return [report for report in extent.program.reports if report.name in lacking]
 
@@ -119,7 +123,8 @@ def _noise(network: TiledNetwork) -> Tensor:
     space, weights = network.space, network.weights.nan_to_num(0)
     system = System(space, tuple(term for term in space.program.terms if is_local(term.kernel)))
     norms = system.mass.norms(weights)
-    return (CANCELLED * balances(space, system.evaluate(weights), norms) / norms).nan_to_num(0, 1).clamp(max=1)
+    balance = balances(space, system.evaluate(weights), norms, system.sources)
+    return (CANCELLED * balance / norms).nan_to_num(0, 1).clamp(max=1)
 
 
 def is_repeated(program: Program, result: Result, mode: int) -> bool:

@@ -192,6 +192,15 @@ def test_the_example_and_its_column_survive_saving(tmp_path):
     assert isinstance(solution(r=0.005), float)
 
 
+def test_a_conductivity_from_a_table():
+    """k dT/dH is linear in x, since the integral of k is."""
+    text = "param H = 3; " + LINE + 'let k(s) = table("k.csv"); diff(k(u)*u_x, x) = 0; u(0) = H; u(1) = 0; '
+    solution = solve(
+        text + "report s = k(u(0.4))*diff(u(0.4), H)", 1e-6, files={"k.csv": {"s": [0, 1, 4], "k": [1, 1, 4]}}
+    )
+    check(solution, {"s": 1.8}, 1e-6)
+
+
 def test_a_column_beyond_a_period_that_moves():
     text = "param L = 2; domain x in [0, L]; periodic x; unknown u(x); u' = (1 if x < 1 else -1/(L - 1)); u(0) = 0"
     found = solve(text + "; report s = diff(u, L)").values({"x": np.array([1.5, 3.5])})
