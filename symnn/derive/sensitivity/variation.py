@@ -290,6 +290,8 @@ class Variation:
         symbols, x = self.symbols, self.symbols.coordinates[probe.axis]
         if isinstance(probe.order, Tracked) and symbols.rate(probe.order.expr, self.name) != 0:
             raise unsupported(self.name, "it sets the order of a fractional derivative")
+        if probe.unknown in self.conductivities.of:
+            raise unsupported(self.name, "an unknown has both a fractional derivative and a conductivity with kinks")
         stretch = self._slope(probe.axis, probe.axis)
         carried = all(frame[each][1] == speed for each, speed in zip(symbols.coordinates, self.velocity, strict=True))
         if not (carried and symbols.is_constant(stretch)):
