@@ -48,6 +48,15 @@ def test_a_quotient_whose_denominator_is_lost_cannot_be_told():
     assert solution.readers[0].extreme(rate).error == math.inf
 
 
+@pytest.mark.parametrize(("flux", "told"), [(0, True), (-1e-7, False)])
+def test_initial_data_that_break_a_flux_condition_leave_the_rate_untold(flux, told):
+    text = "domain x in [0, 1]\ntime t in [0, 0.1]\nunknown u(x, t)\nu_t = u_xx\nu(x, 0) = cos(pi*x)\nu_x(1, t) = 0\n"
+    text += f"u_x(0, t) = {flux}\nreport rate = maximum(u_t)\nreport slope = minimum(u_x)"
+    reports = symnn.solve(text, train={"tolerance": 1e-4}).reports
+    assert reports["rate"] == (pytest.approx(math.pi**2, rel=1e-4) if told else None)
+    assert reports["slope"] == pytest.approx(-math.pi, rel=1e-4)
+
+
 def test_a_narrow_peak_in_an_integrand_is_not_a_pole():
     line = "domain x in [0, 1]\nunknown u(x)\nu'' = 0\nu(0) = 0\nu(1) = 1\n"
     area = math.atan(0.37e7) + math.atan(0.63e7)

@@ -18,7 +18,7 @@ from symnn.runtime.integrals import Place, is_adaptive, spread, sums
 from symnn.runtime.reading.cancellation import round_off
 from symnn.runtime.reading.cubature import target_for
 from symnn.runtime.reading.estimates import CHANGE_MARGIN, ROUND_OFF, Estimate, Reading, has_poles, through
-from symnn.runtime.reading.extremes import SUSPECTS, Summit, highest
+from symnn.runtime.reading.extremes import MAGNIFIED, SUSPECTS, Summit, highest
 from symnn.runtime.reading.gradients import ASIDE, SMOOTH, agrees, slopes_of, tracked, with_slopes
 from symnn.runtime.reading.grazes import grazes
 from symnn.runtime.reading.growth import CLEAR
@@ -168,6 +168,12 @@ class Evaluation:
                 integrand = replace(integrand, grazes=partial(grazes, integrand.full, kernel.bounds, inputs, measure))
         target = target_for(measure, self.tolerance)
         found = integral(integrand, measure, target, self.tolerance if errors else math.inf)
+        if (
+            errors and integrand.has_poles
+        ):  # beside a pole the terms are far larger than the integral, and excuse nothing
+            error, value = found.error.maximum(self.jets.estimate * found.size), found.value.detach().abs()
+            magnified = (found.size > MAGNIFIED * value) & (CLEAR * error < value)
+            found = replace(found, error=error, size=torch.where(magnified, value, found.size))
         if errors == Errors.SINGULAR and isinstance(measure, OverSpace) and not measure.place.dummies:
             inputs = partial(self._inputs, kernel.probes, Errors.ROUND_OFF)
             if cause := divergence(self.jets, kernel, inputs, measure):

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import torch
 
+from symnn.runtime.integrals import Place
 from symnn.runtime.quadrature import Array
 from symnn.runtime.reading.cubature import FINEST, Sums, integrate, totals
 from symnn.runtime.reading.estimates import CHANGE_MARGIN, COVERAGE, ROUND_OFF, Estimate, Reading
@@ -51,11 +53,13 @@ def integral(integrand: Integrand, measure: Measure, target: float, tolerance: f
         rows = np.zeros(panels.origin.max() + 1, dtype=int)
         rows[panels.origin] = panels.rows
         scatter = np.sqrt(by_row(np.bincount(leaves.origin, changes, len(rows)) ** 2, rows))
-        margin = ACROSS_A_SWITCH if integrand.slivers and len(measure.free) > 1 else 1
+        # In a solid, cut panels are too costly to split until a pole in one is resolved.
+        coarse = leaves.cut & (integrand.has_poles and len(measure.free) > 2)
+        margin = np.where(coarse | bool(integrand.slivers and len(measure.free) > 1), ACROSS_A_SWITCH, 1)
         floor = by_row(margin * sums.errors.sum(1) + sums.noise)
         if measure.unseen:
             sample, counts = measure.unseen
-            floor += by_row(counts * _sizes(integrand.value, measure, measure.classified(sample)), sample.rows)
+            floor += by_row(counts * _sizes(integrand.value, measure, sample), sample.rows)
         error = CHANGE_MARGIN * np.maximum(abs(by_row(changes)), scatter) + floor
         doubts = abs(changes) + sums.errors.sum(1)
         blurs = doubts.copy()
@@ -136,10 +140,14 @@ def _shell_trends(integrand: Integrand, measure: Measure, sums: Sums, changes: A
                 elif (doubts > UNRESOLVED * abs(sums.value))[within].any():
                     # Both solves may have the same error where a numerator should vanish, and that grows too.
                     full = integrand.full or integrand.value
-                    (noise,) = _shells([lambda place, full=full: Estimate.of(full(place).error)], measure, panel, edges)
+                    (noise,) = _shells([partial(_error_of, full)], measure, panel, edges)
                     if not rich[found.last - 2] > COVERAGE * noise[found.last - 2]:
                         found = trend(rich, np.fmax(abs(rich - rough), noise)) or replace(found, disputed=True)
                     yield found
+
+
+def _error_of(read: Reading, place: Place) -> Estimate:
+    return Estimate.of(read(place).error)
 
 
 def _shells(readings: list[Reading], measure: Measure, like: Panels, edges: Array) -> list[Array]:
@@ -164,4 +172,9 @@ def _summit(read: Reading, measure: Measure, panel: Panels) -> Array:
 
 
 def _sizes(read: Reading, measure: Measure, panels: Panels) -> Array:
-    return totals(lambda place: Estimate.of(read(place).value.abs()), measure, panels).abs().cpu().numpy()
+    return (
+        totals(lambda place: Estimate.of(read(place).value.abs().nan_to_num(0, torch.inf)), measure, panels)
+        .abs()
+        .cpu()
+        .numpy()
+    )

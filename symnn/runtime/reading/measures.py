@@ -11,8 +11,8 @@ import torch
 from torch import Tensor
 
 from symnn.program import Kernel, LineIntegral, Where
+from symnn.runtime.enclosures import NARROW, Enclose, Search, bisected_towards, resolving_boxes
 from symnn.runtime.enclosures import Boxes as Features
-from symnn.runtime.enclosures import Enclose, Search, bisected_towards, resolving_boxes
 from symnn.runtime.integrals import Boxes, Line, Place, pinned_at
 from symnn.runtime.quadrature import Array, Domain, gauss, pin, radial_measure, rule_on, selects, wall_normal
 from symnn.runtime.reading.estimates import EPSILON
@@ -20,6 +20,7 @@ from symnn.runtime.reading.gradients import tracked
 
 UNSEEN = 1 / 512  # of a box: a ridge this thin can pass between all the nodes of its rule
 TINY_ORDER = 6  # on a panel that small, where the network is all but linear
+MOST_CUT = 16  # narrow features at a solid's outline that get panels, whose geometry takes 50 ms each
 NEAR_ZERO = 1e-6  # of a range: coordinates below this are not trusted to more digits than it has
 
 
@@ -161,9 +162,18 @@ class OverSpace(Measure):
             switches = switches[switches.weight == 1]
         features = Features.joined([smooth, switches])
         thin = ((features.hi - features.lo) < UNSEEN * (hi - lo)[features.owner])[:, free].any(1)
-        if self.dimension > 1 and (sample := features[thin & (features.weight > 1)]):
-            self.unseen = panels.take(sample.owner), sample.weight - 1
-            self.unseen[0].lo[:, free], self.unseen[0].hi[:, free] = sample.lo[:, free], sample.hi[:, free]
+        missed = (features.weight - 1) * thin * (self.dimension > 1)
+        cut = np.zeros(len(features), dtype=bool)
+        if len(free) == self.dimension == 3 and domain.regions and len(features):
+            reach = (features.hi - features.lo) / NARROW  # the size of the panels that they would get
+            cut = domain.shape.classify((features.lo - reach)[:, :3], (features.hi + reach)[:, :3]) == 0
+            cut &= cut.sum() > MOST_CUT
+        if (counted := (missed := np.where(cut, features.weight, missed)) > 0).any():
+            sample = panels.take(features.owner[counted])
+            sample.lo[:, free], sample.hi[:, free] = features.lo[counted][:, free], features.hi[counted][:, free]
+            rough = replace(sample, order=0 * sample.order + TINY_ORDER)  # what lies outside has no value
+            self.unseen = rough if cut.any() else self.classified(sample), missed[counted]
+        features = features[~cut]
         low, high, origin = bisected_towards(lo, hi, features)
         panels = panels.take(origin)
         panels.lo[:, free], panels.hi[:, free] = low[:, free], high[:, free]

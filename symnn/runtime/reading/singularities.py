@@ -20,6 +20,7 @@ from symnn.program import Jet, Term
 from symnn.runtime.points import Extent
 from symnn.runtime.quadrature import Array, selects
 from symnn.runtime.reading.estimates import ROUND_OFF
+from symnn.runtime.reading.gradients import slopes_of
 
 NEGLIGIBLE = 1e-10  # of an unknown's size: a jump or a singular part below this is taken for round-off
 BESIDE = 1e-6  # of the domain: how far along a side its conditions are looked up, well past the slack in their tests
@@ -37,10 +38,11 @@ class Singularity:
     power: float
     cause: str
     certain: bool = False  # otherwise the term may happen to be absent
+    diffusive: int | None = None  # an axis of time along which a derivative counts as two in space
 
     def excess(self, jet: Jet) -> float:
         """The power of 1/r in a jet, which is unbounded unless this is negative. At 0 it is a logarithm."""
-        order = sum(jet.orders[axis] for axis in self.across)
+        order = sum(jet.orders[axis] * (1 + (axis == self.diffusive)) for axis in self.across)
         return order - self.power if jet.unknown == self.unknown and order else -math.inf
 
 
@@ -172,6 +174,12 @@ class Singularities:
                 terms = [next((term for own_order, term in each if own_order == order), None) for each in own]
                 if terms[0] and terms[1] and self._jumps(point, index, order, (first, terms[0]), (second, terms[1])):
                     yield Singularity(index, across, order, "the data jump", certain=True)
+            if not angle and sorted(each[:1] for each in kinds) == [[0], [1]]:
+                start, wall = (0, 1) if kinds[0][0] == 0 else (1, 0)
+                value, flux = (next(t for order, t in own[i] if order == kinds[i][0]) for i in (start, wall))
+                if self._breaks_flux(point, index, sides[start][0], value, flux):
+                    time = across[-1] if self.program.unknowns[index].orders[across[-1]] == 1 else None
+                    yield Singularity(index, across, 1 + BESIDE, "the initial data break a condition", True, time)
             if angle and all(kinds):
                 power = math.pi / angle / (1 if kinds[0] == kinds[1] else 2)
                 cause = "the condition changes its kind" if angle == math.pi else "the outline has a corner"
@@ -209,9 +217,30 @@ class Singularities:
             places = self.extent.tensor(point + np.outer([1, 2], self.step * side.direction)).unbind(1)
             value, slopes = term.kernel.call(*places, *[torch.zeros_like(places[0])] * len(jets))
             data.append((value / (torch.zeros_like(places[0]) + max(slopes, key=_largest))).cpu().numpy())
-        gap, further = data[0] - data[1]
+        return self._has_limit(data[0] - data[1], unknown, order)
+
+    def _breaks_flux(self, point: Array, unknown: int, side: _Side, initial: Term, flux: Term) -> bool:
+        """Whether the limit of the initial data misses a wall's condition on the slope."""
+        jets = [jet for jet in flux.kernel.probes if isinstance(jet, Jet) and jet.unknown == unknown and not jet.at]
+        spatial = len(jets) == len(flux.kernel.probes) and not any(any(jet.orders[self.space :]) for jet in jets)
+        if not (spatial and initial.kernel.linear and len(initial.kernel.probes) == 1):
+            return False
+        places = self.extent.tensor(point + np.outer([1, 2], self.step * side.direction))
+
+        def data(points: torch.Tensor) -> torch.Tensor:
+            value, (slope,) = initial.kernel.call(*points.unbind(1), torch.zeros_like(points[:, 0]))
+            return torch.zeros_like(points[:, 0]) - value / slope
+
+        gradient = slopes_of(data, places)
+        inputs = [gradient[:, jet.orders.index(1)] if any(jet.orders) else data(places) for jet in jets]
+        value, slopes = flux.kernel.call(*places.unbind(1), *inputs)
+        steepest = max(_largest(slope) for jet, slope in zip(jets, slopes, strict=True) if any(jet.orders))
+        return self._has_limit((value / steepest).cpu().numpy(), unknown, 1)
+
+    def _has_limit(self, gaps: Array, unknown: int, order: int) -> bool:
+        """Whether gaps in a derivative, one and two steps from a point, tend to anything but zero."""
         size = self.sizes[unknown] / self.domain.size[: self.space].max() ** order
-        return bool(abs(2 * gap - further) > max(abs(gap) / 4, NEGLIGIBLE * size))
+        return bool(abs(2 * gaps[0] - gaps[1]) > max(abs(gaps[0]) / 4, NEGLIGIBLE * size))
 
     def _between_materials(self, point: Array) -> list[Singularity]:
         """Where the coefficient of a flux differs around a point in a way that no straight line explains."""
