@@ -72,7 +72,11 @@ class Designs:
         """`name` is that of the objective's report, if there is one."""
         first, objective, stated = next(iter(self.declared.values())), sole_objective(statements), {*numbers.reports}
         if numbers.symbols.first_parameter < len(numbers.symbols.coordinates):
-            raise error(first.span, "a `design` cannot be used with a family", "vary that parameter with `symnn sweep`")
+            raise error(
+                first.span,
+                "a `design` cannot be used with a family or a random parameter",
+                "vary that parameter with `symnn sweep`",
+            )
         goals = sum(each.equal for each in required)
         if objective is None and goals < len(self.free):
             counts = (
