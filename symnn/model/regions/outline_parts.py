@@ -6,6 +6,7 @@ import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import pairwise, product
 from typing import Any
 
@@ -22,6 +23,8 @@ from symnn.geometry.surface import patches
 from symnn.model.core.trees import postorder
 from symnn.model.regions.selections import selections
 from symnn.program import ShapeData
+
+Spans = tuple[tuple[tuple[float, float], ...], ...]
 
 ARC_SAMPLES = 64
 ROUGH = Accuracy(8, 1.0)
@@ -47,9 +50,9 @@ def spelled(point: Any, size: float = 0.0) -> str:
 
 def outline_parts(domain_data: ShapeData, symbols: Sequence[Symbol], tests: Sequence[Basic]) -> list[Part]:
     """The whole outline in parts. The tests may hold no symbols but the space coordinates."""
-    shape = build(domain_data)
+    shape = _built(domain_data)[0]
     samples: dict[tuple[int, frozenset[int]], list[tuple[np.ndarray, np.ndarray, np.ndarray]]] = {}
-    found = list(_samples(shape, _cells(shape, symbols, tests)))
+    found = _sampled(domain_data, _spans(domain_data, symbols, tests))
     every = np.concatenate([points for _, points, _, _ in found])
     chosen = selections(tests, dict(zip(symbols, every.T, strict=True)), len(every))
     edges = np.cumsum([len(points) for _, points, _, _ in found])
@@ -71,8 +74,23 @@ def outline_parts(domain_data: ShapeData, symbols: Sequence[Symbol], tests: Sequ
     return parts
 
 
-def _cells(shape: Shape, symbols: Sequence[Symbol], tests: Sequence[Basic]) -> list[Region]:
-    """Boxes divided where a test such as x < 0.5 changes, so that no gap between two is too thin to be sampled."""
+@lru_cache(maxsize=4)
+def _built(data: ShapeData) -> tuple[Shape, tuple[tuple[float, ...], ...]]:
+    return (shape := build(data)), shape.planes()
+
+
+@lru_cache(maxsize=16)
+def _sampled(data: ShapeData, spans: Spans) -> list[tuple[int, np.ndarray, np.ndarray, np.ndarray]]:
+    """Each component of a condition, and each derivation, asks about the same parts."""
+    shape = _built(data)[0]
+    if math.prod(map(len, spans)) > MOST_CELLS:
+        return list(_samples(shape, [shape.whole]))
+    return list(_samples(shape, [shape.region(*zip(*cell, strict=True)) for cell in product(*spans)]))
+
+
+def _spans(data: ShapeData, symbols: Sequence[Symbol], tests: Sequence[Basic]) -> Spans:
+    """Each axis divided where a test such as x < 0.5 changes, so that no gap between two is too thin to be sampled."""
+    shape, flat = _built(data)
     whole = shape.whole
     cuts = {symbol: [off_centre(whole.lo[axis], whole.hi[axis], axis)] for axis, symbol in enumerate(symbols)}
     for node in postorder(*tests):
@@ -83,12 +101,10 @@ def _cells(shape: Shape, symbols: Sequence[Symbol], tests: Sequence[Basic]) -> l
             if rest == symbol:
                 cuts[symbol].append(float(-constant / slope))
     spans = []
-    for symbol, lo, hi, planes, gap in zip(symbols, *whole.box, shape.planes(), _gaps(shape), strict=True):
+    for symbol, lo, hi, planes, gap in zip(symbols, *whole.box, flat, _gaps(shape), strict=True):
         # A cut just beside a flat face would leave a sliver of its neighbours within the slack of its test.
-        spans.append(list(stretches(lo, hi, (_snapped(cut, planes, gap) for cut in cuts[symbol]), gap)))
-    if math.prod(map(len, spans)) > MOST_CELLS:
-        return [whole]
-    return [shape.region(*zip(*cell, strict=True)) for cell in product(*spans)]
+        spans.append(tuple(stretches(lo, hi, (_snapped(cut, planes, gap) for cut in cuts[symbol]), gap)))
+    return tuple(spans)
 
 
 def _gaps(shape: Shape) -> list[float]:
