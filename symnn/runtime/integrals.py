@@ -180,7 +180,7 @@ def _along_line(probe: LineIntegral, place: Place, boxes: Boxes) -> Sum:
 
 
 @cache
-def _gauss_jacobi(order: int, power: float) -> tuple[Array, Array]:
+def gauss_jacobi(order: int, power: float) -> tuple[Array, Array]:
     """Nodes and weights for the integral of s^power f(s) over [0, 1], by Golub and Welsch's method."""
     k = np.arange(1, order)
     sums = 2 * k + power
@@ -202,7 +202,7 @@ def _fractional(domain: Domain, probe: Caputo, place: Place, boxes: Boxes) -> Su
     edges = torch.cat([lines.expand(len(now), -1), growing], 1).clamp(min=lines[0]).minimum(latest).sort(1).values
     rows, nodes, weights = _gauss_rules(*_stretches(edges), order)
     weights = weights * (now[rows, 0] - nodes) ** power
-    back, shares = (now.new_tensor(array) for array in _gauss_jacobi(order, power))
+    back, shares = (now.new_tensor(array) for array in gauss_jacobi(order, power))
     rows = torch.cat([rows, torch.arange(len(now), device=now.device).repeat_interleave(order)])
     nodes = torch.cat([nodes, (now - (now - latest) * back).ravel()])
     weights = torch.cat([weights, ((now - latest) ** (power + 1) * shares).ravel()]) / math.gamma(power + 1)

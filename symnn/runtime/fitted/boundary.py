@@ -1,0 +1,51 @@
+"""Which facets of a mesh make up a part of the boundary."""
+
+from __future__ import annotations
+
+import numpy as np
+import torch
+
+from symnn.program import Where
+from symnn.runtime.fitted.mesh import Mesh
+from symnn.runtime.fitted.quadrature import batches
+from symnn.runtime.fitted.simplex import entities
+from symnn.runtime.quadrature import Array, Domain, selects
+
+ORDER = 8  # of the points at which a facet is tested: the outermost are within a fiftieth of its edges
+ON_WALL = 1e-9  # of the domain's size
+
+
+class Boundary:
+    """Parts are found once, on the mesher's cells, and a finer facet lies where its parent's does."""
+
+    def __init__(self, domain: Domain, first: Mesh) -> None:
+        self.first, (cells, sides) = first, first.outer_facets
+        self._batches = list(batches(domain, first, cells, ORDER, sides))
+        self._slack, self._parts = ON_WALL * domain.size.max(), dict[Where, Array | None]()
+
+    def marks(self, where: Where) -> Array | None:
+        """Parents by supports, true for the facets that are in the part. None if it is not made of whole facets."""
+        if where not in self._parts:
+            dim, supports = self.first.dim, self.first.entity_supports(self.first.dim)
+            marks, whole = np.zeros((len(self.first), 2 << dim), dtype=bool), True
+            for batch in self._batches:
+                held = selects(where, points := batch.place.points)
+                for axis, value in where.fixed:
+                    held = held & ((points[..., axis] - value).abs() <= self._slack)
+                whole &= torch.equal(held.any(1), held.all(1))
+                marks[self.first.parent[batch.cells], supports[batch.cells, batch.pattern[2]]] = (
+                    held.all(1).cpu().numpy()
+                )
+            self._parts[where] = marks if whole and marks.any() else None
+        return self._parts[where]
+
+    def facets(self, mesh: Mesh, where: Where) -> tuple[Array, Array]:
+        """Their cells, and their rows of `entities`."""
+        marks = self.marks(where)
+        assert marks is not None
+        cells, sides = np.nonzero(marks[mesh.parent[:, None], mesh.entity_supports(mesh.dim)])
+        return cells, sides
+
+
+def facet_corners(mesh: Mesh, cells: Array, sides: Array) -> Array:
+    return mesh.cells[cells[:, None], entities(mesh.dim, mesh.dim)[sides]]

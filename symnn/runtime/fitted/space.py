@@ -1,0 +1,83 @@
+"""Continuous polynomials on a mesh: the numbering of the units that neighbouring cells share."""
+
+from __future__ import annotations
+
+from functools import cache, cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from symnn.runtime.fitted.mesh import Mesh, numbered
+from symnn.runtime.fitted.simplex import count, entities, reference
+
+
+def per_entity(size: int, degree: int) -> int:
+    return 1 if size == 1 else count(size - 1, degree - size)
+
+
+@cache
+def facet_units(dim: int, degree: int) -> np.ndarray:
+    """For each facet, the cell's units that do not vanish on it, in the order of the facet's own."""
+    corners = [
+        set(each)
+        for size in range(1, dim + 2)
+        for each in entities(dim, size).tolist()
+        for _ in range(per_entity(size, degree))
+    ]
+    return np.array(
+        [[unit for unit, own in enumerate(corners) if own <= set(facet)] for facet in entities(dim, dim).tolist()]
+    )
+
+
+class Space:
+    """Weights are a vector of units by unknowns.
+
+    Every cell has the units of the highest degree, so that cells go in batches. Those that no cell of theirs asks for
+    are `idle`, and stay at zero.
+    """
+
+    def __init__(self, mesh: Mesh, degrees: np.ndarray, unknowns: int) -> None:
+        self.mesh, self.degrees, self.unknowns = mesh, degrees, unknowns
+        self.degree = degree = int(degrees.max())
+        self.reference = reference(mesh.dim, degree, mesh.parents.maps.device)
+        columns, total = [], 0
+        for size in range(1, min(mesh.dim + 1, degree) + 1):
+            (numbers, found), each = numbered(mesh.cells[:, entities(mesh.dim, size)]), per_entity(size, degree)
+            columns.append((total + each * numbers[..., None] + np.arange(each)).reshape(len(mesh), -1))
+            total += each * found
+        self.size = total * unknowns
+        self.numbers = np.concatenate(columns, 1)[:, None] * unknowns + np.arange(unknowns)[:, None]
+        """Cells by unknowns by units: the place of each among the weights."""
+        self.idle = np.ones(self.size, dtype=bool)
+        self.idle[self.numbers.transpose(0, 2, 1)[self.reference.degrees <= degrees[:, None]]] = False
+
+    @cached_property
+    def index(self) -> Tensor:
+        return self.mesh.tensor(self.numbers)
+
+    def zeros(self) -> Tensor:
+        return self.mesh.parents.maps.new_zeros(self.size)
+
+    def series(self, weights: Tensor) -> Tensor:
+        """Cells by unknowns by orthonormal weights."""
+        return weights[self.index] @ self.reference.hierarchical.T
+
+    def highest(self, series: Tensor) -> Tensor:
+        """The part of each cell's series from its own degree up."""
+        starts = np.array([count(self.mesh.dim, degree - 1) for degree in range(self.degree + 1)])[self.degrees]
+        return series * self.mesh.tensor(np.arange(self.reference.size) >= starts[:, None])[:, None]
+
+    def from_series(self, series: Tensor) -> Tensor:
+        """Where neighbours disagree, their mean."""
+        local = torch.linalg.solve(self.reference.hierarchical.T, series.flatten(0, 1), left=False)
+        found = self.zeros().scatter_reduce(0, self.index.ravel(), local.ravel(), "mean", include_self=False)
+        return found * ~self.mesh.tensor(self.idle)
+
+    def inherited(self, earlier: Space, series: Tensor) -> Tensor:
+        """The series of the earlier space, on these cells and with these units."""
+        mesh, series = self.mesh, series[self.mesh.earlier]
+        if len(moved := np.flatnonzero((mesh.frames != earlier.mesh.frames[mesh.earlier]).any((1, 2)))):
+            frames = mesh.frames[moved] @ np.linalg.inv(earlier.mesh.frames[mesh.earlier[moved]])
+            series[moved] = earlier.reference.restricted(series[moved], frames)
+        return torch.nn.functional.pad(series, (0, self.reference.size - earlier.reference.size))
