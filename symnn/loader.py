@@ -26,6 +26,7 @@ def _program(plain: Mapping[str, Any], data: Any = None) -> program.Program:
         coordinates=tuple(program.Coordinate(**each) for each in plain["coordinates"]),
         unknowns=tuple(program.Unknown(**_fields(each)) for each in plain["unknowns"]),
         terms=tuple(program.Term(**_fields(each)) for each in plain.get("terms", ())),
+        galerkin=tuple(program.Term(**_fields(each)) for each in plain.get("galerkin", ())),
         settings=program.Settings(**plain.get("settings", {})),
         shape=plain.get("shape"),
         reference=_program(plain["reference"], data) if "reference" in plain else None,

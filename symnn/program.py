@@ -184,6 +184,7 @@ class Unknown:
     orders: tuple[int, ...]  # highest derivative in the equations along each coordinate
     continuous: int = 0  # how many normal derivatives, from the value up, stay continuous where flux terms hold
     part_of: str = ""  # the complex unknown that this is the real or imaginary part of
+    in_vector: bool = False  # a component of the one vector, such as a displacement, that `galerkin` terms couple
     guess: Kernel | None = None
     exact: Kernel | None = None
     trial: Kernel | None = None  # the unknown in terms of the network; every other kernel has it substituted
@@ -323,6 +324,7 @@ class Program:
     data: tuple[Measurements, ...] = ()
     limits: tuple[Limit, ...] = ()
     spectrum: Spectrum | None = None
+    galerkin: tuple[Term, ...] = ()  # the weak terms and essential conditions, where body-fitted cells can win
     tangents: tuple[Program, ...] = ()  # the problem with its derivatives by parameters, for the reports that ask
     variation: Callable[..., Program] | None = None  # from steps of the tracked parameters to the changes they make
     optimality: Optimality | None = None

@@ -38,8 +38,9 @@ def plain_program(writer: KernelWriter) -> dict[str, Any]:
         "shape": problem.shape,
         "materials": problem.materials,
         "singular_points": problem.singular_points,
-        "terms": _terms(writer, problem.terms),
         "reference": problem.reference and plain_program(writer.beside(problem.reference)),
+        "terms": (terms := _terms(writer, problem.terms + problem.galerkin))[: len(problem.terms)],
+        "galerkin": terms[len(problem.terms) :],
         "unknowns": [_unknown(writer, unknown) for unknown in problem.unknowns],
         "reports": [_report(writer, report) for report in problem.reports],
         "data": [_named(writer, "measured", each) | _present(noise=each.noise, by=each.by) for each in problem.data],
@@ -98,7 +99,7 @@ def _unknown(writer: KernelWriter, unknown: Unknown) -> dict[str, Any]:
         for kind in ("guess", "exact", "trial")
         if (expr := getattr(unknown, kind)) is not None
     }
-    optional = _present(continuous=unknown.continuous, part_of=unknown.part_of)
+    optional = _present(continuous=unknown.continuous, part_of=unknown.part_of, in_vector=unknown.in_vector)
     optional |= _present(law=unknown.law, followed=unknown.followed)
     return {"name": unknown.name, "axes": unknown.axes, "orders": unknown.orders, **optional, **given}
 

@@ -98,6 +98,8 @@ def _method(problem: Problem) -> str:
     network = " + ".join(f"{kind}({', '.join(map(str, sizes))})" for kind, sizes in settings.network)
     if settings.family == "members":
         return "a sparse polynomial in the parameters, through members on adaptive tiles"
+    if problem.galerkin:
+        return "the weak form on body-fitted cells, or adaptive tiles where those suit it better"
     if not network:
         return "adaptive tiles" if is_tiled(problem) else "one network, grown as needed"
     return f"{network}, {settings.loss} loss, {settings.boundary} conditions"

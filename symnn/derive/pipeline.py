@@ -50,6 +50,10 @@ def derive(problem: Problem, found: Collector) -> Problem:
     if problem.design and problem.design.variables and not is_tiled(problem):
         message = "a `design` needs the uncertainties of the default network, in at most four coordinates"
         raise error(problem.spans.get("network", problem.unknowns[0].span), message, "choose first, then use `--set`")
+    if len(problem.axes("space")) in (2, 3):
+        from symnn.derive.methods.fitted import with_galerkin
+
+        problem = with_galerkin(problem, written.of_kind("equation"))
     return with_inner_values(with_balances(problem, written.of_kind("equation")))
 
 

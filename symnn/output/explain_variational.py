@@ -62,7 +62,7 @@ class _Story:
                 yield from trial_function(problem, index, trial, self.readable)
 
     def weak(self) -> Items:
-        if not self.unused and self.derived.settings.loss != "galerkin":
+        if not (self.unused or self.derived.galerkin or self.derived.settings.loss == "galerkin"):
             return
         found = self._attempt(weak_formulation)
         if isinstance(found, Diagnostic):
@@ -108,6 +108,8 @@ class _Story:
         yield from entries
 
     def loss(self) -> Items:
+        if self.derived.galerkin:
+            yield "Body-fitted cells solve the weak form. Where tiles suit the problem better, what follows holds."
         settings = self.derived.settings
         kept = [term for term in self.derived.of_kind("condition") if not term.natural or settings.loss == "residual"]
         nodal = is_nodal(self.derived) and settings.boundary == "exact"

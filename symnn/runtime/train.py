@@ -14,6 +14,7 @@ from symnn.runtime.minimum import checked_for_minimum
 from symnn.runtime.result import Network, Result, Session
 
 MOST_TILED_COORDINATES = 4
+FITTED = "symnn.runtime.fitted.solver"
 
 
 def is_neural(program: Program) -> bool:
@@ -29,12 +30,16 @@ def train(program: Program, session: Session, ranks: Any = None) -> Result:
             from symnn.runtime.control.active_set import solve_controlled
 
             return solve_controlled(program, session, lambda *given: package(program).train(*given, *shared))
-        return checked_for_minimum(program, package(program).train(program, session, *shared))
+        # A gradient by tensors in `set` comes from the tiles' factor.
+        fitted = import_module(FITTED).train(program, session) if program.galerkin and not program.variation else None
+        return checked_for_minimum(program, fitted or package(program).train(program, session, *shared))
     finally:
         torch.set_num_threads(session.threads)
 
 
 def restore(program: Program, arrays: Mapping[str, Tensor]) -> Network:
+    if "parent" in arrays:
+        return import_module("symnn.runtime.fitted.network").FittedNetwork.from_arrays(program, arrays)
     return package(program).restore(program, dict(arrays))
 
 

@@ -20,7 +20,8 @@ def with_inner_values(problem: Problem, outlines: bool = True) -> Problem:
     terms = tuple(replace(term, expr=walls.read(term.expr, term.where)) for term in problem.terms)
     reports = tuple(replace(report, expr=walls.read(report.expr, Region())) for report in problem.reports)
     data = tuple(replace(column, expr=walls.read(column.expr, Region())) for column in problem.data)
-    return replace(problem, terms=terms, reports=reports, data=data)
+    galerkin = tuple(replace(term, expr=walls.read(term.expr, term.where)) for term in problem.galerkin)
+    return replace(problem, terms=terms, galerkin=galerkin, reports=reports, data=data)
 
 
 def resolved_in_cells(problem: Problem, expr: Expr) -> Expr:

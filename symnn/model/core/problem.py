@@ -37,6 +37,7 @@ class Unknown:
     orders: tuple[int, ...] = ()  # filled in by the derivation
     continuous: int = 0
     part_of: str = ""
+    in_vector: bool = False
     guess: Expr | None = None
     exact: Expr | None = None
     trial: Expr | None = None  # in the network's jets: `symbols.jet(index, stem="N")`
@@ -95,6 +96,7 @@ class Problem:
     controls: Any = None  # the `control` statements, with the objective and the requirements
     optimality: Optimality | None = None  # filled in by their derivation
     design: Design | None = None
+    galerkin: tuple[Term, ...] = ()
     names: dict[Basic, str] = field(default_factory=dict)  # the `let` name of an expression, for readable code
     tangents: tuple[Any, ...] = ()  # the problems for its derivatives by parameters, for `explain`
     reference: Problem | None = None

@@ -142,7 +142,13 @@ class Evaluation:
         elif isinstance(probe, SpaceIntegral):
             found = Estimate.of(torch.zeros_like(place.points[:, 0]))
             for kernel, where in probe.parts:
-                if not is_adaptive(self.extent.domain, where):
+                if (
+                    self.jets.cells
+                    and not place.dummies
+                    and (own := self.jets.cells.integral(kernel, where, self.tolerance))
+                ):
+                    found += own
+                elif not is_adaptive(self.extent.domain, where):
                     found += self._fixed(SpaceIntegral(((kernel, where),)), place, errors)
                 else:
                     measure = OverSpace(
@@ -213,8 +219,8 @@ class Evaluation:
         return self._summits[key]
 
     def _highest(self, kernel: Kernel, sign: int, pinned: Mapping[int, float]) -> Summit:
-        function, boxes = self._function(kernel, sign), self._survey_boxes(kernel, pinned)
-        survey, ceiling = self._survey(kernel, sign, function, pinned, *boxes)
+        function = self._function(kernel, sign)
+        survey, ceiling = self._survey(kernel, sign, function, pinned)
         rough = self.rough._function(kernel, sign) if self.rough else None
         at, near = (self.reading(kernel, errors) for errors in (Errors.AT, Errors.NEARBY))
         plain = not any(isinstance(jet, Jet) and any(jet.orders) for jet in kernel.probes)
@@ -224,7 +230,7 @@ class Evaluation:
         found = highest(survey, sign, rough, at, near, self.tolerance, plain, singular)
         if found is None or self._is_round_off(kernel, found):
             read = partial(self._rounded, kernel, Errors.NEARBY)
-            survey, ceiling = self._survey(kernel, sign, less_error(read, sign), pinned, *boxes)
+            survey, ceiling = self._survey(kernel, sign, less_error(read, sign), pinned)
             found = surest(survey, sign, function, read)
         if places and places[0].height > found.value + found.error:
             self.causes.append(places[0].cause)
@@ -233,10 +239,17 @@ class Evaluation:
         return replace(found, error=found.error + gap, floor=found.floor + gap)
 
     def _survey(
-        self, kernel: Kernel, sign: int, function: Function, pinned: Mapping[int, float], lo: Tensor, hi: Tensor
+        self, kernel: Kernel, sign: int, function: Function, pinned: Mapping[int, float]
     ) -> tuple[Survey, float]:
         """And what waves that are too fast for it may reach."""
         free, ceiling = [axis for axis in range(len(self.extent.lo)) if axis not in pinned], -math.inf
+        if (
+            self.jets.cells
+            and not pinned
+            and (survey := self.jets.cells.survey(kernel, function, self.extent, self.tolerance))
+        ):
+            return survey, ceiling
+        lo, hi = self._survey_boxes(kernel, pinned)
         if free and (waves := self.waves(kernel)):
             side = survey_side(len(lo), self.jets.boxes[2], len(free))
             lo, hi, ceiling = with_crest(waves, sign, function, self.extent, lo, hi, side, self.tolerance)

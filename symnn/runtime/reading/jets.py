@@ -6,6 +6,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import torch
@@ -70,6 +71,15 @@ class Jets:
         axes = list(self.extent.program.unknowns[wanted[0]].axes)
         errors = [float(self.estimates(point[None], [wanted], nearby)[0].error) for nearby in (False, True)]
         return {sign: approach(read, self.extent, point, axes, sign, *errors) for sign in (-1, 1)}
+
+    @cached_property
+    def cells(self) -> Any:
+        """The rules on a fitted network's own cells, or None."""
+        if not (self.rough and hasattr(self.network.network, "mesh")):
+            return None
+        from symnn.runtime.fitted.integrals import CellIntegrals
+
+        return CellIntegrals(self.extent.domain, self.network.network, self.rough.network.network)  # type: ignore[arg-type]
 
     def estimates(self, points: Tensor, wanted: Sequence[Wanted], nearby: bool) -> list[Estimate]:
         """The change from the comparison oscillates and has zeros of its own, so `nearby` takes its amplitude."""

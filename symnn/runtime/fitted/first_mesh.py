@@ -1,0 +1,100 @@
+"""The first mesh: it follows the outline, the materials and the breaks, and resolves whatever is narrow in the data."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from symnn import limits
+from symnn.geometry.meshing import triangulate
+from symnn.geometry.triangulation import NoMesh, Triangulation
+from symnn.program import Jet, Kernel, Term, Where
+from symnn.runtime.enclosures import NARROW, Boxes, Search
+from symnn.runtime.fitted.boundary import Boundary
+from symnn.runtime.fitted.mesh import Mesh, Parents
+from symnn.runtime.fitted.quadrature import batches, row_of
+from symnn.runtime.quadrature import Array, Domain, pin
+
+FINENESS = (1.0, 1.5, 2.5, 4.0)  # cells for each radius of curvature, tried in turn
+LOOSE = 1e-3  # a tolerance for which the first will do: the maps of such large cells converge slowly
+GEOMETRY_SHARE = 0.25  # of the tolerance, for the error of the maps
+BEST_MAPS = 1e-10  # what the CAD kernel's projections allow
+LEAST_JACOBIAN = 0.05  # of a curved cell's largest: below this its map is nearly folded
+MOST_FOR_DATA = 4000  # cells that narrow data may add; past that, tiles follow them more cheaply
+SMALLEST = 1e-5  # of the domain, for such a cell
+WINDOW = 1 / 64  # of an unknown's range: a narrower window in its value could pass between the points
+
+
+def first_mesh(domain: Domain, tolerance: float, device: torch.device) -> tuple[Triangulation, Mesh]:
+    program, box = domain.program, ("box", tuple(domain.lo), tuple(domain.hi))
+    axes = zip(np.eye(domain.dim).tolist(), program.coordinates, strict=True)
+    cuts = [*program.materials, *(("halfspace", normal, place) for normal, each in axes for place in each.breaks)]
+    accuracy, fault = GEOMETRY_SHARE * tolerance, NoMesh("the curved cells do not follow the outline closely enough")
+    for fineness in FINENESS[tolerance < LOOSE : None if accuracy > BEST_MAPS else 2]:
+        limits.check()
+        try:
+            found = triangulate(program.shape or box, cuts, domain.lo, domain.hi, accuracy, fineness)
+        except NoMesh as cause:
+            fault = cause
+            continue
+        mesh = Mesh.of(found.cells, Parents.of(found, device))
+        if found.error <= accuracy and not _is_folded(domain, mesh):
+            return found, mesh
+    raise fault
+
+
+def _is_folded(domain: Domain, mesh: Mesh) -> bool:
+    for batch in batches(domain, mesh, np.flatnonzero(mesh.curved), mesh.parents.degree):
+        signed = batch.determinants * batch.determinants.mean(1, keepdim=True).sign()
+        if (signed.amin(1) < LEAST_JACOBIAN * signed.amax(1)).any():
+            return True
+    return False
+
+
+def narrow_data(domain: Domain, kernel: Kernel, where: Where) -> Boxes | None:
+    """The boxes on which a kernel is narrow. Its switches lie on faces, and its true poles are left to grading."""
+    if not kernel.bounds or all(behaviour in ("sign", "whole") for behaviour, _, _ in kernel.bounds.operations):
+        return None
+    _, lo, hi = pin(domain, where.fixed, domain.lo[None], domain.hi[None])
+    found = Search(kernel.bounds, offset=domain.lo).features(lo, hi)[0]
+    return found if len(found) else None
+
+
+def too_wide(mesh: Mesh, found: Boxes, cells: Array) -> Array:
+    """Those of the cells that meet a box which is narrow beside them."""
+    (lo, hi), sides = (corner[cells, None] for corner in mesh.boxes), found.hi - found.lo
+    narrow = ((sides > 0) & (sides < NARROW * (hi - lo))).any(2)
+    return cells[(narrow & ((lo <= found.hi) & (found.lo <= hi)).all(2)).any(1)]
+
+
+def resolving(domain: Domain, mesh: Mesh, boundary: Boundary, terms: Sequence[Term]) -> Mesh | None:
+    """Bisected until no term is narrow in a cell, or None if that takes too many cells or too small ones."""
+    most = len(mesh) + MOST_FOR_DATA
+    for term in terms:
+        found = narrow_data(domain, term.kernel, term.where)
+        while found:
+            limits.check()
+            cells = np.arange(len(mesh)) if term.where == Where() else boundary.facets(mesh, term.where)[0]
+            if not len(cells := too_wide(mesh, found, cells)):
+                break
+            sides, mesh = (mesh.boxes[1] - mesh.boxes[0])[cells].max(1), mesh.bisected(cells)
+            if len(mesh) > most or sides.min() < SMALLEST * domain.size.max() or len(found) > MOST_FOR_DATA:
+                return None
+    return mesh
+
+
+def has_window(domain: Domain, kernel: Kernel, ranges: Tensor | None) -> bool:
+    """Whether the kernel changes fast in a narrow band of some jet's `ranges`, which are ends by rows by unknowns."""
+    if ranges is None or not (bounds := kernel.bounds) or not bounds.probes:
+        return False
+    ends = [ranges[:, row_of(p), p.unknown].tolist() if isinstance(p, Jet) else [-1, 1] for p in bounds.probes]
+    lo, hi = np.hstack([[domain.lo, domain.hi], np.transpose(ends)])[:, None]
+    operations = tuple(each for each in bounds.operations if each[0] in ("scale", "pole"))
+    found = Search(replace(bounds, probes=(), operations=operations)).features(lo, hi)[0] if operations else None
+    if not found:
+        return False
+    return bool(((found.hi - found.lo) < WINDOW * (hi - lo))[:, domain.dim :].any())

@@ -1,0 +1,120 @@
+"""Solids against closed forms: fields, estimates, reports, and what is left to the tiles."""
+
+import math
+import pickle
+
+import numpy as np
+import pytest
+import torch
+
+import symnn
+from symnn.runtime.fitted import estimate, integrals
+
+SHELL = "shape core = ball((0, 0, 0), 1); domain x, y, z in ball((0, 0, 0), 2) - core; let r = sqrt(x^2 + y^2 + z^2); "
+STEP = "domain x, y, z in box((-1, -1, 0), (1, 1, 1)) - box((0, -2, -1), (2, 0, 2)); unknown u(x, y, z); "
+EDGE = (
+    STEP
+    + "let g = (x^2 + y^2)^(1/3)*sin(2/3*(pi - atan2(y, -x)))*(1 + z); exact u = g; laplace(u) = 0; u = g on boundary"
+)
+HEATED = SHELL + "unknown u(x, y, z); laplace(u) = 0; u = 1 on core; dn(u) = -u on boundary and not core; "
+
+
+def solve(text, tolerance, fitted=True):
+    solution = symnn.solve(text.replace("; ", "\n") + "\n", train={"tolerance": tolerance, "seconds": 40})
+    assert solution.status == "converged" and ("cells" in solution.summary) == fitted
+    return solution
+
+
+def check(solution, **truths):
+    for name, truth in truths.items():
+        value, uncertainty = solution.reports[name], solution.summary["uncertainty"][name]
+        assert abs(value - truth) <= 3 * uncertainty < 0.05 * abs(truth), name
+
+
+@pytest.fixture(scope="module")
+def shell():
+    reports = "report heat = integral(dn(u) on core); report total = integral(u); report at = u(0, 1.5, 0)"
+    return solve(HEATED + f"exact u = (4/r - 1)/3; {reports}; report least = minimum(u)", 1e-3)
+
+
+def test_a_cooled_shell_and_its_reports(shell):
+    assert shell.summary["errors"]["l2"] < shell.error_estimate
+    check(shell, heat=16 * math.pi / 3, total=4 * math.pi * (6 - 7 / 3) / 3, at=5 / 9, least=1 / 3)
+
+
+def test_derivatives_go_through_the_curved_cells(shell):
+    x = torch.tensor([0.9, 1.3], dtype=torch.float64, requires_grad=True)
+    (slope,) = torch.autograd.grad(shell(x=x, y=0.8, z=0.1).sum(), x, create_graph=True)
+    (bend,), places = torch.autograd.grad(slope.sum(), x), x.detach()
+    assert torch.allclose(slope, -4 / 3 * x / (x**2 + 0.65) ** 1.5, rtol=2e-2)
+    assert torch.allclose(slope, shell.eval("u_x", x=places, y=0.8, z=0.1))
+    assert torch.allclose(bend, shell.eval("u_xx", x=places, y=0.8, z=0.1))
+
+
+def test_it_is_saved_copied_and_exported_whole(shell, tmp_path):
+    shell.save(tmp_path / "out", pictures=False)
+    shell.export(tmp_path / "shell.pt2")
+    points = torch.tensor([[1.2, 0.3, -0.5], [0, 0, 2], [0, 1, 0]], dtype=torch.float64)
+    wanted = shell(**dict(zip("xyz", points.T, strict=True)))
+    for twin in (symnn.load(tmp_path / "out"), pickle.loads(pickle.dumps(shell))):
+        assert torch.equal(twin(**dict(zip("xyz", points.T, strict=True))), wanted)
+        assert twin.eval("integral(dn(u) on core)") == pytest.approx(shell.reports["heat"], rel=1e-12)
+    assert torch.allclose(torch.export.load(tmp_path / "shell.pt2").module()(points)[:, 0], wanted)
+
+
+def test_a_singular_edge_is_graded_and_its_gradient_is_unbounded():
+    solution = solve(EDGE + "; report steepest = maximum(norm(grad(u)))", 1e-3)
+    assert solution.summary["errors"]["l2"] < solution.error_estimate
+    assert solution.reports["steepest"] is None
+
+
+def test_a_nonlinear_conductor_in_two_materials():
+    # Kirchhoff's potential u + u^2/2 is linear in each material.
+    text = "domain x, y, z in cylinder((0, 0, 0), (2, 0, 0), 1); unknown u(x, y, z); let k = 1 if x < 1 else 3; "
+    text += "div(k*(1 + u)*grad(u)) = 0; u = 0 on x = 0; u = 2 on x = 2; dn(u) = 0 on 0 < x < 2; "
+    check(solve(text + "report joint = u(1, 0.2, 0.3)", 1e-3), joint=math.sqrt(7) - 1)
+
+
+COOK = """domain x, y in polygon((0, 0), (48, 44), (48, 60), (0, 44)); unknown u(x, y), v(x, y); let U = (u, v)
+let strain = (grad(U) + transpose(grad(U)))/2; let stress = 167*(strain + 5000*trace(strain)*identity)
+div(stress) = 0; U = 0 on x = 0; dot(stress, normal) = (0, 6.25) on x = 48; dot(stress, normal) = 0 on 0 < x < 48
+report reaction = integral(stress[x, y] on x = 0)"""
+
+
+def test_a_reaction_comes_from_the_weak_form(monkeypatch):
+    assert solve(COOK, 1e-2).reports["reaction"] == pytest.approx(100, rel=1e-8)
+    monkeypatch.setattr(integrals.CellIntegrals, "_factors", lambda *_: 0)
+    assert solve(COOK, 1e-2).reports["reaction"] != pytest.approx(100, rel=1e-5)
+
+
+def test_the_estimate_holds_only_with_its_margin(monkeypatch):
+    text, (x, y) = COOK.rpartition("\n")[0], np.meshgrid(np.linspace(1, 47, 40), np.linspace(0.02, 0.98, 40))
+    places = {"x": x, "y": (1 - y) * 44 * x / 48 + y * (44 + x / 3)}
+    truth = solve(text, 1e-6)(**places)["v"]
+
+    def worst():
+        solutions = [solve(text, tolerance) for tolerance in (1e-2, 1e-3, 1e-4)]
+        return max(
+            np.linalg.norm(s(**places)["v"] - truth) / np.linalg.norm(truth) / s.error_estimate for s in solutions
+        )
+
+    assert worst() < 1
+    monkeypatch.setattr(estimate, "SAFETY", 0.1)
+    monkeypatch.setattr(estimate, "LEAST_MARGIN", 0.0)
+    assert worst() > 1
+
+
+def test_a_narrow_source_is_not_missed():
+    text = "domain x, y, z in ball((0, 0, 0), 1); unknown u(x, y, z); param w = 0.03; u = 0 on boundary; "
+    text += "-laplace(u) = exp(-((x - 0.2)^2 + y^2 + z^2)/w^2)/(pi^1.5*w^3); report out = integral(-dn(u) on boundary)"
+    check(solve(text, 3e-2), out=1)
+
+
+def test_a_level_that_is_left_free_is_found():
+    with pytest.warns(RuntimeWarning):
+        text = "domain x, y, z in ball((0, 0, 0), 1)\nunknown u(x, y, z)\nlaplace(u) = 0\ndn(u) = x on boundary\n"
+        assert symnn.solve(text, train={"tolerance": 1e-2}).status == "not_unique"
+
+
+def test_a_smooth_problem_in_a_box_stays_with_the_tiles():
+    solve("domain x, y, z in [0, 1]; unknown u(x, y, z); laplace(u) = 0; u = exp(x)*sin(y) on boundary", 1e-4, False)
