@@ -60,6 +60,12 @@ CASES = {
         1 / 32,
     ),
     "concave but a minimum": (STEER + "x(0) = 1; minimize integral(f^2 - 2.25*x^2, t, 0, 1)", "x(1)", 1 / cos(1.5)),
+    "a number that the conditions fix": (
+        "time t in [0, 1]; unknown x(t), k, y(t); control f(t); y' = k*y; y(0) = 1; y(1) = 2; x' = f; x(0) = 0; "
+        f"minimize {EFFORT}/2 - x(1)*y(1) - k^2",
+        "f(0.5)",
+        2,
+    ),
     "coefficient": (
         ROD + "control k(x); -diff(k*u', x) = 1; u(0) = 0; k(1)*u'(1) = 1; guess k = 1; "
         "minimize integral(u + k^2) + u(1)",
@@ -152,6 +158,15 @@ def test_a_control_jumps_between_its_bounds():
     assert abs(solution.reports["objective"] - exp(2)) <= solution.summary["uncertainty"]["objective"] < 1e-4
 
 
+def test_the_least_time_is_found():
+    solution = solve(
+        "time t in [0, 1]; unknown x(t), v(t); control f(t) in [-1, 1], T in [0.1, 10]; x' = T*v; v' = T*f; "
+        "(x(0), v(0), x(1), v(1)) = (1, 0, 0, 0); minimize T",
+        1e-3,
+    )
+    assert solution.solved and solution.unknowns["T"] == pytest.approx(2, rel=1e-6)
+
+
 def test_a_multiplier_is_the_price_of_its_requirement():
     rows = solve(STEER + f"x(0) = 0; require 1.5 <= x(1) <= 3; minimize {EFFORT}").summary["requirements"]
     assert [(row["active"], row["multiplier"]) for row in rows] == [(True, pytest.approx(3)), (False, 0)]
@@ -163,6 +178,8 @@ def test_a_multiplier_is_the_price_of_its_requirement():
         STEER + "x(0) = 1; minimize integral(f^2 - 2.5*x^2, t, 0, 1)",  # just past the conjugate point, at 2.467
         STEER + "x(0) = 1; maximize integral(f^2 + x^2, t, 0, 1)",
         STEER + f"minimize {EFFORT} - (x(0) - 1)^2",
+        STEER + "unknown y(t); control g(t); y' = g/1e5; x(0) = 1; y(0) = 1; "
+        "minimize integral(1e9*(f^2 + x^2) + 1e-9*((g/1e5)^2 - 4*y^2), t, 0, 1)",
         PLATE + "control f(x, y); -laplace(u) = f; u = 0 on boundary; "
         "minimize integral(f^2/500 - (u - sin(pi*x)*sin(2*pi*y))^2)",
     ],

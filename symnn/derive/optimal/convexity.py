@@ -11,7 +11,7 @@ from symnn.model.core.probes import LineIntegral, SpaceIntegral
 from symnn.model.core.symbols import Symbols
 from symnn.model.core.trees import partial
 
-ROUND_OFF = 1e-12  # of a Hessian's largest eigenvalue
+ROUND_OFF = 1e-12  # in the eigenvalues of a Hessian with a unit diagonal
 
 
 def is_convex(symbols: Symbols, expr: Expr) -> bool:
@@ -53,10 +53,18 @@ def _is_convex_quadratic(symbols: Symbols, expr: Expr) -> bool:
     held = symbols.unknown_probes(expr)
     rows = [[partial(slope, other) for other in held] for slope in (partial(expr, each) for each in held)]
     constant = all(symbols.is_constant(entry) for row in rows for entry in row)
-    if not constant or not all(is_linear(symbols, each) for each in held) or expr.has(sp.Piecewise, sp.Max, sp.Abs):
+    if (
+        not constant
+        or not all(is_linear(symbols, each) for each in held)
+        or expr.has(sp.Piecewise, sp.Max, sp.Min, sp.Abs)
+    ):
         return False
-    values = mpmath.eigsy(mpmath.matrix([[*map(symbols.number, row)] for row in rows]), eigvals_only=True)
-    return bool(min(values) >= -ROUND_OFF * max(values))
+    matrix = mpmath.matrix([[*map(symbols.number, row)] for row in rows])
+    if any(not matrix[i, i] > 0 and any(matrix[i, :]) for i in range(len(held))):
+        return False
+    # With a unit diagonal, a small negative term is not lost beside a large one in other units.
+    scales = mpmath.diag([(matrix[i, i] or 1) ** -0.5 for i in range(len(held))])
+    return bool(min(mpmath.eigsy(scales * matrix * scales, eigvals_only=True)) >= -ROUND_OFF)
 
 
 def is_nonnegative(symbols: Symbols, expr: Basic) -> bool:

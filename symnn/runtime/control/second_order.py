@@ -49,7 +49,8 @@ def is_saddle(program: Program, session: Session, result: Result) -> bool:
     state = saved_state(run)
     assert state is not None
     fit = gauss_newton(run, System(state[0], run.program.terms), state[1], run.tolerance, NEWTON_STEPS)
-    inverse = _InverseHessian(fit)
+    blur = max(NEGATIVE, result.error_estimate / SETTLED**2)
+    inverse = _InverseHessian(fit, blur)
     basis = inverse.start()[None]
     if not basis.any():
         return False
@@ -66,14 +67,13 @@ def is_saddle(program: Program, session: Session, result: Result) -> bool:
     values, vectors = torch.linalg.eig(basis @ images.T)
     moved, kept = (vectors.T @ rows.to(vectors.dtype) for rows in (images, basis))
     settled = (moved - values[:, None] * kept).norm(dim=1) < SETTLED * values.abs()
-    floor = max(NEGATIVE, result.error_estimate / SETTLED**2) * values.abs().max()
-    return bool((settled & (values.real < -floor)).any())
+    return bool((settled & (values.real < -blur * values.abs().max())).any())
 
 
 class _InverseHessian:
     """It acts on values at the points of the stationarity conditions, times the roots of the points' weights."""
 
-    def __init__(self, fit: Fit) -> None:
+    def __init__(self, fit: Fit, blur: float) -> None:
         self.fit, program = fit, fit.space.program
         assert program.optimality is not None
         self.parts, owners, points, roots = [], [], [], []
@@ -93,12 +93,14 @@ class _InverseHessian:
         for unknown in program.optimality.chosen:
             own = self.owners == unknown
             self.scales[own] = is_free(program, network, unknown, self.points[own]) * (self.roots[own] > 0)
-        # Controls have units of their own, so each is scaled to respond alike.
-        for unknown in program.optimality.chosen if len(program.optimality.chosen) > 1 else ():
+        # Controls have units of their own, so each is scaled to respond alike. One that the constraints fix leaves
+        # the response to the multipliers, and its own round-off must not be magnified.
+        for unknown in program.optimality.chosen:
             own = self.owners == unknown
-            tilt = self.start() * own
-            if (gain := (self(tilt) * own).norm() / tilt.norm()) > 0:
-                self.scales[own] /= gain.sqrt()
+            change = self._change(tilt := self.start() * own)
+            sizes = fit.system.mass.norms(change) / fit.scales
+            gain = (self._read(change) * self.scales * own).norm() / tilt.norm()
+            self.scales[own] *= gain**-0.5 if sizes[unknown] > blur * sizes.max() and gain > 0 else 0
 
     def start(self) -> Tensor:
         return self._read(self.fit.space.random(1, 0)[0]) * (self.scales > 0)
@@ -111,6 +113,10 @@ class _InverseHessian:
         return values.gather(0, self.owners[None])[0].nan_to_num(0) * self.roots
 
     def __call__(self, vector: Tensor) -> Tensor:
+        return self._read(self._change(vector)) * self.scales
+
+    def _change(self, vector: Tensor) -> Tensor:
+        """The weights by which the solution moves under this tilt."""
         fit, sources = self.fit, (vector * self.scales / self.roots).nan_to_num(0, 0, 0)
         rows = sources.new_zeros(fit.system.height)
         for (part, factors), own in zip(
@@ -119,6 +125,7 @@ class _InverseHessian:
             rows[part.rows.rows] = replace(part, values=own.view_as(part.values)).weighted(factors)
 
         def small(change: Tensor, total: Tensor) -> bool:
-            return bool(self._read(change[0]).norm() <= NEGATIVE * self._read(total[0]).norm())
+            last, whole = (fit.system.mass.norms(each[0]) / fit.scales for each in (change, total))
+            return bool(last.max() <= NEGATIVE**1.5 * whole.max())
 
-        return self._read(least_squares(fit.jacobian, fit.factor, rows[None], small)[0][0]) * self.scales
+        return least_squares(fit.jacobian, fit.factor, rows[None], small)[0][0]
