@@ -111,7 +111,7 @@ class Section:
                 return []
             start, middle = loops.ends[first, 0], arc.points(np.array([(arc.start + arc.end) / 2]))[0]
             outward = arc.facing * complex(*loops.region.surfaces[arc.number].gradient(start))
-            points = (complex(*point) for point in (start, middle, loops.ends[last, 1]))
+            a, b, c = (complex(*point) for point in (start, middle, loops.ends[last, 1]))
             heading, following = float(np.angle(1j * outward)), firsts.index(loops.next[last])
-            edges.append(Edge(arc.number, *points, heading, loops.angles[last], following))
+            edges.append(Edge(arc.number, a, b, c, heading, loops.angles[last], following))
         return edges
