@@ -8,7 +8,7 @@ import sympy as sp
 from sympy import Basic, Expr
 
 from symnn.derive.trial.singular import loaded_unknowns
-from symnn.derive.variational.point_terms import jumps
+from symnn.derive.variational.point_terms import jumps, places_of
 from symnn.model.core.problem import Problem
 from symnn.model.core.trees import measure
 from symnn.output.explain_format import Formula
@@ -22,10 +22,10 @@ def jump_conditions(problem: Problem, readable: Readable) -> Iterator[str | Form
     found = list(jumps(problem))
     if found:
         yield "At a point term each flux jumps, from its value just before the point to that just after:"
-    for place in sorted({place for jump in found for place in jump.sizes}):
-        for flux, sizes, span in found:
-            note = f"{problem.coordinates[0].name} = {place:g}; line {span.line}"
-            yield Formula(sp.Function("jump")(readable(flux)), readable(sizes.get(place, sp.S.Zero)), note)
+    for place in places_of(problem.symbols, found):
+        for jump in found:
+            note = f"{problem.coordinates[0].name} = {place:g}; line {jump.span.line}"
+            yield Formula(sp.Function("jump")(readable(jump.flux)), readable(jump.at(problem.symbols, place)), note)
 
 
 def trial_function(problem: Problem, index: int, trial: Expr, readable: Readable) -> Iterator[str | Formula]:

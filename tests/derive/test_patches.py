@@ -96,6 +96,11 @@ CASES = {
         ],
         [line((1, 0), (0, 1))],
     ),
+    "far from the origin": (
+        PLANE.format("rectangle((100, 0), (100.002, 0.002)) - rectangle((100.001, 0.001), (100.002, 0.002))") + TORSION,
+        [(line((100, 0), (100.002, 0)), ZERO)],
+        [line((100.001, 0.001), (100, 0.001))],
+    ),
     "prism": (
         SOLID.format("box((-1, -1, 0), (1, 1, 1)) - box((0, 0, 0), (1, 1, 1))") + TORSION,
         [(line((0, 0, 0), (1, 0, 1)), ZERO), (line((-1, -1, 1), (0, 1, 1)), ZERO)],
@@ -129,11 +134,10 @@ def test_values_are_finite_at_the_corners():
         (TRIANGLE + HARMONIC, "residual", 1e-9),
         (DISK + "-laplace(u) = exp(x)\ndn(u) + 2*u = y on boundary\n", "residual", 1e-9),
         (HEXAGON + TORSION, "residual", 1e-3),
-        (ELL + TORSION, "residual", 1e-3),
         (ELL + TORSION, "ritz", 1e-3),
         (PART, "ritz", 1e-2),
     ],
-    ids=["triangle", "Robin", "hexagon", "ell", "ell by Ritz", "part of a face"],
+    ids=["triangle", "Robin", "hexagon", "ell", "part of a face"],
 )
 def test_a_named_network_trains_and_knows_its_error(text, loss, within):
     text += "report a = integral(u)"

@@ -1,12 +1,15 @@
 """Point loads and springs under `minimize`, against the closed forms of bars, beams and plates."""
 
 import math
+from itertools import permutations
 
 import numpy as np
 import pytest
 from compiling import LINE, compiled
+from scipy.special import bei
 
 import symnn
+from symnn.derive.trial.parametrix import log_coefficient
 from symnn.diagnostics import InputError
 from symnn.output.explain import as_text, explain
 
@@ -30,6 +33,10 @@ def solved(text, **train):
         (LINE + "minimize integral(u'^2/2) + u(0.5)^4/4 - 3*u(0.5); u(0) = 0; report a = u(1)", 1),
         (LINE + "minimize integral((1 if x < 0.5 else 2)*u'^2/2) - 2*(u(0.25) + u(1)); u(0) = 0; report a = u(1)", 2),
         (LINE + "periodic x; minimize integral(u'^2 + u^2)/2 - u(0.7); report a = u(0.7)", 0.5 / math.tanh(0.5)),
+        (
+            LINE + "param c = 0.4; minimize integral(u''^2/2) - u(c); u(0) = 0; u'(0) = 0; report a = diff(u(1), c)",
+            0.32,
+        ),
         (RING + "minimize integral(u'^2/2) - u(2) - u(1.5); u(1) = 0; report a = u(2)", math.log(3) / (2 * math.pi)),
         (PLATE + "minimize integral(W) - w(1, 1)" + SUPPORTED, 1 / 1.4),
         (PLATE + "minimize integral(W) - w(1, 1) + 0.3*w(1, 1)^2" + SUPPORTED, 1 / 2),
@@ -77,10 +84,12 @@ def test_a_point_load_on_a_plate(text, expected):
     assert summary["reports"]["a"] == pytest.approx(expected(), rel=1e-6)
 
 
-@pytest.mark.parametrize(("density", "place"), [("W", "0.5, 1"), ("(1 + x)*W", "0.7, 0.5")])
-def test_loads_on_a_free_edge_and_on_a_tapered_plate_are_reciprocal(density, place):
-    text = PLATE + "minimize integral({}) - w({}); w = 0 on x = 0 or x = 1 or y = 0; report a = w({})"
-    there, back = (solved(text.format(density, *pair)) for pair in ((place, "0.3, 0.6"), ("0.3, 0.6", place)))
+@pytest.mark.parametrize(
+    ("density", "place", "held"), [("W", "0.5, 1", "not y = 1"), ("(1 + x)*W", "0.7, 0.5", "boundary")]
+)
+def test_loads_on_a_free_edge_and_on_a_tapered_plate_are_reciprocal(density, place, held):
+    text = PLATE + "minimize integral({}) - w({}); w = 0 on {}; report a = w({})"
+    there, back = (solved(text.format(density, a, held, b)) for a, b in permutations((place, "0.3, 0.6")))
     assert there["reports"]["a"] == pytest.approx(back["reports"]["a"], rel=2e-6)
 
 
@@ -97,6 +106,15 @@ def test_a_named_network_is_given_the_kinks(text, loss, expected):
     summary = solved(LINE + text + "; report a = u(0.5); network legendre(14)", loss=loss)
     assert summary["error_estimate"] < 1e-6
     assert abs(summary["reports"]["a"] - expected) <= summary["uncertainty"]["a"] < 1e-6
+
+
+@pytest.mark.parametrize("stiffness", [1.0, 1e6])
+def test_the_series_at_a_load_on_an_elastic_foundation_is_kelvins(stiffness):
+    decay, terms = log_coefficient({(0, 0): {(0, 0): stiffness}})
+    x, y = np.array([0.12, 0.16]) / stiffness**0.25
+    series = sum(size * x**i * y**j for (i, j), size in terms.items()) * math.exp(-decay * (x**2 + y**2))
+    assert series == pytest.approx(4 * bei(0.2) / stiffness**0.5, rel=1e-9)
+    assert bool(decay) == (stiffness > 1)
 
 
 def test_explain_shows_the_jump_conditions():
@@ -116,6 +134,7 @@ def test_explain_shows_the_jump_conditions():
         (PLATE + "minimize integral(W + w_x^4) - w(0.5, 0.5)" + SUPPORTED, "linear"),
         (PLATE + "minimize integral((1 if x < 0.5 else 2)*laplace(w)^2) - w(0.5, 0.5); w = 0 on boundary", "jumps"),
         (PLATE + "minimize integral((1 + x)*W) - w(1, 0.5)" + SUPPORTED, "uniform"),
+        (CENTRAL.replace("- w(", "- P*w(") + "; param P = 2; report s = diff(w(0.2, 0.2), P)", "no derivative"),
         (CENTRAL + "; report m = w_xx(0.5, 0.5)", "not finite"),
         (CENTRAL + "; report m = maximum(-w_xx)", "not finite"),
         (DISK + "minimize integral(W) - w(0.6, 0.8); w = 0 on boundary", "inside a plane shape"),

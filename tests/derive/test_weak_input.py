@@ -14,6 +14,10 @@ DISK = "domain x, y in disk((0, 0), 1); unknown u(x, y); test v for u; "
 CHANNEL = """domain x, y in [0, 1]; unknown u(x, y), v(x, y), p(x, y); test a for u, b for v, q for p
 let U = (u, v), V = (a, b); U = 0 on y = 0 or y = 1; report c = u(0.5, 0.5)
 integral(inner(grad(U), grad(V)) - p*div(V)) = -integral(dot(normal, V) on x = 0); integral(q*div(U)) = 0"""
+WEDGE = """domain x, y in polygon((0, 0), (1, 0), (1, 1)); unknown u(x, y), v(x, y); test a for u, b for v
+let U = (u, v), V = (a, b), stress = grad(U) + transpose(grad(U)) + div(U)*identity; report c = u(1, 0)
+integral(inner(stress, grad(V))) = integral(dot(normal, V) on x = 1); dot(U, normal) = 0 on y = 0 or x = y"""
+NITSCHE = "integral(u'*v' - v) = u'(1)*v(1) + u(1)*(v'(1) - 9*v(1))"
 WAVE = "domain x in [0, 1]; unknown complex u(x); test v for u; u(0) = 1; report a = im(u(1)); "
 LEVEL = "domain x in [0, 1]; unknown u(x), c; test v for u, d for c; report a = u(1); "
 DECAY = math.exp(-(math.pi**2) / 10)
@@ -35,6 +39,8 @@ def solve(text, **options):
         (BAR + "eigenvalue E; integral(u'*v') = E*integral(u*v); u(0) = 0; report a = E", math.pi**2 / 4),
         (DISK + "integral(dot(grad(u), grad(v))) + integral(u*v on boundary) = integral(4*v); report a = u(0, 0)", 3),
         (CHANNEL, 1 / 8),
+        (WEDGE, 1 / 4),
+        (BAR + NITSCHE + "; u(0) = 0; report a = u(0.5)", 1 / 8),
         (WAVE + "integral(u'*conj(v') - 4*u*conj(v)) = 2i*u(1)*v(1)", math.sin(2)),
         (LEVEL + "integral(u'*v' + c*v + u*d) = integral(x*v)", 1 / 24),
         (

@@ -60,6 +60,7 @@ class Velocity(NamedTuple):
 def features(problem: Problem, placed: Sequence[tuple[Basic, Region]], shapes: Sequence[ShapeData]) -> Features:
     """Those of expressions as they were written, each with the place where it holds."""
     symbols, pending, seen = problem.symbols, list(placed), set()
+    pending += [(term.expr, term.where) for term in problem.of_kind("flux") if len(symbols.space) == 1]  # point terms
     materials = [probe for probe in symbols.probes.values() if isinstance(probe, Inside)]
     found, spelled_out = (
         Features(shapes=[*shapes, *(each.shape for each in materials)]),

@@ -42,11 +42,11 @@ def meets(problem: Problem, samples: Samples, trials: Mapping[int, Expr], term: 
     network = dict.fromkeys(symbols.jets_in(sp.Tuple(miss, *trials.values())), S.Zero)
     lifts = {unknown: substitute(trial, network) for unknown, trial in trials.items()}
     rests = {unknown: trial - lifts[unknown] for unknown, trial in trials.items()}
+    remoteness = max(1, *(abs(each.lo) / (each.hi - each.lo) for each in problem.coordinates))
+    round_off = remoteness * OUTLINE_ROUND_OFF if term.where.boundary or long else ROUND_OFF
     by_lift = substitute(miss, network)
     for gap, parts in ((by_lift, lifts), (miss - by_lift, rests)):
-        slack = (OUTLINE_ROUND_OFF if term.where.boundary or long else ROUND_OFF) * _size(
-            problem, samples, condition, parts
-        )
+        slack = round_off * _size(problem, samples, condition, parts)
         found = _in_floats(symbols, gap, points) if long else (symbols.value(gap, point) for point in points)
         if not all(abs(value) <= slack for value in found):
             return False

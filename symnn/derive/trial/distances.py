@@ -21,6 +21,7 @@ SIMPLE = 10_000
 ROUND_OFF = 1e-15
 BEHIND = sp.Rational(1, 100)  # the slope of the branch cut behind an edge, which must stay outside the domain
 TINY = sp.Rational(1, 10**14)  # keeps a quotient of distances finite at a corner, and is round-off elsewhere
+WHOLE = TINY**3  # added to a product, it keeps sympy from merging that into a larger one, whose derivatives would swell
 FITTED_DEGREE = 3  # in the squared angle, which gives a corner's profile five digits
 
 Plane = tuple[Expr, Expr]
@@ -98,18 +99,15 @@ def blended(parts: list[tuple[Expr, Expr]]) -> tuple[Expr, Expr]:
     if len(parts) == 1:
         return parts[0]
     (first, a), (second, b) = blended(parts[: len(parts) // 2]), blended(parts[len(parts) // 2 :])
-    return first + (second - first) * a / (a + b + TINY), a * b / (a + b + TINY)
+    return first + (second - first) * a / (a + b + TINY), a * b / (a + b + TINY) + WHOLE
 
 
 def product(factors: list[Expr]) -> Expr:
-    """Multiplied in halves that are kept whole, so that the derivatives grow with the count and not as its cube.
-
-    sympy would merge the halves, were it not for a term far below round-off.
-    """
+    """Multiplied in halves that are kept whole, so that the derivatives grow with the count and not as its cube."""
     if len(factors) == 1:
         return factors[0]
     halves = factors[: len(factors) // 2], factors[len(factors) // 2 :]
-    return sp.Mul(*(product(half) + TINY**3 for half in halves))
+    return sp.Mul(*(product(half) + WHOLE for half in halves))
 
 
 def arguments(*exprs: Basic) -> set[Basic]:

@@ -36,6 +36,7 @@ def with_fluxes(outline: Patchwork, trials: Mapping[int, Expr], terms: list[Term
     symbols, patches = outline.symbols, outline.conditioned()
     rounds: list[list[Patch]] = []
     corrected = [patch for patch in patches if any(term in terms for term in patch.piece.conditions)]
+    square &= all(patch.edge is None for patch in corrected)  # an edge that ends does so at an inward corner
     if len(corrected) > MOST_PATCHES:
         raise error(terms[0].span, f"fluxes are given on {len(corrected)} patches, and {MOST_PATCHES} is the most")
     for patch in sorted(corrected, key=lambda patch: not any(_is_level(outline, patch, each) for each in patches)):
@@ -97,7 +98,12 @@ def _misses(samples: Samples, patch: Patch, terms: list[Term], inward: list[Expr
     def slope(term: Term, unknown: int) -> Expr:
         across = -sp.Add(*(partial(term.expr, symbols.jet_along(unknown, a)) * n for a, n in enumerate(normals)))
         plain = samples.without(across / sp.Add(*(normal**2 for normal in normals)), set(normals))
-        return substitute(across, extended) if plain is None else plain
+        if plain is not None:
+            return plain
+        # Where the extended normal is short, as at the centre of a disk, the mean over the axes makes up for it.
+        mean = sp.Add(*(substitute(across, {n: S(int(n == own)) for n in normals}) for own in normals)) / len(normals)
+        short = S.Zero if symbols.is_constant(sp.Tuple(*inward)) else 1 - sp.Add(*(each**2 for each in inward))
+        return substitute(across, extended) + short * mean
 
     slopes = sp.Matrix([[slope(term, unknown) for unknown in unknowns] for term in terms])
     determinant = slopes.det(method="laplace") if slopes.is_square else S.Zero

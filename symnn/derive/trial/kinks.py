@@ -16,7 +16,7 @@ from symnn.derive.algebra.identities import Samples
 from symnn.derive.algebra.substitution import applied, by_jet, differentiated
 from symnn.derive.trial.box import hermite_basis
 from symnn.derive.trial.traces import Trace
-from symnn.derive.variational.point_terms import Jump, jumps
+from symnn.derive.variational.point_terms import Jump, jumps, places_of
 from symnn.model.core.calculus import highest_order, is_linear, pin, switches, total
 from symnn.model.core.problem import Problem
 from symnn.model.core.symbols import exact
@@ -29,7 +29,7 @@ def with_kinks(problem: Problem, stated: Problem) -> Problem:
     """Only for one linear equation with smooth coefficients. Any other keeps its plain trial function."""
     symbols, samples, found = problem.symbols, Samples(problem), list(jumps(stated))
     equation, *others = (term.expr for term in stated.of_kind("equation"))
-    sizes = sp.Tuple(*(size for jump in found for size in jump.sizes.values()))
+    sizes = sp.Tuple(*(size for jump in found for _, size in jump.sizes))
     if others or len(problem.unknowns) > 1 or problem.axes("time") or not is_linear(symbols, equation):
         return problem
     if any(switches(symbols, partial(equation, jet)) for jet in symbols.jets_in(equation)):
@@ -37,7 +37,7 @@ def with_kinks(problem: Problem, stated: Problem) -> Problem:
     if problem.settings.loss == "galerkin" and symbols.jets_in(sizes):  # its tests take the network at one place only
         return problem
     trial, order = problem.trials.get(0, symbols.network_jet(0)), highest_order(symbols, equation)
-    places = sorted({place for jump in found for place in jump.sizes})
+    places = places_of(symbols, found)
     ends = [symbols.number(end) for end in symbols.bounds[0]]
     traces = [Trace(0, 0, at, each) for at in ends for each in range(order)]
     shapes = hermite_basis(symbols, traces + [Trace(0, 0, at, each) for at in places for each in range(len(found))])
@@ -61,7 +61,7 @@ def with_kinks(problem: Problem, stated: Problem) -> Problem:
 def _steps(samples: Samples, equation: Expr, found: list[Jump], place: float) -> dict[int, Expr]:
     """By how much each derivative jumps. Each row, a flux or a derivative of the equation, gives its highest one."""
     symbols = samples.symbols
-    rows = [(jump.flux, jump.sizes.get(place, S.Zero)) for jump in found]
+    rows = [(jump.flux, jump.at(symbols, place)) for jump in found]
     rows.sort(key=lambda row: highest_order(symbols, row[0]))
     for _ in range(FURTHER):
         rows.append((equation, S.Zero))

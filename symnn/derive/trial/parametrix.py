@@ -17,15 +17,17 @@ Series = dict[tuple[int, int, int], complex]
 """The coefficient of each z^a*w^b*log(z*w)^c."""
 
 DEGREE = 8  # the residual is then of order r^5*log(r), which tiles fit without gathering at the point
-LEAST_DEGREE = 4  # below it the residual is unbounded
-LARGEST = 1e3  # of the leading term: the network would lose digits in cancelling a larger one far from the point
+LARGEST = 1e2  # of the leading term: the network would lose digits in cancelling a larger one far from the point
 ROUND_OFF = 1e-14
 X: Series = {(1, 0, 0): 0.5, (0, 1, 0): 0.5}
 Y: Series = {(1, 0, 0): -0.5j, (0, 1, 0): 0.5j}
 
 
-def log_coefficient(lower: Mapping[tuple[int, int], Polynomial]) -> Polynomial:
-    """`lower` has the coefficient of each derivative below the fourth. The domain is of about unit size."""
+def log_coefficient(lower: Mapping[tuple[int, int], Polynomial]) -> tuple[float, Polynomial]:
+    """c and P such that A is `exp(-c*r^2)*P`, to the degree kept. c is zero unless the series grows large.
+
+    `lower` has the coefficient of each derivative below the fourth. The domain is of about unit size.
+    """
     operator = {orders: _of_z(polynomial) for orders, polynomial in lower.items()}
     found: Series = {(1, 1, 1): 1.0}
     for degree in range(3, DEGREE + 1):
@@ -35,10 +37,12 @@ def log_coefficient(lower: Mapping[tuple[int, int], Polynomial]) -> Polynomial:
         for a, b, c in [(a, degree - 4 - a, 1) for a in range(degree - 3)] + [(-1, degree - 3, 0), (degree - 3, -1, 0)]:
             unit: Series = {(a + 2, b + 2, 1): 1.0}
             added[a + 2, b + 2, 1] = -residual.get((a, b, c), 0) / _biharmonic(unit)[a, b, c]
-        if degree > LEAST_DEGREE and sum(map(abs, added.values())) > LARGEST:
-            break
         found = _sum(found, added)
-    return _of_x(found)
+    if sum(map(abs, found.values())) < LARGEST:
+        return 0.0, _of_x(found)
+    decay = float(f"{max(abs(size) ** (2 / (a + b - 2)) for (a, b, _), size in found.items() if a + b > 2):.2g}")
+    found = _times(found, {(k, k, 0): decay**k / math.factorial(k) for k in range(DEGREE // 2)})
+    return decay, _of_x({(a, b, c): size for (a, b, c), size in found.items() if a + b <= DEGREE})
 
 
 def _biharmonic(series: Series) -> Series:

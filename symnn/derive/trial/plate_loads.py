@@ -26,6 +26,7 @@ from symnn.diagnostics import error
 from symnn.model.core.calculus import highest_order, move, total
 from symnn.model.core.problem import Problem, Term, Unknown
 from symnn.model.core.symbols import exact
+from symnn.model.core.tracking import TrackedSymbols
 from symnn.model.core.trees import call, partial, substitute
 from symnn.model.regions.point_sets import end_of
 
@@ -88,6 +89,8 @@ def _singular_part(samples: Samples, term: Term, unknown: int) -> Expr | None:
     if problem.axes("time") or problem.spectrum or any(each.periodic or each.power for each in problem.coordinates):
         message = "a point term on a plate cannot be used with `time`, `eigenvalue`, `periodic` or a radius"
         raise error(term.span, message, SPREAD)
+    if isinstance(symbols, TrackedSymbols):
+        raise error(term.span, "no derivative by a parameter is derived under a point load on a plate", SPREAD)
     offsets = {axis: symbols.coordinates[axis] - place for axis, place in fixed.items()}
     size = exact(float(f"{max(each.hi - each.lo for each in problem.coordinates[:2]):.1g}"))
     squared = sp.Add(*(each**2 for each in offsets.values()))
@@ -150,8 +153,9 @@ def _series(samples: Samples, term: Term, lower: dict[tuple[int, int], Expr], si
     if not all(math.isfinite(each) for polynomial in taylor.values() for each in polynomial.values()):
         raise error(term.span, "the plate's coefficients are not smooth at this point", SPREAD)
     x, y = (coordinate - at for coordinate, at in place.items())
-    terms = log_coefficient(taylor).items()
-    return sp.Add(*(exact(c) * size ** (2 - i - j) * x**i * y**j for (i, j), c in terms))
+    decay, terms = log_coefficient(taylor)
+    series = sp.Add(*(exact(c) * size ** (2 - i - j) * x**i * y**j for (i, j), c in terms.items()))
+    return series * call(sp.exp, -exact(decay) * (x**2 + y**2) / size**2) if decay else series
 
 
 def _level(problem: Problem, trial: Expr, unknown: int, term: Term) -> Expr:

@@ -141,6 +141,10 @@ def _natural(problem: Problem, samples: Samples, form: Form, piece: Piece, sourc
         work = _across_outline(symbols, work, piece)
     stated = [term for term in piece.conditions if is_natural(symbols, form, term, piece.axis)]
     missing = [flux for flux in work.values() if not samples.vanishes(under_conditions(samples, form, flux, piece))]
+    if source.kind == "weak" and piece.axis is not None and len(piece.sides) == 1:
+        missing = _without_repeats(
+            samples, form, {trace: flux for trace, flux in work.items() if flux in missing}, piece
+        )
     if len(work) - len(missing) < len(stated) and source.kind == "weak":
         message = "the weak form gives the flux here already, and gives it otherwise"
         raise error(stated[0].span, message, "leave this out, and add its term, as in `integral(g*v on x = 1)`")
@@ -154,6 +158,25 @@ def _natural(problem: Problem, samples: Samples, form: Form, piece: Piece, sourc
             yield Term("condition", on_side(symbols, compact(samples, flux), side), span, side.where, natural=True)
         else:
             yield Term("condition", compact(samples, flux), span, natural=True)
+
+
+def _without_repeats(samples: Samples, form: Form, work: Form, piece: Piece) -> list[Expr]:
+    """A test function's slope on a face, as in Nitsche's method, gives a condition that the flux's then repeats."""
+    symbols, (side,) = samples.symbols, piece.sides
+    beyond = [
+        flux
+        for trace, flux in work.items()
+        if space_order(symbols, trace) >= reach(symbols, form, jet_of(symbols, trace).unknown, piece.axis)
+    ]
+    given = (
+        Term("condition", on_side(symbols, flux, side), samples.problem.unknowns[0].span, side.where) for flux in beyond
+    )
+    piece = replace(piece, conditions=(*piece.conditions, *given))
+    return [
+        flux
+        for flux in work.values()
+        if flux in beyond or not samples.vanishes(under_conditions(samples, form, flux, piece))
+    ]
 
 
 def _across_outline(symbols: Symbols, work: Form, piece: Piece) -> Form:

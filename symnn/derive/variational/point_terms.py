@@ -34,8 +34,15 @@ class Jump(NamedTuple):
     """A flux, and by how much it is greater just after each of some places than just before."""
 
     flux: Expr
-    sizes: dict[float, Expr]
+    sizes: list[tuple[Expr, Expr]]
     span: Span
+
+    def at(self, symbols: Symbols, place: float) -> Expr:
+        return sp.Add(*(size for own, size in self.sizes if symbols.number(own) == place))
+
+
+def places_of(symbols: Symbols, found: Sequence[Jump]) -> list[float]:
+    return sorted({symbols.number(place) for jump in found for place, _ in jump.sizes})
 
 
 def is_at_point(symbols: Symbols, term: Term) -> bool:
@@ -76,12 +83,10 @@ def jumps(problem: Problem) -> Iterator[Jump]:
     if len(symbols.space) != 1 or not (points := inner_points(problem, terms)):
         return
     form, radial = inner_form(samples, terms), radial_density(problem)
-    loads = [(symbols.number(term.where.fixed[0][1]), variation(samples, term.expr)) for term in points]
+    loads = [(term.where.fixed[0][1], variation(samples, term.expr)) for term in points]
     for (unknown, order), flux in fluxes_across(symbols, form, 0).items():
-        test, sizes = symbols.jet_along(unknown, *[0] * order), dict[float, Expr]()
-        for place, load in loads:
-            sizes |= {place: sizes.get(place, S.Zero) + load[test]} if test in load else {}
-        yield Jump(flux / radial, sizes, points[0].span)
+        test = symbols.jet_along(unknown, *[0] * order)
+        yield Jump(flux / radial, [(place, load[test]) for place, load in loads if test in load], points[0].span)
 
 
 def with_jump_conditions(problem: Problem) -> Problem:
@@ -89,13 +94,12 @@ def with_jump_conditions(problem: Problem) -> Problem:
     symbols = problem.symbols
     if not (found := list(jumps(problem))):
         return problem
-    places = [place for jump in found for place in jump.sizes]
-    own, *others = with_planes(problem.coordinates, {0: places}, jumps=True)
+    own, *others = with_planes(problem.coordinates, {0: places_of(symbols, found)}, jumps=True)
     stretch = min(after - before for before, after in pairwise((own.lo, *own.jumps, own.hi))) / 2
     x, fluxes = symbols.coordinates[0], []
     for flux, sizes, span in found:
-        for place, size in sizes.items():
-            before = sp.And(call(sp.Gt, x, exact(place - stretch)), call(sp.Lt, x, exact(place)))
+        for place, size in sizes:
+            before = sp.And(call(sp.Gt, x, place - exact(stretch)), call(sp.Lt, x, place))
             flux += piecewise((size, before), (S.Zero, S.true))
         fluxes.append(Term("flux", flux, span))
     written = {term.span for term in problem.of_kind("energy", "weak")}

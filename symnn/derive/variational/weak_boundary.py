@@ -15,7 +15,7 @@ from symnn.derive.trial.traces import Trace, eliminated, solve_traces, traces_in
 from symnn.derive.variational.pieces import Piece, Side
 from symnn.derive.variational.weak import Form, jet_of, space_order, tests_of
 from symnn.diagnostics import Span, error
-from symnn.model.core.calculus import localise, pin
+from symnn.model.core.calculus import highest_order, localise, pin
 from symnn.model.core.problem import Term
 from symnn.model.core.symbols import Symbols
 from symnn.model.core.trees import partial, solved_for, substitute
@@ -45,7 +45,7 @@ def free_work(samples: Samples, form: Form, piece: Piece, span: Span, extra: For
     symbols, axis = samples.symbols, piece.axis
     essential = [term for term in piece.conditions if not is_natural(symbols, form, term, axis)]
     if axis is None:
-        return _outline_work(samples, form, piece, essential, span, extra or {})
+        return _outline_work(samples, form, piece, essential, span, extra)
     work = dict(extra or {})
     for side in piece.sides:
         for trace, part in _face_work(samples, form, side):
@@ -133,11 +133,13 @@ def fluxes_across(symbols: Symbols, form: Form, axis: int) -> dict[tuple[int, in
     return fluxes
 
 
-def _outline_work(samples: Samples, form: Form, piece: Piece, essential: list[Term], span: Span, extra: Form) -> Form:
+def _outline_work(
+    samples: Samples, form: Form, piece: Piece, essential: list[Term], span: Span, extra: Form | None
+) -> Form:
     """On a curved outline, only the highest essential derivative may be free: a value, or a plate's slope."""
     symbols, normal = samples.symbols, piece.sides[0].normal
     given = [(term, substitute(term.expr, _normals(symbols, piece))) for term in essential]
-    work = dict(extra)
+    work = dict(extra or {})
     for unknown in sorted({jet_of(symbols, test).unknown for test in form}):
         order = reach(symbols, form, unknown, None)
         count = sum(symbols.unknowns_in(expr) == {unknown} for _, expr in given)
@@ -152,12 +154,18 @@ def _outline_work(samples: Samples, form: Form, piece: Piece, essential: list[Te
             slopes = {symbols.jet_along(unknown, axis): normal[axis] for axis in normal}
             for trace, weight in (slopes if order > 1 else {symbols.jet(unknown): S.One}).items():
                 work[trace] = work.get(trace, S.Zero) + weight * flux
+    given.sort(key=lambda pair: len(symbols.jets_in(pair[1])))
     for term, expr in given:
-        values = [each for each in symbols.jets_in(expr) if each in work]
-        if len(values) > 1:
+        slopes = {each: partial(expr, each) for each in symbols.jets_in(expr) if each in work}
+        if len(slopes) < 2:
+            work = {trace: part for trace, part in work.items() if trace not in slopes}
+            continue
+        # A roller ties two values. The work across the tie is wanted only up to a factor, in a natural condition.
+        pivots = [each for each, slope in slopes.items() if len(slopes) == 2 or symbols.is_constant(slope)]
+        if extra is None or not pivots or term != given[-1][0] or highest_order(symbols, expr):
             raise error(term.span, "on a shape, an essential condition must give one unknown by itself")
-        for value in values:
-            del work[value]
+        slope, part = slopes.pop(pivots[0]), work.pop(pivots[0])
+        work |= {trace: slope * work[trace] - other * part for trace, other in slopes.items()}
     return work
 
 
