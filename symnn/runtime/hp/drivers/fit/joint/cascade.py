@@ -31,7 +31,8 @@ ROUNDS = 6  # of refinement, each followed by an iteration
 DAMPINGS = (1e-4, 1e-3, 1e-2, 0.03, 0.1, 0.3, 1, 3, 10)  # the first keeps a number that is not determined in its place
 SHORTER = 0.7  # than the last step, for another to be worth trying
 GAIN = 0.8  # a fall of the squares that is worth another step with heavy data, or another choice of prior
-AT_ONCE = 0.05  # of the misses: a law takes on only as much detail in one step as would leave this
+AT_ONCE = 0.05, 1.0  # of the misses: a law takes on only as much detail in one step as would leave so much
+CAUTION = 10.0  # that share over the misses' own share of the data, since far from the fit the tangents mislead
 LARGEST_GROWTH = 30.0  # of a number in one step, or one that the data hardly see would run off
 IDLE, IDLE_STEPS = 0.97, 4  # so many long steps that each leave so much of the squares lead nowhere
 SMALL_STEP = 1e-4  # one that needs no test, and whose gain may be lost in the solves' own error
@@ -86,7 +87,9 @@ class Cascade:
             raise Failure.not_finite(0)
         posterior = Posterior(self.shared, misses, slopes, *broken, self.count)
         if least_noise is not None and self.shared.windows:
-            floor = max(least_noise, AT_ONCE * float(np.linalg.norm(misses)) / math.sqrt(self.count))
+            norm = float(np.linalg.norm(misses))
+            share = AT_ONCE[0] if heavy else float(np.clip(CAUTION * norm / self.size, *AT_ONCE))
+            floor = max(least_noise, share * norm / math.sqrt(self.count))
             self.stiffness = posterior.likeliest(self.stiffness, floor)
         damping, values = np.zeros(len(self.stiffness)), abs(self.shared.vector[self.entries])
         damping[self.entries] = np.linalg.norm(misses) / np.where(values > 0, values, math.inf)
