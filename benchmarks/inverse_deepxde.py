@@ -5,7 +5,7 @@
 
 The set-up is that of DeepXDE's own inverse Lorenz demo: the equations, the start, constants that begin at 1, three tanh
 layers of 40, 400 points, and Adam at a rate of 0.001. The 25 measurements are constructed with scipy. It runs in
-float64, and the second half of its time goes to L-BFGS, without which it stops at about three digits. The error is the
+float64, and the second half of its time goes to L-BFGS, in place of the demo's 60,000 Adam steps. The error is the
 largest relative one of the constants. Neither side is charged for its imports, and symnn is charged for compiling.
 """
 
@@ -83,7 +83,11 @@ def by_deepxde(measured: np.ndarray, budget: float) -> list[tuple[float, float]]
             self.model.stop_training = trace[-1][0] > self.until
 
     span, times = dde.geometry.TimeDomain(0, END), TIMES[:, None]
-    known = [dde.icbc.IC(span, lambda _, at=at: at, lambda _, first: first, component=i) for i, at in enumerate(START)]
+
+    def initial(component: int) -> Any:
+        return dde.icbc.IC(span, lambda _: START[component], lambda _, first: first, component=component)
+
+    known = [initial(i) for i in range(len(START))]
     known += [dde.icbc.PointSetBC(times, measured[:, [i]], component=i) for i in range(len(START))]
     data = dde.data.PDE(span, residuals, known, num_domain=400, num_boundary=2, anchors=times)
     model = dde.Model(data, dde.nn.FNN([1, 40, 40, 40, 3], "tanh", "Glorot uniform"))

@@ -26,6 +26,7 @@ FAR_ABOVE = 3.0  # times the stated noise, which is often a rough figure
 NEGLIGIBLE = 1e-4  # of the data's spread: the error of constants, or of simulated data, that are given to few digits
 LARGE = 0.2  # of the data's spread: a wrong minimum leaves more, and with few rows no test can tell it from noise
 FEW_ROWS = 30  # with fewer, even a wave among the misses may pass for chance
+FEWEST_ROWS = 15  # with no more, only very smooth misses can be told from noise
 MOST_SCATTERED = 1500  # rows among which neighbours are found, by comparing all pairs
 MOST_DIGITS = 12  # beyond these, round-off hides whether a value was rounded
 
@@ -81,10 +82,14 @@ def judge_experiments(fits: Sequence[tuple[Program, Network]], error: float, num
         elif level > spread / 2 > 0 and len(misses) < FEW_ROWS and not column.noise:
             notes.append(f"{said}, and the data's own spread is {spread:.3g}. If that is not noise, give a `guess`.")
         doubtful |= chance * len(found) < WORTH_A_SEARCH or bool(column.noise and not covered)
-        few &= not covered and len(misses) < FEW_ROWS
+        few &= not covered and len(misses) <= FEWEST_ROWS
         followed |= covered or level < LARGE * spread  # one column will do, since another may hardly vary
     rows = sum(len(column.values) for program, _ in fits for column in program.data)
-    unproven = few or not followed
+    nonlinear = not all(each.kernel.linear for each in (*fits[0][0].terms, *fits[0][0].data))
+    if few and nonlinear and not (followed or faults):
+        said = f"The fit misses the data by over {LARGE:.0%} of their spread"
+        faults.append(f"{said}, and they are too few to show that this is noise.")
+    unproven = (few and nonlinear) or not followed
     return Misses(squares, rows, " ".join(faults), doubtful or bool(faults) or unproven, tuple(notes), unproven)
 
 

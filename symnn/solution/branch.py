@@ -135,7 +135,8 @@ class BranchSolution(Several):
         return super().arrays() | {f"{_TABLE}-{name}": column for name, column in self.table.items()}
 
     def tables(self, at: Columns | None = None) -> dict[str, Columns]:
-        return super().tables(at) | ({"branch.csv": self.branch} if self.table else {})
+        fields = any(unknown.axes for unknown in self.program.unknowns)
+        return (super().tables(at) if fields else {}) | ({"branch.csv": self.branch} if self.table else {})
 
     def sections(self) -> list[Section]:
         name, summary = _followed(self.program), self.summary
@@ -162,6 +163,7 @@ class BranchSolution(Several):
         name, program = _followed(self.program), self.program
         shown = [report.name for report in program.reports if not report.axes]
         shown = shown or [f"{unknown.name}_rms" for unknown in program.unknowns if unknown.axes]
+        shown = shown or [unknown.name for unknown in program.unknowns if not unknown.followed]
         names = [f"{label['solution']}: {name} = {label[name]:.6g}" for label in self.labels if label]
         found = [*diagrams(self.branch, name, shown), *overlaid(self.members[: len(names)], names)]
         return Picture("symnn.output.plots", found) if found else None

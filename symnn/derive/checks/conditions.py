@@ -26,7 +26,7 @@ def check_conditions(problem: Problem, found: Collector) -> None:
     samples = Samples(problem)
     used = {axis for unknown in problem.unknowns for axis in unknown.axes}
     for axis, coordinate in enumerate(problem.coordinates):
-        if axis not in used and not problem.data:
+        if axis not in used and not problem.data and (used or not any(each.followed for each in problem.unknowns)):
             first = problem.unknowns[0]
             hint = f"list its coordinates, as in `unknown {first.part_of or first.name}({_inputs(problem)})`"
             raise error(first.span, f"no unknown depends on `{coordinate.name}`", hint)
@@ -64,7 +64,8 @@ def _is_square(tally: Tally) -> bool:
     problem, system, symbols = tally.problem, tally.system, tally.symbols
     if not system.equations and not system.conditions:
         (unknown,) = system.fields or system.others
-        if not any(unknown in symbols.unknowns_in(each.expr) for each in problem.data):
+        # A number may drop out of one experiment, as an inhibitor's constant does out of the control.
+        if not any(each.by or unknown in symbols.unknowns_in(each.expr) for each in problem.data):
             message = f"`{problem.unknowns[unknown].name}` is in no equation"
             raise error(problem.unknowns[unknown].span, message, "give it one, or remove it")
     rows = [dict.fromkeys(sorted(symbols.unknowns_in(term.expr) & {*system.fields}), 0) for term in tally.equations]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from fractions import Fraction
 
 from symnn.diagnostics import error
 from symnn.model.core.problem import Unknown
@@ -32,6 +33,9 @@ def with_followed(statements: Sequence[Node]) -> Sequence[Node]:
         nodes.Equation(follow.span, follow.name, chosen or follow.region.items[0], None),
         nodes.Follow(follow.span, follow.name, follow.region, follow.until, chosen),
     ]
+    if not any(isinstance(each, nodes.Extent) for each in statements):  # numbers are constants on any one tile
+        ends = nodes.List(follow.span, tuple(nodes.Number(follow.span, Fraction(end), False) for end in (0, 1)))
+        added.append(nodes.Extent(follow.span, "space", (nodes.Name(follow.span, "_place"),), ends))
     if follow.until:
         added.append(nodes.Report(follow.span, nodes.Name(follow.until.span, UNTIL), _excess(follow.until), (), None))
     return [each for each in statements if each not in (follow, param)] + added

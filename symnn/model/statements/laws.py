@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, TypeGuard
 
-from sympy import Expr
+from sympy import Dummy, Expr
 
 from symnn.diagnostics import error
 from symnn.model.core.context import Context, Scope
@@ -86,6 +86,7 @@ def _guess(elaborator: Elaborator, guess: nodes.Definition) -> Expr:
     (lo, hi), (start, end) = map(elaborator.constant, law.value.items), symbols.bounds[0]
     argument = lo + (hi - lo) * (symbols.coordinates[0] - start) / (end - start)
     names = guess.parameters or law.parameters
-    if symbols.variables(real(elaborator.value(guess.value, Scope({names[0].name: lo})))):
+    blank = Dummy(real=True)
+    if symbols.variables(real(elaborator.value(guess.value, Scope({names[0].name: blank})))) - {blank}:
         raise error(guess.value.span, f"the guess of a law can depend on `{names[0].name}` alone")
     return real(elaborator.value(guess.value, Scope({names[0].name: argument})))

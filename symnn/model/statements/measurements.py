@@ -56,6 +56,11 @@ def experiment_values(
         if len(found) > MOST_EXPERIMENTS:
             hint = "`by` is for a setting that stays the same throughout a run"
             raise error(names[0].span, f"this makes more than {MOST_EXPERIMENTS} experiments", hint)
+    if names and not found:
+        chosen_text = listing(f"{name} = {given[name]}" for name in plain if name in given)
+        raise error(
+            names[0].span, f"no row has {chosen_text or 'a value here'}", "`--set` picks one of the experiments"
+        )
     return [dict(zip(plain, row, strict=True)) for row in sorted(found)] if set(plain) - set(given) else []
 
 

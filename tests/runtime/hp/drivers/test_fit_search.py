@@ -44,6 +44,13 @@ def test_a_frequency_is_found_from_afar(fit, w, guess):
     assert summary["uncertainty"]["k"] == pytest.approx(variance**0.5, rel=0.02)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_few_noisy_rows_give_the_right_frequency_or_a_poor_fit(fit, seed):
+    t = np.sort(np.random.default_rng(seed).uniform(0, 10, 9))
+    summary = fit(SPRING + "; guess k = 2", t, np.cos(4 * t) + 0.03 * NOISE[:9])
+    assert summary["status"] == "poor_fit" or summary["unknowns"]["k"] == pytest.approx(16, abs=0.1)
+
+
 def test_numbers_inside_a_sine_are_found(fit):
     text = "time t in [0, 10]; unknown u(t), a, w, p; u = a*sin(w*t + p)"
     summary = fit(text, T, 3 * np.sin(7 * T + 1) + 0.1 * NOISE)

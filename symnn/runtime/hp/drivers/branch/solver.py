@@ -80,7 +80,7 @@ class Branch:
         """For one diffusing unknown, whose stability can change only at a fold or a branch point."""
         program, terms = self.run.program, stepper.terms
         equations = [term for term in terms if term.kind == "equation"]
-        if len(program.unknowns) > 2 or not all(is_local(term.kernel) for term in terms):
+        if len(program.unknowns) > 2 or not equations or not all(is_local(term.kernel) for term in terms):
             return
         if any(diffusing_unknown(program, term) is None for term in equations):
             return

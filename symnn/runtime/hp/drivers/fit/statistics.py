@@ -74,10 +74,14 @@ def add_statistics(answer: Answer, coarse: Fit, fit: Fit, numbers: list[int]) ->
         numerical = max(abs(value - rougher), floor * float(fit.scales[index]))
         answer.uncertainty[program.unknowns[index].name] = math.hypot(noise * spread, numerical)
     if program.reports and math.isfinite(noise):
-        relative = fit.system.mass.flat(responses / (space.owners @ fit.scales))
-        directions, sizes, _ = torch.linalg.svd(relative, full_matrices=False)
-        changes = torch.tensordot(directions[:, sizes > 1e-4 * sizes[0]][:, :DEVIATIONS].T, responses, 1)
-        answer.deviations = [(space, fit.weights + noise * change) for change in changes]
+        answer.deviations = [(space, fit.weights + noise * change) for change in principal_changes(fit, responses)]
+
+
+def principal_changes(fit: Fit, responses: Tensor) -> Tensor:
+    """A few changes of the weights that have the same variance as all the responses."""
+    relative = fit.system.mass.flat(responses / (fit.space.owners @ fit.scales))
+    directions, sizes, _ = torch.linalg.svd(relative, full_matrices=False)
+    return torch.tensordot(directions[:, sizes > 1e-4 * sizes[0]][:, :DEVIATIONS].T, responses, 1)
 
 
 def _check_equations_hold(fit: Fit, numbers: list[int]) -> None:

@@ -62,11 +62,11 @@ class Linearised:
     @property
     def misses(self) -> Array:
         """In the file's units, or in those of the stated noise."""
-        return self.rows[self.measured] / _row_unit(self.fit)
+        return self.rows[self.measured] / row_unit(self.fit)
 
     @property
     def slopes(self) -> Array:
-        return self.row_slopes[self.measured] / _row_unit(self.fit)
+        return self.row_slopes[self.measured] / row_unit(self.fit)
 
     def moved(self, step: Array) -> Tensor:
         return torch.tensordot(self.moves.new_tensor(step), self.moves, 1)
@@ -77,7 +77,7 @@ class Linearised:
         return float((self.fit.system.mass.norms(self.moved(step)) / self.fit.scales)[fields].max())
 
 
-def _row_unit(fit: Fit) -> float:
+def row_unit(fit: Fit) -> float:
     return fit.system.fixed_factors["data"] / data_size(fit.space.program)
 
 
@@ -207,7 +207,7 @@ class Experiment:
         self.fit, self.state = fit, fit.state
 
     def misses(self) -> Array:
-        return data_misses(self.fit).cpu().numpy() / _row_unit(self.fit)
+        return data_misses(self.fit).cpu().numpy() / row_unit(self.fit)
 
     def linearised(self, fit: Fit) -> Linearised:
         with self.shared.using("slopes"):

@@ -17,11 +17,11 @@ from symnn.runtime.held import Shared
 from symnn.runtime.hp.adapt.indicators import NOISE
 from symnn.runtime.hp.drivers.fit.inverse import RESOLVED
 from symnn.runtime.hp.drivers.fit.joint.cascade import Cascade, Step
-from symnn.runtime.hp.drivers.fit.joint.experiment import Experiment, Linearised
+from symnn.runtime.hp.drivers.fit.joint.experiment import Experiment, Linearised, row_unit
 from symnn.runtime.hp.drivers.fit.joint.search import MOST_SEARCHED, PLAUSIBLE, Search, first_values, judged
 from symnn.runtime.hp.drivers.fit.joint.verdicts import check_determined, check_levels, check_scale_is_fixed, noise_of
 from symnn.runtime.hp.drivers.fit.joint.visits import check_ranges, narrow_windows, traced, visits
-from symnn.runtime.hp.drivers.fit.statistics import SHARED_PULL, sensitivity
+from symnn.runtime.hp.drivers.fit.statistics import SHARED_PULL, principal_changes, sensitivity
 from symnn.runtime.hp.failure import Failure
 from symnn.runtime.hp.run import Answer
 from symnn.runtime.hp.solver import NO_ANSWER
@@ -50,6 +50,7 @@ class JointFit:
     notes: list[str] = field(default_factory=list)
     history: list[dict[str, float]] = field(default_factory=list)
     deviations: Array | None = None  # columns: changes of the shared vector, whose products sum to its covariance
+    noise: float = math.nan  # in the file's units, or in those of the stated noise
     parts: list[Linearised] = field(default_factory=list)
     laws: dict[int, LearntLaw] = field(default_factory=dict)
 
@@ -80,7 +81,7 @@ class JointFit:
             rich.change - coarse.change,
             max(SHARED_PULL * tolerance, rich.size**2, NOISE) * self.shared.vector,
         ]
-        self.notes += noise.notes
+        self.notes, self.noise = self.notes + noise.notes, noise.level
         self.deviations, self.parts = np.column_stack([noise.deviations, *numerical]), rich.parts
         reach = 1.96 + 2.37 / noise.spare + 2.82 / noise.spare**2 if noise.spare > 0 else math.nan  # Student's factor
         for index, visited in visits(cascade, measured=True).items():
@@ -153,8 +154,9 @@ class JointFit:
             return {report.name: math.nan for report in reports}
         part, weights = self.parts[place], each.state[1]
         moved = [(change, weights + part.moved(change)) for change in self._telling_deviations()]
-        if sensitivity(part.fit).freedom > 0.5:  # noise also moves what its conditions leave open
-            moved += [(0 * self.shared.vector, weights + own - part.fit.weights) for _, own in each.run.best.deviations]
+        if (own := sensitivity(part.fit)).freedom > 0.5:  # noise also moves what its conditions leave open
+            changes = principal_changes(part.fit, own.responses) * self.noise * row_unit(part.fit)
+            moved += [(0 * self.shared.vector, weights + change) for change in changes]
         return {report.name: self._spread(each, report, moved) for report in reports}
 
     def _spread(self, experiment: Experiment, report: Report, moved: Sequence[tuple[Array, Tensor]]) -> float:
