@@ -10,6 +10,8 @@ from symnn.diagnostics import InputError, Span, error
 from symnn.model.core.calculus import resolve
 from symnn.model.core.probes import Statistic
 from symnn.model.core.problem import Problem
+from symnn.model.core.trees import postorder
+from symnn.model.regions.thresholds import turning_levels
 from symnn.program import Caputo, Jet
 
 MOST_JOINT_COORDINATES = 3  # tiles follow a rough family better, but in four coordinates they seldom reach six digits
@@ -23,11 +25,22 @@ def with_family(problem: Problem) -> Problem:
     needed = bool(symbols.random) or settings.family == "members"
     if not needed and (settings.family or len(problem.coordinates) <= MOST_JOINT_COORDINATES):
         return problem
+    if not needed and len(problem.coordinates) <= TILED_COORDINATES and _switches_with_parameters(problem):
+        return problem
     for span, cause in _obstacles(problem):
         if needed:
             raise _refusal(problem, span, cause)
         return problem
     return replace(problem, settings=replace(settings, family="members"))
+
+
+def _switches_with_parameters(problem: Problem) -> bool:
+    symbols = problem.symbols
+    nodes = postorder(*(resolve(symbols, term.expr) for term in problem.terms))
+    levels = (level for node in nodes for level in turning_levels(node))
+    return any(
+        not symbols.variables(level).isdisjoint(symbols.coordinates[symbols.first_parameter :]) for level in levels
+    )
 
 
 def _refusal(problem: Problem, span: Span | None, cause: str) -> InputError:

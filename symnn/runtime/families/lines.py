@@ -50,12 +50,13 @@ class Lines:
     shares: Tensor  # rules by starts
 
     @classmethod
-    def laid(cls, quantity: Quantity, directions: Tensor, most: int = LINES) -> Lines:
+    def laid(cls, quantity: Quantity, directions: Tensor, count: int, most: int = LINES) -> Lines:
+        """With one rule there is no estimate, and a product of Gauss rules serves down to a low order."""
         across, like = len(quantity.axes) - 1, directions
-        each = 2 ** int(np.log2(max(most // (RULES * len(quantity)), LEAST_LINES)))
-        side, rules = min(round(each ** (1 / max(across, 1))), GAUSS_ORDERS[1]), []
-        for rule in range(RULES if across else 0):
-            if side >= GAUSS_ORDERS[0]:
+        each = 2 ** int(np.log2(max(most // (count * len(quantity)), LEAST_LINES * (1 if count > 1 else across or 1))))
+        side, rules = min(int(each ** (1 / max(across, 1)) + 0.01), GAUSS_ORDERS[1]), []
+        for rule in range(count if across else 0):
+            if side >= (GAUSS_ORDERS[0] if count > 1 else 2):
                 nodes, weights = map(like.new_tensor, NORMAL.rule(side - 3 * rule))
                 points = torch.cartesian_prod(*[nodes] * across).view(-1, across)
                 rules.append((points, reduce(torch.kron, [weights] * across)))
@@ -134,7 +135,7 @@ def _unit_vectors(quantity: Quantity, axis: int) -> Tensor:
 def has_narrow_peak(quantity: Quantity) -> bool:
     """Whether fresh points could all miss something that the kernel does on an axis."""
     for along in range(len(quantity.axes) if quantity.kernel.bounds else 0):
-        lines = Lines.laid(quantity, _unit_vectors(quantity, along), 0)
+        lines = Lines.laid(quantity, _unit_vectors(quantity, along), 1, 0)
         panels = replace(lines, starts=0 * lines.starts[:1]).panels(along)
         parts = np.bincount(panels.origin[abs(panels.lo[:, 0]) < BULK], minlength=1)
         if parts.max() > 3:

@@ -17,7 +17,8 @@ from symnn.runtime.reading.evaluation import Errors
 
 POLYNOMIAL_LINES = 2**12  # over all rules and rows: these cost far less than lines on the quantity itself
 NODES = 33  # along a line, between which a crossing is looked for; 16 times as many if there are few lines
-LINES_AT_ONCE = 1024
+FEW_LINES, LINES_AT_ONCE = 64, 1024
+STENCIL = 6
 CHECKED = 16  # crossings of each row, at which the error is read
 
 Function = Callable[[Tensor, Tensor], Tensor]
@@ -33,23 +34,39 @@ def on_lines(lines: Lines, quantity: Callable[[Tensor, Tensor], Tensor]) -> Func
     return function
 
 
+def _interpolated(table: Tensor, chosen: Tensor, places: Tensor) -> Tensor:
+    """By Newton's formula through the nearest of the evenly spaced nodes."""
+    places = (places / NORMAL.reach + 1) / 2 * (table.shape[1] - 1)
+    first = (places.long() - STENCIL // 2 + 1).clamp(0, table.shape[1] - STENCIL)
+    differences, total, factor = table.unfold(1, STENCIL, 1)[chosen[:, None], first], 0 * places, 1 + 0 * places
+    for order in range(STENCIL):
+        total, factor = total + factor * differences[..., 0], factor * (places - first - order) / (order + 1)
+        differences = differences.diff()
+    return total
+
+
 class Quantile:
     """Each rule of each row is solved for apart, and is called a case."""
 
-    def __init__(self, lines: Lines, quantity: Callable[[Tensor, Tensor], Tensor], level: float) -> None:
+    def __init__(self, lines: Lines, quantity: Callable[[Tensor, Tensor], Tensor], level: float, rough: bool) -> None:
+        """If it may be `rough`, the quantity is read only at the nodes of each line, and interpolated between them."""
         self.sign, self.chance = (1, level) if level <= 0.5 else (-1, 1 - level)  # a small chance keeps its digits
         self.lines, function = lines, on_lines(lines, quantity)
         self.function: Function = lambda chosen, z: self.sign * function(chosen, z)
         rows, rules = len(lines.quantity), len(lines.shares)
         self.cases = (rules * torch.arange(rows, device=lines.starts.device)[:, None] + lines.shares.argmax(0)).ravel()
         self.shares, self.zeros = lines.shares.sum(0).repeat(rows), lines.starts.new_zeros(rows * rules)
-        self.z, self.table = self._tabulated()
+        self.enough = 1e-6 if rough else 1e-12  # standard deviations
+        self.z, self.table = self._tabulated(rough)
 
-    def _tabulated(self) -> tuple[Tensor, Tensor]:
+    def _tabulated(self, rough: bool) -> tuple[Tensor, Tensor]:
         """Places on every line and the values there. Each turning point is among them, so no crossing is missed."""
-        count, lines = NODES * (1 if len(self.lines) > LINES_AT_ONCE else 16), torch.arange(len(self.lines))
+        count, lines = NODES * (1 if len(self.lines) > FEW_LINES else 16), torch.arange(len(self.lines))
         z = self.zeros.new_tensor(np.linspace(-1, 1, count) * NORMAL.reach).repeat(len(lines), 1)
         table = torch.cat([self.function(part, z[part]) for part in lines.to(z.device).split(LINES_AT_ONCE)])
+
+        if rough:
+            self.function = partial(_interpolated, table.clone())
 
         def height(sign: int, chosen: Tensor, places: Tensor) -> Tensor:
             return sign * self.function(chosen, places)
@@ -73,8 +90,13 @@ class Quantile:
         def gap(places: Tensor) -> Tensor:
             return self.function(lines, places[:, None])[:, 0] - wanted
 
-        places = root(gap, self.z[lines, cells], self.z[lines, cells + 1], 4 * EPSILON * wanted.abs())
+        places = root(gap, self.z[lines, cells], self.z[lines, cells + 1], self._noise(lines, cells, wanted))
         return lines, places, chances.index_add_(0, lines, NORMAL.below(places) * (2 * under[lines, cells] - 1))
+
+    def _noise(self, lines: Tensor, cells: Tensor, values: Tensor) -> Tensor:
+        """A gap from these values at which a crossing is found well enough."""
+        rises = (self.table[lines, cells + 1] - self.table[lines, cells]).abs()
+        return 4 * EPSILON * values.abs() + self.enough / 100 * rises
 
     def _excess(self, values: Tensor) -> Tensor:
         """In standard deviations, in which it is nearly linear."""
@@ -86,7 +108,7 @@ class Quantile:
         """The quantile of each row, the error of the rules, and that of the quantity where it has that value."""
         extremes = {"amin": self.table.nan_to_num(torch.inf).amin(1), "amax": self.table.nan_to_num(-torch.inf).amax(1)}
         lo, hi = (self.zeros.scatter_reduce(0, self.cases, v, how, include_self=False) for how, v in extremes.items())
-        values = root(self._excess, lo, hi, 1e-12)
+        values = root(self._excess, lo, hi, self.enough)
         lost = (NORMAL.below(self.z).diff(dim=1) * self.table[:, 1:].isnan()).sum(1)
         undefined = self.zeros.index_add(0, self.cases, self.shares * lost) > NEGLIGIBLE * self.chance
         found = self.sign * values.masked_fill(undefined, torch.nan)

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from symnn.program import Extreme, Jet, Probe, Statistic
+from symnn.program import Extreme, Jet, Kernel, Probe, Statistic
 from symnn.runtime.families.quantity import Quantity
 from symnn.runtime.families.search import peak, summits
 from symnn.runtime.families.statistics import statistic
@@ -24,8 +24,9 @@ SAMPLES_PER_DEGREE = 2  # at Chebyshev's points, so that no peak of a tile's pol
 
 
 class FamilyEvaluation(Evaluation):
-    def __init__(self, jets: Jets, pinned: tuple[int, ...]) -> None:
-        """No extreme is taken over a random parameter."""
+    def __init__(self, jets: Jets, pinned: tuple[int, ...], column: Kernel | None = None) -> None:
+        """No extreme is taken over a random parameter. `column` is the kernel of a report that has no uncertainty."""
+        self.column = column
         self.random = [axis for axis, each in enumerate(jets.extent.program.coordinates) if each.distribution]
         super().__init__(jets, tuple(sorted({*pinned, *self.random})))
         self._statistics: dict[tuple[int, bool], Estimate] = {}
@@ -44,9 +45,10 @@ class FamilyEvaluation(Evaluation):
         if not place.dummies and place.normals is None:
             points, inverse = distinct(place.points, probe.axes)
             rows = Place(points)
+        checked = self.column is None or all(probe is not each for each in self.column.probes)
         key = id(probe), errors > Errors.ROUND_OFF
         if key not in self._statistics or probe.axes or place.dummies or place.normals is not None:
-            self._statistics[key] = statistic(Quantity(self, probe.kernel, rows, axes), probe, errors)
+            self._statistics[key] = statistic(Quantity(self, probe.kernel, rows, axes), probe, errors, checked)
         return self._statistics[key][inverse]
 
     def _extremes(self, probe: Extreme, points: Tensor) -> Estimate:

@@ -19,6 +19,7 @@ from symnn.runtime.families.axes import TERMS, Axis
 from symnn.runtime.quadrature import Array
 
 BULK = 0.8  # of the squared sizes of the outermost terms: the share that one round builds on
+VANISHED = 1e-5  # of the terms one degree lower: no smooth function falls so fast, unless it is a polynomial
 POINTS_AT_ONCE = 2048  # which keeps the products in cache
 
 Index = tuple[int, ...]
@@ -31,6 +32,7 @@ class Interpolant:
         self.surpluses = like.new_zeros(0)
         self.outer = np.zeros(0, dtype=bool)  # the terms that nothing was built on yet
         self._known: dict[Index, int] = {}
+        self._highest = [TERMS - 1] * len(axes)  # the degrees that may be added
         self._below: list[Array] = []  # for each term, those whose polynomials are not zero at its node
 
     def __len__(self) -> int:
@@ -68,9 +70,12 @@ class Interpolant:
             matrix = self._matrix("values", rows, columns, len(known), (len(level), len(known)))
             known = torch.cat([known, values[level].reshape(len(level), -1) - matrix @ known])
         self.surpluses = known.view(len(self), *values.shape[1:])
-        ahead = [self._ahead(index) for index in self.indices[np.append(self.outer, [True] * len(indices))].tolist()]
         self.outer = np.append(self.outer, [True] * len(indices))
-        self.outer[self.outer] = [not self._known.keys() >= {*each} or len(each) < len(self.axes) for each in ahead]
+        self._mark_outer(np.flatnonzero(self.outer))
+
+    def _mark_outer(self, rows: Array) -> None:
+        for row, index in zip(rows, self.indices[rows].tolist(), strict=True):
+            self.outer[row] = max(index) == TERMS - 1 or any(each not in self._known for each in self._ahead(index))
 
     def _rows_below(self, index: list[int]) -> Array:
         lower = [self._known[(*index[:j], n - 1, *index[j + 1 :])] for j, n in enumerate(index) if n]
@@ -82,7 +87,7 @@ class Interpolant:
         return np.repeat(rows, list(map(len, below))), np.concatenate(below)
 
     def _ahead(self, index: Sequence[int]) -> list[Index]:
-        return [(*index[:j], n + 1, *index[j + 1 :]) for j, n in enumerate(index) if n + 1 < TERMS]
+        return [(*index[:j], n + 1, *index[j + 1 :]) for j, n in enumerate(index) if n < self._highest[j]]
 
     def norms(self) -> Tensor:
         """Of each term's polynomial."""
@@ -94,15 +99,29 @@ class Interpolant:
 
         With a `stride`, each goes on by so many degrees along the axis in which it has the most.
         """
+        self._limit_degrees(sizes.cpu().numpy(), widely)
         squares = sizes.square().cpu().numpy() * self.outer
         order = np.argsort(-squares)
         chosen = order[: 1 + np.searchsorted(np.cumsum(squares[order]), BULK * squares.sum())]
         if widely:
             degrees = self.indices.sum(1)
-            chosen = np.union1d(chosen, np.flatnonzero(self.outer & (degrees == degrees[self.outer].min())))
+            chosen = np.union1d(
+                chosen, np.flatnonzero(self.outer & (degrees == degrees[self.outer].min(initial=len(self))))
+            )
         bases = self.indices[chosen]
-        far = np.minimum(bases + stride * np.eye(len(self.axes), dtype=int)[bases.argmax(1)], TERMS - 1)
+        far = np.minimum(bases + stride * np.eye(len(self.axes), dtype=int)[bases.argmax(1)], self._highest)
         return self.lacking([*map(tuple, far.tolist()), *(n for index in bases.tolist() for n in self._ahead(index))])
+
+    def _limit_degrees(self, sizes: Array, widely: bool) -> None:
+        """An axis whose highest terms all vanish gets no more of them, as where a parameter scales a source."""
+        highest = [TERMS - 1] * len(self.axes)
+        for j, degrees in enumerate(() if widely else self.indices.T):
+            top = sizes[degrees == degrees.max()]
+            if degrees.max() > 1 and len(top) > 1 and top.max() < VANISHED * sizes[degrees == degrees.max() - 1].max():
+                highest[j] = int(degrees.max()) - 1
+        if highest != self._highest:
+            self._highest = highest
+            self._mark_outer(np.arange(len(self)))
 
     def series(self, surpluses: Tensor) -> Tensor:
         """The coefficients of the orthonormal polynomials with the same indices. The first is the mean."""

@@ -16,7 +16,7 @@ from torch import Tensor
 
 from symnn import limits
 from symnn.program import Statistic
-from symnn.runtime.families.lines import Lines, has_narrow_peak, moment, scouted
+from symnn.runtime.families.lines import RULES, Lines, has_narrow_peak, moment, scouted
 from symnn.runtime.families.quantiles import POLYNOMIAL_LINES, Quantile
 from symnn.runtime.families.quantity import Quantity
 from symnn.runtime.families.sparse import Interpolant, Products, fresh_points
@@ -30,40 +30,49 @@ SHARE = 1e-2  # of the tolerance, for the polynomial
 GROWTH = 4  # times the surrogate's terms, beyond which a quantity counts as rough
 LEAST_TERMS = 60  # that it may take all the same
 HEAVY = 0.1  # of a statistic: with so much of it at the ends of the range, it may be infinite
-ROWS_AT_ONCE = 1024
+AS_GOOD_AS_LINES = 1e-4  # a polynomial in several parameters with this error is no worse than line sampling
+MANY_ROWS = 600  # of a column of quantiles over two parameters, and fewer over more, that are worked out in full
+ROUGH = 1e-3  # of the spread: the terms that are then left out, taken together, are far less
+ROWS_AT_ONCE = 2048
 
 
-def statistic(quantity: Quantity, probe: Statistic, errors: Errors) -> Estimate:
+def statistic(quantity: Quantity, probe: Statistic, errors: Errors, checked: bool) -> Estimate:
+    """A column has no uncertainty, so its rules need not be `checked` by others."""
     points = quantity.place.points
     if len(points) > ROWS_AT_ONCE:
         places = (quantity.place.take(slice(n, n + ROWS_AT_ONCE)) for n in range(0, len(points), ROWS_AT_ONCE))
-        return Estimate.joined([statistic(replace(quantity, place=each), probe, errors) for each in places])
+        return Estimate.joined([statistic(replace(quantity, place=each), probe, errors, checked) for each in places])
     z, shares = fresh_points(quantity.axes, CHECKS * len(quantity.axes), 0, points.detach())
     with torch.no_grad():
         fresh = quantity.table(z, min(errors, Errors.NEARBY))
     known = fresh.value.isfinite()
     size, error, floor = (_root_mean_square(each, shares, known) for each in (fresh.size, fresh.error, fresh.floor))
     searched = quantity.switches > 1 or (not quantity.switches and has_narrow_peak(quantity))
+    across, rules = len(quantity.axes) - 1, RULES if checked else 1
     if smooth := not (quantity.switches or searched):
         interpolant, series, miss = _polynomial(quantity, z, shares, fresh)
-        smooth = bool(((miss <= error + quantity.evaluation.tolerance * size) | ~known.any(0)).all())
-    if probe.kind != "quantile" and smooth:
+        allowed = max(quantity.evaluation.tolerance, AS_GOOD_AS_LINES * bool(across)) * _shared(size)
+        smooth = bool((((miss <= error + allowed) & known.all(0)) | ~known.any(0)).all())
+    if smooth and probe.kind != "quantile":
         mean, rule = series[0], miss
         value = mean if probe.kind == "mean" else series[1:].norm(dim=0)
     else:
         with torch.no_grad():
             if smooth:
+                rough = not checked and len(quantity) * across**2 > MANY_ROWS
                 slopes = series[interpolant.indices.sum(1) == 1].T.flip(1)  # the indices are in ascending order
-                lines, function = Lines.laid(quantity, slopes, POLYNOMIAL_LINES), _summed(interpolant, series, miss)
+                function = _summed(interpolant, series, miss.maximum(rough * ROUGH * series[1:].norm(dim=0)))
+                lines = Lines.laid(quantity, slopes, rules, POLYNOMIAL_LINES)
             else:
-                lines, function = Lines.laid(quantity, scouted(quantity, searched)), lambda *at: quantity.at(*at).value
+                rough, function = False, lambda *at: quantity.at(*at).value
+                lines, miss = Lines.laid(quantity, scouted(quantity, searched), rules), 0 * size
             if probe.kind == "quantile":
-                value, rule, there = Quantile(lines, function, probe.level).solve(errors)
-                mean, error, rule = value, error.maximum(there), rule + (miss if smooth else 0)
+                value, rule, there = Quantile(lines, function, probe.level, rough).solve(errors)
+                mean, error, rule = value, error.maximum(there), rule + miss
             else:
                 mean, value, rule, change = moment(lines, probe.kind == "std", errors > Errors.ROUND_OFF)
                 error = change if quantity.switches else error.maximum(change)
-                floor = error if len(quantity.axes) > 1 else floor  # too costly to read again for more digits
+                floor = error if across else floor  # too costly to read again for more digits
         value = with_slopes(value, points, None) if tracked(points) else value
     with torch.no_grad():
         if probe.kind == "std":  # a spread is worth its own digits, unless there is none
@@ -74,6 +83,11 @@ def statistic(quantity: Quantity, probe: Statistic, errors: Errors) -> Estimate:
         if errors == Errors.SINGULAR:
             unbounded = quantity.table(z[:1] * 0, errors).unbounded[0]
     return Estimate(value, error + rule, size, unbounded, floor + rule)
+
+
+def _shared(sizes: Tensor) -> Tensor:
+    """Rows that are far smaller than others need none of their own digits, as in the error of a field."""
+    return sizes.maximum(sizes.max() / 10)
 
 
 def _root_mean_square(table: Tensor, shares: Tensor, known: Tensor) -> Tensor:
@@ -87,8 +101,7 @@ def _polynomial(quantity: Quantity, z: Tensor, shares: Tensor, fresh: Estimate) 
     interpolant, known = Interpolant(quantity.axes, z), fresh.value.isfinite()
     indices, most = interpolant.lacking(map(tuple, terms)), max(GROWTH * len(terms), LEAST_TERMS)
     size, floor = (_root_mean_square(each, shares, known) for each in (fresh.size, fresh.floor))
-    # Rows that are far smaller than others need none of their own digits, as in the error of a field.
-    aim = (SHARE * quantity.evaluation.tolerance * size.maximum(size.max() / 10) + floor).clamp(min=1e-300)
+    aim = (SHARE * quantity.evaluation.tolerance * _shared(size) + floor).clamp(min=1e-300)
     while True:
         limits.check()
         interpolant.add(indices, quantity.table(interpolant.nodes(indices)).value)

@@ -28,8 +28,9 @@ CHECKS = {True: 128, False: 16}  # fresh members, with and without batches
 MARGIN = 2.5  # on their root mean square error, which so few points can understate
 MOST_MEMBERS = 6000  # the work on the polynomials grows as their square
 PATIENCE = 3  # times as many members, with which the estimate must have halved
-LEAST_PATIENCE = 24  # members, before which it need not
+LEAST_PATIENCE = {True: 300, False: 32}  # members, before which it need not: waves must first be resolved
 WIDE = 2  # the ratio of a positive range's ends from which its logarithm may be the better variable
+CLEARLY = 0.25  # of the plain variable's squared difference: where neither resolves a wave, both are alike
 NARROW = 1 / 32  # of a parameter's range: a feature that the fresh members could all miss
 MOST_FEATURES = 16
 FAR_TAIL = 4.5  # standard deviations, beyond which a member may fail: such are 3 in a million
@@ -111,7 +112,7 @@ class _Training:
             gaps = axis.standard(values)[:, None] - axis.standard(values) + torch.eye(len(z)).to(z)
             return float((self.snapshots.squares(torch.tensordot(1 / gaps.prod(1), weights, 1)) / sizes).max())
 
-        return min((plain, logarithmic), key=fourth_difference)
+        return logarithmic if fourth_difference(logarithmic) < CLEARLY * fourth_difference(plain) else plain
 
     def _adapt(self) -> None:
         tolerance, snapshots = self.snapshots.tolerance, self.snapshots
@@ -119,7 +120,8 @@ class _Training:
         interpolant = self.interpolant = Interpolant(self.axes, self.extent.lo)
         indices, (points, shares) = interpolant.first(), self._checks()
         self.fresh = self._solve(points)
-        aim, most, progress = tolerance, MOST_MEMBERS, (LEAST_PATIENCE, math.inf)
+        least = LEAST_PATIENCE[snapshots.batched]
+        aim, most, progress = tolerance, MOST_MEMBERS, (least, math.inf)
         while len(indices) and len(interpolant) + len(indices) <= most:
             interpolant.add(indices, self._solve(interpolant.nodes(indices)))
             sizes, miss = self._errors(points, shares)
@@ -131,12 +133,12 @@ class _Training:
                 stage.goals = read_goals(self.extent, *self._networks(stage), stage.estimate)
                 if (excess := max((goal.excess(tolerance) for goal in stage.goals.values()), default=0)) <= 1:
                     return
-                most = min(most, GOAL_EFFORT * max(len(interpolant), LEAST_PATIENCE))
+                most = min(most, GOAL_EFFORT * max(len(interpolant), least))
                 if (aim := stage.estimate / (2 * excess)) < own and stage.estimate < 2 * own:
                     return
                 aim = max(aim, 1.5 * own)
             if stage.estimate < progress[1] / 2:
-                progress = max(len(interpolant), LEAST_PATIENCE), stage.estimate
+                progress = max(len(interpolant), least), stage.estimate
             elif len(interpolant) > PATIENCE * progress[0]:
                 break
             indices = interpolant.following(sizes, widely=miss > MARGIN * outer, stride=self._stride)

@@ -75,7 +75,7 @@ class Reader:
         if self.extent.program.settings.family == "members":
             from symnn.runtime.families.reading import FamilyEvaluation
 
-            return FamilyEvaluation(self.jets, tuple(pinned))
+            return FamilyEvaluation(self.jets, tuple(pinned), report.kernel if report.axes else None)
         return Evaluation(self.jets, tuple(sorted(pinned)))
 
     def crossing(self, report: Report, points: Tensor) -> tuple[Estimate, Tensor]:

@@ -71,7 +71,7 @@ def test_members_from_the_default_solver():
 )
 def test_a_family_that_is_not_smooth_says_so(equation, message):
     with pytest.warns(RuntimeWarning, match=message):
-        symnn.solve(f"param a, b, c in [0, 1]\n{LINE}{equation}\nu = 0 on boundary\ntrain seconds = 30")
+        symnn.solve(f"param a, b, c in [0, 1]\n{LINE}{equation}\nu = 0 on boundary\ntrain family = members")
 
 
 def test_members_that_depend_on_each_other_stay_joint():
