@@ -17,6 +17,8 @@ FORMAT_1 = Path(__file__).parents[1] / "saved" / "format_1"
         ("materials", "u", {"x": 0.3, "y": 0}, 0.75 + (0.25 - 0.3**2) / 2),
         ("materials", "u", {"x": 0, "y": 0.8}, 1 - 0.8**2),
         ("modes", "v^2", {"x": 1}, {f"value_{k}": 2 / math.pi * math.sin(k) ** 2 for k in (1, 2)}),
+        ("family_tiled", "u", {"x": 0.5, "a": 0.1, "b": 0.2, "c": 0.3}, 0.3),
+        ("family_named", "u", {"x": 0.5, "a": 0.1, "b": 0.2, "c": 0.3, "d": 0.4}, 0.5),
         ("named", "u_x", {"x": 0.3}, math.exp(0.3)),
     ],
 )

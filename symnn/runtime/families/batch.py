@@ -27,6 +27,7 @@ from symnn.runtime.hp.space.function_space import FunctionSpace
 from symnn.runtime.hp.space.mesh import Mesh
 from symnn.runtime.points import Extent
 from symnn.runtime.quadrature import Array, Domain
+from symnn.runtime.reading.estimates import EPSILON
 
 MEMBERS_AT_ONCE = 1024  # beyond which the cost of a member no longer falls
 COUNTS = (12, 17, 24, 33, 44, 56)  # Gauss points on a tile, from one solve of a boundary value problem to the next
@@ -118,13 +119,16 @@ def _first_edges(program: Program, values: Array) -> Array:
 
 
 def _misses_features(extent: Extent, stack: Stack) -> Tensor:
+    """Whether a tile holds something narrow, or any switch, across which two solves can agree by chance."""
     program, mesh = extent.program, stack.space.mesh
     boxes = _boxes(np.append(mesh.lo, mesh.hi[-1]), stack.values.cpu().numpy())
     enclose = on_network(program, StackNetwork(extent, stack, stack.weights))
     missed = torch.zeros_like(stack.rows, dtype=torch.bool)
     for term in program.terms:
         if term.kind == "equation" and term.kernel.bounds:
-            missed[Boxes.joined(Search(term.kernel.bounds, enclose).features(*boxes)).owner // len(mesh)] = True
+            missed[
+                Boxes.joined(Search(term.kernel.bounds, enclose, locate=True).features(*boxes)).owner // len(mesh)
+            ] = True
     return missed
 
 
@@ -167,6 +171,7 @@ def _start(system: Collocation) -> Tensor:
 def _solve_whole(program: Program, values: Tensor, rows: Tensor, edges: Array, tolerance: float) -> Iterator[_Pair]:
     """Raises the degree until each member's gap is small. Those that are left go on with four times the tiles."""
     start, length = edges[0], edges[-1] - edges[0]
+    blur = max(NOISE / 10, 16 * EPSILON * abs(edges).max() / length)  # far from zero, places have fewer digits
     for tiles in (edges, np.unique([np.linspace(*ends, 5) for ends in pairwise(edges)])):
         before = None
         near, failures = torch.zeros_like(rows, dtype=torch.bool), torch.zeros_like(rows)
@@ -189,7 +194,7 @@ def _solve_whole(program: Program, values: Tensor, rows: Tensor, edges: Array, t
                 done = sound & (gap <= torch.where(near, tolerance, max(SPARE * tolerance, NOISE)))
                 near = sound & (gap <= tolerance)
                 if (good := done & stable).any():
-                    yield _Pair(rows[good], tiles, series[good], before[3][good], NOISE / 10 * amplified[good])
+                    yield _Pair(rows[good], tiles, series[good], before[3][good], blur * amplified[good])
             failures += ~fit.settled
             left = ~done & (failures < 2)  # the first may be for want of points
             rows, near, failures = rows[left], near[left], failures[left]
@@ -197,7 +202,7 @@ def _solve_whole(program: Program, values: Tensor, rows: Tensor, edges: Array, t
 
 
 def _disturbed(system: Collocation, fit: Fit) -> tuple[Tensor, Tensor, Tensor]:
-    """The response to a source of one sign, its size beside the solution's, and whether the root is the one meant.
+    """The response to a source of one sign, how much round-off grows, and whether the root is the one meant.
 
     That is in doubt where it heats itself and the source cools some place, as in `hp.drivers.stability`.
     """
@@ -214,7 +219,9 @@ def _disturbed(system: Collocation, fit: Fit) -> tuple[Tensor, Tensor, Tensor]:
     source = torch.cat(sources, 1)
     response = fit.response(torch.nn.functional.pad(source, (0, system.width - source.shape[1])))
     sizes = system.sizes(fit.weights)
-    amplified = (system.sizes(response) / torch.where(sizes > 0, sizes, 1.0)).amax(1)
+    # The weights are derivatives, whose round-off may be far above that of the solution.
+    spoilt = sizes / system.series(fit.weights).abs().amax((1, 3)).clamp(min=TINY)
+    amplified = (system.sizes(response) / torch.where(sizes > 0, sizes, 1.0) + spoilt).amax(1)
     pairs = zip(system.layouts, system.columns, strict=True)
     rises = torch.stack([response[:, columns] @ response.new_tensor(own.inside[0]).T for own, columns in pairs])
     cools = (rises.amin(2) < -SPARE * rises.abs().amax(2)).any(0)
@@ -253,8 +260,7 @@ def _march(program: Program, values: Tensor, rows: Tensor, edges: Array, toleran
             _continued(rich, states[1])
         second = rich.fit(weights, least)
         good = (excess <= 1) & second.settled
-        noise = 1 + NOISE / 4 * torch.randn(rough.width, generator=random).to(kick)
-        states = [_at_end(rough, fit.weights * noise)[good], _at_end(rich, second.weights)[good]]
+        states = [_blurred(rough, fit.weights, random)[good], _at_end(rich, second.weights)[good]]
         kept = [[each[good] for each in slab] for slab in kept] if not good.all() else kept
         kept.append([rich.series(second.weights)[good], series[good]])
         rows, peaks, ends = rows[good], peaks.maximum(sizes)[good], [*ends, end]
@@ -290,6 +296,16 @@ def _at_end(system: Collocation, weights: Tensor) -> Tensor:
     pairs = zip(system.layouts, system.columns, strict=True)
     scaled = [(own.last / system.length ** np.arange(own.order + 1)[:, None], columns) for own, columns in pairs]
     return torch.cat([weights[:, columns] @ weights.new_tensor(matrix).T for matrix, columns in scaled], 1)
+
+
+def _blurred(system: Collocation, weights: Tensor, random: torch.Generator) -> Tensor:
+    """The end of a slab with the round-off that both marches may share: of the weights, and of the coordinate."""
+    blur = NOISE + 8 * EPSILON * max(abs(system.start), abs(system.start + system.length)) / system.length
+    scales = [system.length ** -np.arange(own.order + 1.0) for own in system.layouts]
+    noise = torch.cat(
+        [size[:, None] * weights.new_tensor(s) for size, s in zip(system.sizes(weights).T, scales, strict=True)], 1
+    )
+    return _at_end(system, weights) + blur * noise * torch.randn(noise.shape[1], generator=random).sign().to(noise)
 
 
 def _continued(system: Collocation, ends: Tensor) -> Tensor:

@@ -14,7 +14,7 @@ from symnn.runtime.hp.space.function_space import FunctionSpace
 from symnn.runtime.hp.space.network import VALUES_AT_ONCE
 from symnn.runtime.integrals import Place
 from symnn.runtime.points import Extent
-from symnn.runtime.reading.estimates import CHANGE_MARGIN, ROUND_OFF, Estimate
+from symnn.runtime.reading.estimates import CHANGE_MARGIN, EPSILON, Estimate
 from symnn.runtime.reading.evaluation import Errors
 from symnn.runtime.reading.jets import Jets, Wanted
 from symnn.runtime.reading.reader import Reader
@@ -114,12 +114,15 @@ class _Jets(Jets):
     """Points nearby in the family are no members, so a jet's error is bounded over its own tile instead."""
 
     def __init__(self, extent: Extent, stack: Stack) -> None:
+        self.shares = stack.estimates  # of a jet on its tile, which both solves may have in common
         self.own, self.change = (StackNetwork(extent, stack, w) for w in (stack.weights, stack.weights - stack.rough))
         super().__init__(extent, self.own, StackNetwork(extent, stack, stack.rough), 0.0)
 
     def estimates(self, points: Tensor, wanted: Sequence[Wanted], nearby: bool) -> list[Estimate]:
         values, largest = self.network.jets(points, wanted), self.own.largest(points, wanted)
-        errors = CHANGE_MARGIN * self.change.largest(points, wanted) + ROUND_OFF * largest
+        errors = CHANGE_MARGIN * self.change.largest(points, wanted) + self.shares[self.own.locate(points)[0]] * largest
+        slopes = self.own.largest(points, [(unknown, (orders[0] + 1,)) for unknown, orders in wanted])
+        errors = errors + EPSILON * points[:, 0].detach().abs() * slopes  # the place itself is rounded
         sizes = torch.where(values.abs() > errors, values.abs(), largest)
         return [Estimate.of(*each) for each in zip(values, errors, sizes, strict=True)]
 

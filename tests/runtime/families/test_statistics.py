@@ -50,6 +50,10 @@ CASES = {
         "param a ~ normal(0, 0.1), b ~ normal(0, 0.1), c ~ normal(0, 0.1)\n" + TIME + "u' = a + b - c\nu(0) = 0\n",
         {"mean(1 if u(1) > 0.9 else 0)": norm.sf(0.9 / sqrt(0.03))},
     ),
+    "of a report, and by a parameter": (
+        "param k ~ uniform(1, b), b = 2\n" + TIME + "u' = -k*u\nu(0) = 2\nreport half = t where u = 1\n",
+        {"mean(half)": log(2) ** 2, "-diff(mean(u(1)), b)": 2 * exp(-1) - 4 * exp(-2)},
+    ),
     "beside a range": (
         "param k ~ uniform(1, 2), a in [1, 3]\n" + TIME + "u' = -k*u\nu(0) = a\n",
         {"a where mean(u(1)) = 0.5": 0.5 / (exp(-1) - exp(-2))},
@@ -73,6 +77,12 @@ def test_what_does_not_exist_has_no_value():
     assert solution.reports == {"a": None, "b": None}
     with pytest.warns(RuntimeWarning, match="can be `lognormal`"):
         symnn.solve("param k ~ normal(1, 0.3)\n" + ROD)
+
+
+def test_members_that_fail_far_out_are_left_out_with_a_note():
+    solution = symnn.solve(DECAY.replace("-k*u", "-k*u + (0 if k < 2 else 1e3*u^2)") + "report m = mean(u(1))")
+    assert solution.solved and "are not in the estimate" in solution.summary["notes"][0]
+    assert abs(solution.reports["m"] - mean(-1, 0.2)) <= solution.summary["uncertainty"]["m"] < 1e-4
 
 
 def test_fields_show_means_and_spreads(tmp_path):
