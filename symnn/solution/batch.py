@@ -230,6 +230,8 @@ class Batch:
         return self._stacked(lambda solution, given: solution.eval(expression, **given), coordinates, expression)
 
     def _stacked(self, read: Callable[[Any, dict[str, Any]], Any], coordinates: dict[str, Any], text: str = "") -> Any:
+        for name in coordinates.keys() & set(self.varied):
+            raise refusal(f"`{name}` is no coordinate: each member of the batch has its own value")
         tensors = [each for each in (*coordinates.values(), *self._tracked.values()) if isinstance(each, Tensor)]
         depth, parts = max((np.ndim(each) for each in coordinates.values()), default=0), []
         left = set(range(len(self._choices)))

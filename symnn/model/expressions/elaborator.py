@@ -56,7 +56,9 @@ class Elaborator:
             raise error(node.span, f"this must be a real number, not {kind(value)}")
         if variables := self.symbols.variables(value):
             used = in_backticks(sorted(symbol.name for symbol in variables))
-            raise error(node.span, f"this must be a constant, but it depends on {used}")
+            varied = variables <= set(self.symbols.coordinates[self.symbols.first_parameter :])
+            hint = "fix it with `--set`; for a length that is random or has a range, scale the coordinate" * varied
+            raise error(node.span, f"this must be a constant, but it depends on {used}", hint)
         return value
 
     def number(self, node: Node, scope: Scope | None = None) -> float:
