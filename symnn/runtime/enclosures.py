@@ -21,6 +21,7 @@ from symnn.runtime.quadrature import gauss
 
 PARTS = 4  # into which a box is split along an axis: the cost of a level hardly depends on its size
 NARROW = 1 / 8  # of its starting box: anything wider shows at the points of any cell
+WINDOW = 1 / 64  # of an unknown's range: a narrower window in its value could pass between the points
 SWEEP = 1.25  # of asinh(argument/2): within it, three samples see a tenth or more of the peak of exp(argument)
 FLAT = 37.0  # an argument past which exp(-z), tanh and erf are constant to round-off
 POLE_RATIO = 16.0  # between the ends of an argument, within which its powers vary smoothly
@@ -165,6 +166,14 @@ class Search:
         kept = order[rank < counts[group[order]]]
         kept = kept if len(kept) <= 2 * MOST_IN_A_ROW else random.choice(kept, 2 * MOST_IN_A_ROW, replace=False)
         return rows[kept], boxes.weight[rows[kept]] * (sizes / counts)[group[kept]]
+
+
+def has_window(bounds: Bounds, lo: Array, hi: Array, ranges: Array) -> bool:
+    """Whether a kernel changes fast in a narrow band of some probe, whose least and greatest values are given."""
+    operations = tuple(each for each in bounds.operations if each[0] in ("scale", "pole"))
+    low, high = np.hstack([[lo, hi], ranges.T])[:, None]
+    found = Search(Bounds(bounds.call, operations)).features(low, high)[0] if operations else None
+    return bool(found and ((found.hi - found.lo) < WINDOW * (high - low))[:, len(lo) :].any())
 
 
 def two_at_most(shares: Array) -> Array:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 import torch
@@ -13,7 +12,7 @@ from symnn import limits
 from symnn.geometry.meshing import triangulate
 from symnn.geometry.triangulation import NoMesh, Triangulation
 from symnn.program import Jet, Kernel, Term, Where
-from symnn.runtime.enclosures import NARROW, Boxes, Search
+from symnn.runtime.enclosures import NARROW, Boxes, Search, has_window
 from symnn.runtime.fitted.boundary import Boundary
 from symnn.runtime.fitted.mesh import Mesh, Parents
 from symnn.runtime.fitted.quadrature import batches, row_of
@@ -26,7 +25,6 @@ BEST_MAPS = 1e-10  # what the CAD kernel's projections allow
 LEAST_JACOBIAN = 0.05  # of a curved cell's largest: below this its map is nearly folded
 MOST_FOR_DATA = 4000  # cells that narrow data may add; past that, tiles follow them more cheaply
 SMALLEST = 1e-5  # of the domain, for such a cell
-WINDOW = 1 / 64  # of an unknown's range: a narrower window in its value could pass between the points
 
 
 def first_mesh(domain: Domain, tolerance: float, device: torch.device) -> tuple[Triangulation, Mesh]:
@@ -87,14 +85,9 @@ def resolving(domain: Domain, mesh: Mesh, boundary: Boundary, terms: Sequence[Te
     return mesh
 
 
-def has_window(domain: Domain, kernel: Kernel, ranges: Tensor | None) -> bool:
+def is_narrow_in_jets(domain: Domain, kernel: Kernel, ranges: Tensor | None) -> bool:
     """Whether the kernel changes fast in a narrow band of some jet's `ranges`, which are ends by rows by unknowns."""
     if ranges is None or not (bounds := kernel.bounds) or not bounds.probes:
         return False
     ends = [ranges[:, row_of(p), p.unknown].tolist() if isinstance(p, Jet) else [-1, 1] for p in bounds.probes]
-    lo, hi = np.hstack([[domain.lo, domain.hi], np.transpose(ends)])[:, None]
-    operations = tuple(each for each in bounds.operations if each[0] in ("scale", "pole"))
-    found = Search(replace(bounds, probes=(), operations=operations)).features(lo, hi)[0] if operations else None
-    if not found:
-        return False
-    return bool(((found.hi - found.lo) < WINDOW * (hi - lo))[:, domain.dim :].any())
+    return has_window(bounds, domain.lo, domain.hi, np.array(ends))

@@ -17,7 +17,7 @@ from torch import Tensor
 from symnn.program import Jet, Kernel, Normal, Where
 from symnn.runtime.fitted.assembly import Slopes, called, weak_terms
 from symnn.runtime.fitted.boundary import Boundary, facet_corners
-from symnn.runtime.fitted.first_mesh import has_window, narrow_data, too_wide
+from symnn.runtime.fitted.first_mesh import is_narrow_in_jets, narrow_data, too_wide
 from symnn.runtime.fitted.network import FittedNetwork
 from symnn.runtime.fitted.quadrature import Batch, batches, local_points, row_of
 from symnn.runtime.fitted.survey import CellSurvey
@@ -74,7 +74,7 @@ class CellIntegrals:
         found = narrow_data(self.domain, kernel, where)
         if found and len(too_wide(self.mesh, found, np.arange(len(self.mesh)))):
             return True
-        return bool(kernel.bounds and kernel.bounds.probes) and has_window(self.domain, kernel, self._ranges)
+        return bool(kernel.bounds and kernel.bounds.probes) and is_narrow_in_jets(self.domain, kernel, self._ranges)
 
     @cached_property
     def _ranges(self) -> Tensor:

@@ -16,7 +16,7 @@ from symnn.runtime.evaluate import evaluate, values
 from symnn.runtime.fitted.assembly import System
 from symnn.runtime.fitted.boundary import Boundary
 from symnn.runtime.fitted.estimate import compare, margin, mean_tails, tails
-from symnn.runtime.fitted.first_mesh import first_mesh, has_window, resolving
+from symnn.runtime.fitted.first_mesh import first_mesh, is_narrow_in_jets, resolving
 from symnn.runtime.fitted.grading import Features, Refiner, raised
 from symnn.runtime.fitted.network import FittedNetwork
 from symnn.runtime.fitted.newton import Fit
@@ -176,7 +176,7 @@ def _judged(program: Program, fit: Fit, last: Level, level: Level, earlier: Tens
     exact = gap.estimate(program, tolerance) < EXACT
     estimate = gap.times(1 if exact else widest).estimate(program, tolerance)
     met = estimate <= tolerance and (exact or space.degree >= TRUSTED_DEGREE)
-    if met and any(has_window(fit.system.domain, term.kernel, fit.system.ranges) for term in program.galerkin):
+    if met and any(is_narrow_in_jets(fit.system.domain, term.kernel, fit.system.ranges) for term in program.galerkin):
         raise Unsuited("a term is narrow in an unknown's value")
     # Reports take twice their change as their uncertainty, so the comparison lies half the margin away.
     rough = torch.lerp(level.series, earlier, 1.0 if exact else widest / CHANGE_MARGIN)

@@ -9,9 +9,9 @@ import numpy as np
 import torch
 
 from symnn.program import Kernel, Program, SpaceIntegral, Where
-from symnn.runtime.enclosures import Boxes, Search, on_network
-from symnn.runtime.evaluate import values
-from symnn.runtime.integrals import Place
+from symnn.runtime.enclosures import Boxes, Search, has_window, on_network
+from symnn.runtime.evaluate import evaluate, values
+from symnn.runtime.integrals import Place, probe_kernel
 from symnn.runtime.neural.network import NamedNetwork
 from symnn.runtime.neural.points import Sample, Sampler, place_of
 from symnn.runtime.neural.rows import Rows
@@ -43,7 +43,19 @@ def narrow_features(network: NamedNetwork, program: Program, random: np.random.G
                 found.append(
                     Feature(kernel, where, term.line, _sample(sampler, where, boxes, random) if sampled else None)
                 )
+    if len(program.coordinates) > MOST_TILED_COORDINATES:
+        windowed = [term for term in program.terms if _has_window(network, sampler, term.kernel, random)]
+        found += [Feature(term.kernel, term.where, term.line, None) for term in windowed]
     return found
+
+
+def _has_window(network: NamedNetwork, sampler: Sampler, kernel: Kernel, random: np.random.Generator) -> bool:
+    if not (kernel.bounds and kernel.bounds.probes):
+        return False
+    points = sampler.draw(Where(), ORDINARY_POINTS, "sobol", random).points
+    rows = (evaluate(network.program, network, probe_kernel(probe), points) for probe in kernel.bounds.probes)
+    ends = [[float(end) for end in row.detach().nan_to_num(0, 0, 0).aminmax()] for row in rows]
+    return has_window(kernel.bounds, sampler.domain.lo, sampler.domain.hi, np.array(ends))
 
 
 def _narrow_boxes(network: NamedNetwork, sampler: Sampler, kernel: Kernel, where: Where) -> Boxes:
@@ -76,7 +88,7 @@ def hidden_error(network: NamedNetwork, feature: Feature, random: np.random.Gene
     That bounds the relative error of a stable problem, and is far above it for a concentrated load.
     """
     if feature.sample is None:
-        return 1.0 if len(network.centre) <= MOST_TILED_COORDINATES else 0.0  # which calls on the tiled solver
+        return 1.0  # it cannot be checked, unless the tiled solver is called
     if not len(feature.sample):
         return 0.0
     sampler = Sampler(network)

@@ -85,3 +85,10 @@ def test_an_energy_with_no_curvature_at_zero_is_minimised(network, monkeypatch):
     exact = "exact u = 0.75*(0.5^(4/3) - abs(x - 0.5)^(4/3))"
     solution = solve(LINE + f"minimize integral(u'^4/4 - u); u = 0 on boundary; {exact}; network {network}")
     assert solution.summary["errors"]["l2"] < min(0.01, 2 * solution.error_estimate)
+
+
+def test_a_window_in_the_unknown_is_not_passed_over_in_five_dimensions():
+    text = "domain a, b, c, d, f in [0, 1]\nunknown u(a, b, c, d, f)\nu = a on boundary\n"
+    with pytest.warns(RuntimeWarning):
+        solution = symnn.solve(text + "-laplace(u) = 1e7*exp(-((u - 0.3)/1e-7)^2)", train={"seconds": 3})
+    assert not solution.solved

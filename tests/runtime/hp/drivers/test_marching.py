@@ -194,3 +194,9 @@ def test_slabs_follow_a_rising_trend_and_respect_a_failure_of_gauss_newton():
     steps.reject_unsolved()
     steps.accept(3.0, steps.factor_max, exact=True)
     assert steps.length < failed
+
+
+def test_a_dose_into_an_empty_system():
+    text = "time t in [17, 18.7]\nunknown u(t)\nu(17) = 0\nu' = 2^(-((t - 17.68)/6.5e-4)^4)/6.5e-4\n"
+    solution = symnn.solve(text, train={"tolerance": 1e-8})
+    assert solution.solved and solution(t=18) == pytest.approx(2 * math.gamma(1.25) / math.log(2) ** 0.25, rel=1e-8)

@@ -20,7 +20,7 @@ from symnn.runtime.hp.drivers.march.growth import Growth, growth
 from symnn.runtime.hp.drivers.march.history import ErrorHistory
 from symnn.runtime.hp.drivers.march.perturbation import Perturbation
 from symnn.runtime.hp.drivers.march.recall import agree, refines, saved_slab
-from symnn.runtime.hp.drivers.march.slabs import FAINTEST, Slab, Track
+from symnn.runtime.hp.drivers.march.slabs import FAINTEST, Slab, Track, driven_sizes
 from symnn.runtime.hp.drivers.march.symbol import leaves_out_growth
 from symnn.runtime.hp.drivers.newton import Fit
 from symnn.runtime.hp.drivers.starts import saved_state, starts
@@ -68,6 +68,9 @@ class March:
         self.age = 0.0  # of the latest slab's end, since the last jump in the data, in openings
         self.history, self.saved = ErrorHistory(run, self.coarse, self.rich, target, self.stops), saved_state(run)
         self._recalled: State | None = None
+        if not (self.time or relative) and len(self.stops) > 2:  # the far tail of a pulse needs no digits of its own
+            whole = FunctionSpace(initial.first_mesh(), self.degree, run.session.device)
+            self.coarse.expected = self.rich.expected = FAINTEST**2 * driven_sizes(whole)
 
     def finish(self, budget: float = math.inf) -> float:
         """The estimate, or 1 if the march is lost or the run's Gauss-Newton steps reach the `budget`."""

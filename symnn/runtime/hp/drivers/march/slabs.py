@@ -118,6 +118,19 @@ class Track:
         return whole, torch.cat([with_degree(space, weights, whole) for space, weights in states])
 
 
+def driven_sizes(space: FunctionSpace) -> Tensor:
+    """Roughly how far the sources alone would move each unknown of an ODE: their integral, over its top slope."""
+    program, sizes = space.program, space.lo.new_zeros(len(space.columns))
+    equations = tuple(term for term in program.terms if term.kind == "equation")
+    for part in System(space, equations).evaluate(space.zeros()).equations:
+        lengths = 2 * space.half[part.rows.cells, :1]
+        for jet, slopes in zip(part.rows.jets, part.slopes.unbind(1), strict=True):
+            if 0 < jet.orders[0] == program.unknowns[jet.unknown].orders[0]:
+                pushes = (part.values / slopes).abs().nan_to_num(0, 0) * part.rows.roots.square()
+                sizes[jet.unknown] += (pushes * lengths ** jet.orders[0]).sum()
+    return sizes
+
+
 def _stay_zero(system: System, weights: Tensor, zeroed: Tensor) -> bool:
     """Whether, with these unknowns at zero, their conditions and as many equations as they are hold exactly."""
     which = zeroed.nonzero()[:, 0].tolist()
