@@ -20,6 +20,8 @@ def describe(problem: Problem) -> str:
         "design": listing(
             f"{e.name} in [{e.lo:g}, {e.hi:g}]" for e in (problem.design.variables if problem.design else ())
         ),
+        "laws": listing(f"{each.name} on [{each.law[0]:g}, {each.law[1]:g}]" for each in problem.unknowns if each.law),
+        "follows": listing(each.name for each in problem.unknowns if each.followed),
         "domain": _domain(problem),
         "conditions": _count(len({term.span for term in stated.of_kind("condition")}), "statement"),
         "materials": _materials(problem),

@@ -84,6 +84,8 @@ def read_points(path: Path, program: Any) -> dict[str, np.ndarray]:
         if index is None or table.header[index] in taken - {name}:  # a temperature T is not the time t
             raise table.error(f"there is no column `{name}`; the header needs {listing(names)}")
         columns[name] = table.numbers(index)
+    if by := next((column.by for column in program.data), ()):  # each experiment has its own domain, and picks its rows
+        return columns | {name: table.numbers(table.header.index(name)) for name in by if name in table.header}
     extent = Extent(program)
     points = Query(extent, columns, set()).points
     for row in (~extent.contains(points)).nonzero()[:1, 0].tolist():

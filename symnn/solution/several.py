@@ -106,20 +106,25 @@ class Several(FieldSolution):
         return super().export(path, at, force)
 
     def values(self, at: Columns | None = None) -> dict[str, np.ndarray]:
-        """The rows of each member in turn, after columns that say whose they are."""
-        tables = []
+        """The rows of each member in turn, after columns that say whose they are.
+
+        A point of `at` is given for each member that holds it, unless `at` has those columns too.
+        """
+        given = dict(zip(at or {}, map(np.ravel, np.broadcast_arrays(*(at or {}).values())), strict=True))
+        places, tables, rows = {name: given[name] for name in given if name not in self.labels[0]}, [], []
         for member, label in zip(self.members, self.labels, strict=True):
-            if member.networks:
-                inside = slice(None) if at is None else member.contains(**at)
-                own = None if at is None else dict(zip(at, np.broadcast_arrays(*at.values()), strict=True))
-                columns = member.values(own and {name: column[inside] for name, column in own.items()})
-                rows = len(next(iter(columns.values())))
-                tables.append({name: np.full(rows, value) for name, value in label.items()} | columns)
-        return (
-            {name: np.concatenate([table[name] for table in tables]) for name in tables[0]}
-            if tables
-            else super().values(at)
-        )
+            own = np.ones(0, dtype=bool) if at is None else member.contains(**places)
+            for name in label.keys() & given.keys():
+                own &= np.isclose(given[name], label[name], rtol=1e-9, atol=0)
+            if member.networks and (at is None or own.any()):
+                columns = member.values(None if at is None else {name: places[name][own] for name in places})
+                count = len(columns[self.coordinates[0]])
+                tables.append({name: np.full(count, value) for name, value in label.items()} | columns)
+                rows.append(np.flatnonzero(own))
+        if not tables:
+            return super().values(places or None)
+        order = np.argsort(np.concatenate(rows), kind="stable") if len(places) < len(given) else slice(None)
+        return {name: np.concatenate([table[name] for table in tables])[order] for name in tables[0]}
 
 
 def spelled(label: Mapping[str, float]) -> str:

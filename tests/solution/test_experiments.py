@@ -59,6 +59,7 @@ def test_the_example_agrees_with_scipy_and_survives_saving(tmp_path):
         assert copy(t=100, T=340) == pytest.approx(curve((340, 2, 100), *best), rel=1e-6)
         assert copy.eval("k*c0", T=320, c0=2.5) == pytest.approx(2.5 * best[0], rel=1e-5)
     assert list(solution.values({"t": np.array([1.0, 2.0])})["T"]) == [300, 300, 320, 320, 320, 320, 340, 340]
+    assert list(solution.values({"t": [1, 2], "T": [340, 300]})["c0"]) == [2, 1]
     assert len((tmp_path / "experiments.csv").read_text().splitlines()) == 5
     assert (tmp_path / "plot.png").exists()
     with pytest.raises(symnn.InputError, match="4 solutions"):

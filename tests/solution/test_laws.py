@@ -68,6 +68,12 @@ def test_noisy_data_give_a_conductivity_within_its_band(write):
     assert holds(symnn.solve(write(WALL, x=X, T=PROFILE + 0.002 * NOISE)).laws["k"], np.exp, 0.2)
 
 
+def test_a_flux_may_be_a_law_of_the_gradient(write):
+    text = "domain x in [0, 1]; unknown u(x); law q(s) in [-3, 3]; -diff(q(u'), x) = 3; u = 0 on boundary; q(0) = 0"
+    u = (np.cosh(1.5) - np.cosh(3 * (X - 0.5))) / 3 + 1e-4 * NOISE
+    assert holds(symnn.solve(write(text, x=X, u=u)).laws["q"], np.arcsinh, 0.02)
+
+
 def test_nothing_is_claimed_beyond_the_last_measurement(write):
     solution = symnn.solve(write(GROWTH + "; report seen = f(2); report late = f(4.5)", t=3 * X, y=logistic(3 * X)))
     assert solution.summary["laws"]["f"]["visited"] == [pytest.approx([0.2, logistic(3 * X[-1])], rel=1e-5)]

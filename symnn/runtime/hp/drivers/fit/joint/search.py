@@ -153,13 +153,18 @@ def _starts(cascade: Cascade) -> Iterator[_Start]:
             vector[place] *= float(state[1][0, state[0].columns[index]])
         return vector
 
+    # Heavy data would shrink a law in a highest derivative's factor, to make their noise cost less.
+    shared.conductivities = [index for index in shared.windows if _leads(leaders[0], index, 0)]
+    leading = [index for index in shared.windows if index in shared.conductivities or _leads(leaders[0], index, 1)]
+    for index in leading:
+        if index not in shared.conductivities and not shared.unknowns[index].guess:  # a flux, which must have a slope
+            shapes[shared.places[index]] = Series.through(*shared.ranges[index], lambda places: places).coefficients
     with shared.using("multiples", shapes):
         run, _, first = _alone(leaders[0])
         cold = values(cold_start(run, resolving_data(run, first)))
     if isinstance(saved := run.session.start, TiledNetwork) and not shared.windows:
         yield _Start(values((saved.space, saved.weights)), False)
-    shared.conductivities = [index for index in shared.windows if _is_conductivity(leaders[0], index, cold)]
-    held_first = any(unknown.guess for unknown in shared.unknowns.values()) or bool(shared.conductivities)
+    held_first = any(unknown.guess for unknown in shared.unknowns.values()) or bool(leading)
     yield _Start(cold, not held_first)
     yield _Start(cold, held_first)
     if any(each.is_closed for each in cascade.experiments):
@@ -176,13 +181,14 @@ def _starts(cascade: Cascade) -> Iterator[_Start]:
                 yield _Start(vector, False)
 
 
-def _is_conductivity(experiment: Experiment, index: int, vector: Array) -> bool:
-    """Whether a law multiplies a highest derivative. Heavy data would shrink it, to make their noise cost less."""
+def _leads(experiment: Experiment, index: int, degree: int) -> bool:
+    """Whether a law's term of this degree changes the factor of a highest derivative."""
     shared, space = experiment.shared, experiment.first
     system, weights, leading = System(space, experiment.whole.terms), space.random(1, 0)[0], []
-    doubled = vector.copy()
-    doubled[shared.places[index]] *= 2
-    for each in (vector, doubled):
+    vector = np.zeros(len(shared.vector))
+    vector[[place.start for place in shared.places.values()]] = 1
+    changed = vector + (np.arange(len(vector)) == shared.places[index].start + degree)
+    for each in (vector, changed):
         with shared.using(vector=each):
             parts = system.evaluate(weights).equations
         orders = [[sum(jet.orders) for jet in part.rows.jets] for part in parts]
