@@ -28,7 +28,7 @@ CHECKS = 32  # fresh points for each random parameter
 MARGIN = 2.5  # on the root mean square of an error at those points
 SHARE = 1e-2  # of the tolerance, for the polynomial
 GROWTH = 4  # times the surrogate's terms, beyond which a quantity counts as rough
-LEAST_TERMS = 60  # that it may take all the same
+LEAST_TERMS, MOST_ADDED = 60, 4000  # that it may take all the same, and that it may add at most
 HEAVY = 0.1  # of a statistic: with so much of it at the ends of the range, it may be infinite
 AS_GOOD_AS_LINES = 1e-4  # a polynomial in several parameters with this error is no worse than line sampling
 MANY_ROWS = 600  # of a column of quantiles over two parameters, and fewer over more, that are worked out in full
@@ -99,7 +99,10 @@ def _polynomial(quantity: Quantity, z: Tensor, shares: Tensor, fresh: Estimate) 
     network: Any = quantity.evaluation.jets.network.network
     terms = network.indices[:, -len(quantity.axes) :].unique(dim=0).tolist()
     interpolant, known = Interpolant(quantity.axes, z), fresh.value.isfinite()
-    indices, most = interpolant.lacking(map(tuple, terms)), max(GROWTH * len(terms), LEAST_TERMS)
+    indices, most = (
+        interpolant.lacking(map(tuple, terms)),
+        min(max(GROWTH * len(terms), LEAST_TERMS), len(terms) + MOST_ADDED),
+    )
     size, floor = (_root_mean_square(each, shares, known) for each in (fresh.size, fresh.floor))
     aim = (SHARE * quantity.evaluation.tolerance * _shared(size) + floor).clamp(min=1e-300)
     while True:

@@ -26,7 +26,7 @@ from symnn.status import Status
 
 CHECKS = {True: 128, False: 16}  # fresh members, with and without batches
 MARGIN = 2.5  # on their root mean square error, which so few points can understate
-MOST_MEMBERS = 6000  # the work on the polynomials grows as their square
+MOST_MEMBERS = 30_000  # beyond which the surrogate is little quicker to evaluate than a batch is to solve
 PATIENCE = 3  # times as many members, with which the estimate must have halved
 LEAST_PATIENCE = {True: 300, False: 32}  # members, before which it need not: waves must first be resolved
 WIDE = 2  # the ratio of a positive range's ends from which its logarithm may be the better variable
@@ -35,9 +35,10 @@ NARROW = 1 / 32  # of a parameter's range: a feature that the fresh members coul
 MOST_FEATURES = 16
 FAR_TAIL = 4.5  # standard deviations, beyond which a member may fail: such are 3 in a million
 GOAL_EFFORT = 4  # times the members that the fields took, up to which the reports may ask for more
+GOAL_TIME = 0.25  # of `seconds`, after which the reports ask for no more: they must still be read
 VANISHING = 1e-2  # an unknown that two converged solves share to fewer digits than this is round-off
 ROUGH = (
-    "The members do not vary smoothly enough with the parameters: {count:,} of them leave an error of {estimate:.0e}. "
+    "The members do not vary smoothly enough, or vary too fast: {count:,} of them leave an error of {estimate:.0e}. "
     "Look for a switch, a resonance or a pole among their values, and narrow the ranges or loosen `tolerance`."
 )
 ANY_VALUE = " A `normal` parameter takes every value, zero too: one that must be positive can be `lognormal`."
@@ -137,6 +138,8 @@ class _Training:
                 if (aim := stage.estimate / (2 * excess)) < own and stage.estimate < 2 * own:
                     return
                 aim = max(aim, 1.5 * own)
+            if aim < tolerance and self.session.elapsed() > GOAL_TIME * self.session.seconds:
+                return
             if stage.estimate < progress[1] / 2:
                 progress = max(len(interpolant), least), stage.estimate
             elif len(interpolant) > PATIENCE * progress[0]:
