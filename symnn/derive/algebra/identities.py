@@ -13,7 +13,7 @@ from sympy import Basic, Expr, S, Symbol
 
 from symnn.model.core.opaque import inner_knots
 from symnn.model.core.problem import Problem
-from symnn.model.core.symbols import exact
+from symnn.model.core.symbols import Symbols, exact
 from symnn.model.core.tape import is_finite
 from symnn.model.core.trees import OPAQUE, STEPS, TABLE, call, partial, postorder, substitute
 from symnn.model.regions.thresholds import turning_levels
@@ -25,6 +25,9 @@ SAMPLES = 12
 SEARCH_SAMPLES = 96
 SEARCH_STEPS = 60
 TOUCH = 1e-7  # a function this small beside its largest value counts as reaching zero
+UNSEEN = 1e-30  # a change in a pulse that the 50 digits of a sum may lose
+ELSEWHERE = sp.Rational(37, 100)  # a value that no identity holds for by chance
+PULSES = (sp.exp, sp.tanh, sp.erf, sp.erfc, sp.Min, sp.Max, TABLE, *STEPS)
 
 Point = dict[Symbol, Any]
 
@@ -35,6 +38,7 @@ class Samples:
     def __init__(self, problem: Problem) -> None:
         self.problem, self.symbols = problem, problem.symbols
         self._largest: dict[Expr, float] = {}
+        self._unvaried: dict[Basic, Basic | None] = {}
         self._places: list[Point] = []
 
     def places(self, count: int = SEARCH_SAMPLES) -> list[Point]:
@@ -78,11 +82,31 @@ class Samples:
             yield self.symbols.value(expr, {**self.point(expr, index), **(given or {})})
 
     def vanishes(self, expr: Expr) -> bool:
-        """Whether the expression is zero wherever it is defined."""
+        """Whether the expression is zero wherever it is defined, and would be in a region that the samples miss."""
         if expr == 0:
             return True
+        if not self._is_zero_at_samples(expr):
+            return False
+        others = {node: other for node in _patchy(self.symbols, expr) if (other := self._elsewhere(node)) is not None}
+        trials = [{node: other} for node, other in others.items()] + [others] * (len(others) > 1)
+        return all(self._is_zero_at_samples(substitute(expr, trial), otherwise=True) for trial in trials)
+
+    def _elsewhere(self, node: Basic) -> Basic | None:
+        """Another value for a test or a pulse that is the same at every sample."""
+        if node not in self._unvaried:
+            first, *_ = self.values(node, count=1)
+            tested = not isinstance(node, Expr)
+            varies = any(
+                each != first if tested else not abs(each - first) < UNSEEN
+                for each in self.values(node, count=SEARCH_SAMPLES)
+            )
+            self._unvaried[node] = None if varies else sp.sympify(not first) if tested else ELSEWHERE
+        return self._unvaried[node]
+
+    def _is_zero_at_samples(self, expr: Expr, otherwise: bool = False) -> bool:
+        """`otherwise` is the answer if it is defined at none."""
         branches = expr.has(sp.Piecewise, sp.Min, sp.Max, *STEPS)
-        defined = False
+        defined = otherwise
         for value in self.values(expr, count=SEARCH_SAMPLES if branches else SAMPLES):
             if is_finite(value):
                 if value != 0:
@@ -167,6 +191,14 @@ class Samples:
         if node.func == sp.atan2:
             return [sp.sqrt(first**2 + last**2) + last]
         return [call(sp.cos, first)] if node.func == sp.tan else []
+
+
+def _patchy(symbols: Symbols, expr: Basic) -> list[Basic]:
+    """The tests and functions of the coordinates that can be flat but for a small region."""
+    nodes, coordinates = list(postorder(expr)), set(symbols.coordinates)
+    tests = [pair.args[1] for node in nodes if node.is_Piecewise for pair in node.args]
+    pulses = [node for node in nodes if node.func in PULSES or (node.is_Pow and not symbols.is_constant(node.args[1]))]
+    return [node for node in tests + pulses if set() < symbols.variables(node) <= coordinates]
 
 
 def _switch_arguments(node: Basic) -> list[Expr]:
