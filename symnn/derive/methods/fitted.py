@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+
+from sympy import Symbol
 
 from symnn.derive.algebra.identities import Samples
 from symnn.derive.methods.table import is_tiled
 from symnn.derive.singularities.locator import Locator, rough_parts
 from symnn.derive.variational.formulations import weak_formulation
 from symnn.diagnostics import InputError
-from symnn.model.core.calculus import is_linear
-from symnn.model.core.probes import Region
+from symnn.model.core.calculus import free_axes, is_linear
+from symnn.model.core.probes import Region, SpaceIntegral
 from symnn.model.core.problem import Problem, Term
+from symnn.model.core.trees import substitute
 from symnn.program import Jet, Normal
 
 MOST_SLENDER = 200  # length over thickness, past which the mesher's even cells are too many
@@ -22,33 +25,64 @@ MOST_SLENDER_BOX = 10  # the same for a box, which tiles of any proportions fit
 
 def with_galerkin(problem: Problem, written: Sequence[Term]) -> Problem:
     """A steady system of second order, with a weak form whose jumps all lie on faces of the cells."""
-    symbols, dim = problem.symbols, len(problem.coordinates)
-    steady = dim == len(symbols.space) and not any(each.periodic for each in problem.coordinates)
-    plain = is_tiled(problem) and not (problem.data or problem.spectrum or problem.trials or problem.controls)
-    sides = sorted(each.hi - each.lo for each in problem.coordinates)
-    compact = sides[-1] <= (MOST_SLENDER if problem.shape else MOST_SLENDER_BOX) * sides[0]
-    if not (steady and plain and compact) or any(
-        each.orders != (2,) * dim or each.part_of for each in problem.unknowns
+    dim, fields = len(problem.coordinates), [each for each in problem.unknowns if each.axes]
+    second_order = all(each.orders == (2,) * dim for each in problem.unknowns[: len(fields)])
+    if not (second_order and _is_plain(problem)) or (dim == 2 and len(problem.unknowns) < dim):
+        return problem
+    conditions = problem.variational.stated.of_kind("condition")
+    constraints = [term for term in conditions if term.where == Region()]
+    if len(constraints) != len(problem.unknowns) - len(fields) or not all(
+        _fixes_numbers(problem, t) for t in constraints
     ):
         return problem
-    if dim == 2 and len(problem.unknowns) < dim:
-        return problem
-    stated = problem.variational.stated
     try:
-        form = weak_formulation(stated, Samples(stated), list(written))
+        weak, held = _weak_terms(problem, written, len(fields))
     except InputError:
         return problem
-    held = [term for term in stated.of_kind("condition") if term not in form.natural]
-    weak = [term for term in form.terms(symbols, {}) if term.expr != 0]
-    vector = _vector(problem, weak)
-    # In the plane the tiles do as well, but for the corners of a body that is clamped in places and free in others.
-    clamped = max(Counter(term.where for term in held).values(), default=0) >= dim
-    if dim == 2 and not (vector and clamped and form.natural):
+    # In the plane the tiles do as well, but at the corners of a clamped body and for a constraint on one material.
+    vector, clamped = _vector(problem, weak), max(Counter(term.where for term in held).values(), default=0) >= dim
+    partly_clamped = vector and clamped and len(held) + len(constraints) < len(conditions)
+    if dim == 2 and not (partly_clamped or (constraints and problem.materials)):
         return problem
-    if all(_is_essential(problem, term) for term in held) and all(_fits(problem, term) for term in weak + held):
-        unknowns = tuple(replace(each, in_vector=index in vector) for index, each in enumerate(problem.unknowns))
-        return replace(problem, unknowns=unknowns, galerkin=(*weak, *held))
-    return problem
+    if not (all(_is_essential(problem, term) for term in held) and all(_fits(problem, term) for term in weak + held)):
+        return problem
+    unknowns = tuple(replace(each, in_vector=index in vector) for index, each in enumerate(problem.unknowns))
+    return replace(problem, unknowns=unknowns, galerkin=(*weak, *held, *constraints))
+
+
+def _is_plain(problem: Problem) -> bool:
+    steady = all(each.role == "space" and not each.periodic for each in problem.coordinates)
+    others = problem.data or problem.spectrum or problem.trials or problem.controls
+    sides = sorted(each.hi - each.lo for each in problem.coordinates)
+    compact = sides[-1] <= (MOST_SLENDER if problem.shape else MOST_SLENDER_BOX) * sides[0]
+    return steady and compact and is_tiled(problem) and not others
+
+
+def _weak_terms(problem: Problem, written: Sequence[Term], fields: int) -> tuple[list[Term], list[Term]]:
+    """And the conditions that they leave to be held. Unknown numbers pass through the derivation as plain symbols."""
+    symbols, stated = problem.symbols, problem.variational.stated
+    numbers = {symbols.jet(index): symbols.fresh("number") for index in range(fields, len(problem.unknowns))}
+    back = {plain: number for number, plain in numbers.items()}
+
+    def swapped(terms: Iterable[Term], values: Mapping[Symbol, Symbol]) -> list[Term]:
+        return [replace(term, expr=substitute(term.expr, values)) for term in terms]
+
+    terms = [term for term in stated.terms if term.kind != "condition" or term.where != Region()]
+    stated = replace(stated, unknowns=stated.unknowns[:fields], terms=tuple(swapped(terms, numbers)))
+    form = weak_formulation(stated, Samples(stated), swapped(written, numbers))
+    weak = [term for term in form.terms(symbols, {}) if term.expr != 0]
+    return swapped(weak, back), swapped((t for t in stated.of_kind("condition") if t not in form.natural), back)
+
+
+def _fixes_numbers(problem: Problem, term: Term) -> bool:
+    """Whether a condition reads only unknown numbers, and integrals that the cells can take."""
+    symbols = problem.symbols
+    return not free_axes(symbols, term.expr) and all(
+        all(_fits(problem, Term("weak", part, term.span, where)) for part, where in probe.parts)
+        if isinstance(probe, SpaceIntegral)
+        else isinstance(probe, Jet) and not problem.unknowns[probe.unknown].axes
+        for probe in symbols.probes_in(term.expr).values()
+    )
 
 
 def _vector(problem: Problem, weak: Sequence[Term]) -> set[int]:
@@ -64,9 +98,8 @@ def _vector(problem: Problem, weak: Sequence[Term]) -> set[int]:
 
 def _is_essential(problem: Problem, term: Term) -> bool:
     jets = list(problem.symbols.jets_in(term.expr).values())
-    return (
-        term.where != Region() and len(jets) == 1 and not any(jets[0].orders) and is_linear(problem.symbols, term.expr)
-    )
+    value = len(jets) == 1 and not any(jets[0].orders) and bool(problem.unknowns[jets[0].unknown].axes)
+    return value and is_linear(problem.symbols, term.expr)
 
 
 def _fits(problem: Problem, term: Term) -> bool:

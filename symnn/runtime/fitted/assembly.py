@@ -5,16 +5,17 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from symnn import limits
-from symnn.program import Jet, Kernel, Normal, Term, Where
+from symnn.program import Jet, Term, Where
+from symnn.runtime.fitted.border import condition
 from symnn.runtime.fitted.boundary import Boundary
-from symnn.runtime.fitted.quadrature import Batch, Pattern, batches, row_of, table
+from symnn.runtime.fitted.quadrature import Batch, Pattern, batches, called, row_of, table
 from symnn.runtime.fitted.simplex import entities, rule
 from symnn.runtime.fitted.space import Space, facet_units, per_entity
 from symnn.runtime.hp.failure import Failure, require_memory
@@ -25,13 +26,10 @@ ENTRIES_AT_ONCE = 2**20  # of the products that are formed at each point
 Slopes = dict[tuple[int, int, int, int], Any]  # by the test function's row and unknown, and then the solution's
 
 
-def called(kernel: Kernel, batch: Batch, jets: Tensor) -> tuple[Any, tuple[Any, ...]]:
-    normals = batch.place.normals
-    inputs = [
-        normals[..., probe.axis] if isinstance(probe, Normal) else jets[row_of(probe), probe.unknown]  # type: ignore
-        for probe in kernel.probes
-    ]
-    return kernel.call(*batch.arguments, *inputs)
+class Linearisation(NamedTuple):
+    matrices: Tensor  # cells by unknowns twice by units twice
+    columns: Tensor  # for each unknown number, the residual's derivative by it
+    rows: Tensor  # for each constraint, its derivative by each weight
 
 
 def weak_terms(terms: Sequence[Term], batch: Batch, jets: Tensor) -> tuple[Tensor, Slopes]:
@@ -56,7 +54,8 @@ class System:
         self.linear = all(term.kernel.linear for term in terms)
         places = defaultdict[Where, list[Term]](list, {Where(): []})  # the domain comes first
         self.ranges: Tensor | None = None
-        self.conditions = [term for term in terms if term.kind == "condition"]
+        self.conditions = [term for term in terms if term.kind == "condition" and term.where != Where()]
+        self.constraints = [term for term in terms if term.kind == "condition" and term.where == Where()]
         for term in terms:
             places[term.where] += [term] * (term.kind == "weak")
         self.parts = [(own, batch) for where, own in places.items() if own for batch in self.batches(where)]
@@ -69,29 +68,53 @@ class System:
         cells, sides = self.boundary.facets(mesh, where)
         return batches(self.domain, mesh, cells, order + 1, sides)
 
-    def residual(self, weights: Tensor, matrices: Tensor | None = None) -> Tensor:
-        """By each unit. It also notes the `ranges` of the jets, if some term may be narrow in them."""
-        space, residual, local = self.space, self.space.zeros(), weights[self.space.index]
-        ends: list[Tensor] = []
+    def jets(self, batch: Batch, weights: Tensor) -> Tensor:
+        space = self.space
+        jets = batch.jets(weights[space.index[batch.index]], batch.table(space.degree))
+        if space.constants:
+            jets = torch.nn.functional.pad(jets, (0, 0, 0, 0, 0, space.constants))
+            jets[0, space.unknowns :] = weights[-space.constants :, None, None]
+        return jets
+
+    def add_tested(self, total: Tensor, batch: Batch, loads: Tensor) -> None:
+        tested = batch.tested(loads[:, : self.space.unknowns], batch.table(self.space.degree))
+        total.index_add_(0, self.space.index[batch.index].ravel(), tested.ravel())
+
+    def residual(self, weights: Tensor, found: Linearisation | None = None) -> Tensor:
+        """By each unit, then of each constraint. It fills in the derivatives, and notes the `ranges` of the jets."""
+        space, residual, ends = self.space, self.space.zeros(), list[Tensor]()
         for terms, batch in self.parts:
             limits.check()
-            units = batch.table(space.degree)
-            loads, slopes = weak_terms(terms, batch, jets := batch.jets(local[batch.index], units))
-            residual.index_add_(0, space.index[batch.index].ravel(), batch.tested(loads, units).ravel())
+            loads, slopes = weak_terms(terms, batch, jets := self.jets(batch, weights))
+            self.add_tested(residual, batch, loads)
             ends += [] if self.linear else torch.aminmax(jets.flatten(2), dim=2)
-            if matrices is not None and batch.pattern[2] is None:
-                matrices[batch.index] = _matrices(batch, slopes, space.unknowns, space.degree)
-            elif matrices is not None and slopes:
-                matrices[batch.index] += _matrices(batch, slopes, space.unknowns, space.degree)
+            if found:
+                self._add_slopes(found, batch, slopes, loads)
         self.ranges = torch.stack(torch.aminmax(torch.stack(ends), dim=0)) if ends else None
+        for place, term in enumerate(self.constraints, -space.constants):
+            residual[place], row = condition(self, term, weights)
+            if found:
+                found.rows[place] = row
         return residual
 
-    def linearise(self, weights: Tensor) -> tuple[Tensor, Tensor]:
-        """The residual, and its derivatives as cells by unknowns twice by units twice."""
-        count, unknowns, size = self.space.numbers.shape
+    def _add_slopes(self, found: Linearisation, batch: Batch, slopes: Slopes, loads: Tensor) -> None:
+        space = self.space
+        for number, column in enumerate(found.columns, space.unknowns):
+            loads.zero_()
+            for (row, unknown, _, by), slope in slopes.items():
+                loads[row, unknown] += slope if by == number else 0
+            self.add_tested(column, batch, loads)
+        slopes = {key: slope for key, slope in slopes.items() if key[3] < space.unknowns}
+        if batch.pattern[2] is None:
+            found.matrices[batch.index] = _matrices(batch, slopes, space.unknowns, space.degree)
+        elif slopes:
+            found.matrices[batch.index] += _matrices(batch, slopes, space.unknowns, space.degree)
+
+    def linearise(self, weights: Tensor) -> tuple[Tensor, Linearisation]:
+        (count, unknowns, size), border = self.space.numbers.shape, (self.space.constants, self.space.size)
         require_memory(count * (unknowns * size) ** 2, weights.device)
-        matrices = weights.new_empty(count, unknowns, unknowns, size, size)
-        return self.residual(weights, matrices), matrices
+        found = Linearisation(weights.new_empty(count, unknowns, unknowns, size, size), *weights.new_zeros(2, *border))
+        return self.residual(weights, found), found
 
     def given(self) -> tuple[Tensor, Tensor]:
         """Which weights the conditions hold, and their values.

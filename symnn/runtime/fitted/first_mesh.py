@@ -14,6 +14,7 @@ from symnn.geometry.triangulation import NoMesh, Triangulation
 from symnn.program import Jet, Kernel, Term, Where
 from symnn.runtime.enclosures import NARROW, Boxes, Search, has_window
 from symnn.runtime.fitted.boundary import Boundary
+from symnn.runtime.fitted.cuts import cuts
 from symnn.runtime.fitted.mesh import Mesh, Parents
 from symnn.runtime.fitted.quadrature import batches, row_of
 from symnn.runtime.quadrature import Array, Domain, pin
@@ -29,13 +30,11 @@ SMALLEST = 1e-5  # of the domain, for such a cell
 
 def first_mesh(domain: Domain, tolerance: float, device: torch.device) -> tuple[Triangulation, Mesh]:
     program, box = domain.program, ("box", tuple(domain.lo), tuple(domain.hi))
-    axes = zip(np.eye(domain.dim).tolist(), program.coordinates, strict=True)
-    cuts = [*program.materials, *(("halfspace", normal, place) for normal, each in axes for place in each.breaks)]
     accuracy, fault = GEOMETRY_SHARE * tolerance, NoMesh("the curved cells do not follow the outline closely enough")
     for fineness in FINENESS[tolerance < LOOSE : None if accuracy > BEST_MAPS else 2]:
         limits.check()
         try:
-            found = triangulate(program.shape or box, cuts, domain.lo, domain.hi, accuracy, fineness)
+            found = triangulate(program.shape or box, cuts(program), domain.lo, domain.hi, accuracy, fineness)
         except NoMesh as cause:
             fault = cause
             continue

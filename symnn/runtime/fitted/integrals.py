@@ -15,11 +15,11 @@ import torch
 from torch import Tensor
 
 from symnn.program import Jet, Kernel, Normal, Where
-from symnn.runtime.fitted.assembly import Slopes, called, weak_terms
+from symnn.runtime.fitted.assembly import Slopes, weak_terms
 from symnn.runtime.fitted.boundary import Boundary, facet_corners
 from symnn.runtime.fitted.first_mesh import is_narrow_in_jets, narrow_data, too_wide
 from symnn.runtime.fitted.network import FittedNetwork
-from symnn.runtime.fitted.quadrature import Batch, batches, local_points, row_of
+from symnn.runtime.fitted.quadrature import Batch, batches, called, local_points, row_of
 from symnn.runtime.fitted.survey import CellSurvey
 from symnn.runtime.integrals import spread
 from symnn.runtime.points import Extent
@@ -105,7 +105,7 @@ class CellIntegrals:
 
     @cached_property
     def _held(self) -> list[tuple[Where, int]]:
-        conditions = (term for term in self.terms if term.kind == "condition")
+        conditions = (term for term in self.terms if term.kind == "condition" and term.where != Where())
         return [(term.where, p.unknown) for term in conditions for p in term.kernel.probes if isinstance(p, Jet)]
 
     @cached_property

@@ -9,10 +9,12 @@ import torch
 from torch import Tensor
 
 from symnn.runtime.fitted.assembly import System
+from symnn.runtime.fitted.border import Border
 from symnn.runtime.fitted.frontal import FrontalFactor, Indefinite
 from symnn.runtime.hp.adapt.indicators import TINY
 from symnn.runtime.hp.drivers.newton import FAINT
 from symnn.runtime.hp.failure import Failure
+from symnn.runtime.hp.space.function_space import kinship
 from symnn.runtime.quadrature import Array
 from symnn.status import Status
 
@@ -27,12 +29,12 @@ class Fit:
 
     def __init__(self, system: System, start: Tensor) -> None:
         self.system, self.weights, (self.held, self.given) = system, start, system.given()
-        self.unsettled, self.loss, self.steps = np.inf, np.inf, 0
+        self.unsettled, self.loss = np.inf, np.inf
 
     def settle(self, accuracy: float) -> Fit:
         """Afterwards `unsettled` is the relative size of the last step, which for linear equations is round-off."""
         step = self._step(self.weights, self._linearise())
-        for self.steps in range(1, STEPS):  # noqa: B020
+        for _ in range(STEPS):
             length, whole, step = self._advance(step, accuracy)
             if self.system.linear or (length == 1 and self.unsettled <= accuracy):
                 self.weights = self.weights + step
@@ -43,7 +45,7 @@ class Fit:
         raise Failure(Status.NOT_CONVERGED, "Newton's method did not settle.")
 
     def _linearise(self) -> Tensor:
-        residual, self.matrices = self.system.linearise(self.weights)
+        residual, (self.matrices, *border) = self.system.linearise(self.weights)
         probe = torch.linspace(1, 2, self.matrices.shape[-1], dtype=residual.dtype, device=residual.device).log()
         rows, columns = (self.matrices @ probe).flatten(1), (probe @ self.matrices).transpose(1, 2).flatten(1)
         self.definite: bool | None = None  # unless it is symmetric
@@ -53,12 +55,14 @@ class Fit:
                 self.factor, self.definite = FrontalFactor(self.system.space, self.matrices, self.held, True), True
         if not self.definite:
             self.factor = FrontalFactor(self.system.space, self.matrices, self.held, False)
+        self.border = Border(self.factor, *border) if self.system.constraints else None
         return residual
 
     def _step(self, weights: Tensor, residual: Tensor) -> Tensor:
         """The conditions come in through the linearised equations, and so leave no layer at the wall."""
         lift, self.loss = self.held * (self.given - weights), float((residual * ~self.held).square().sum())
-        return lift - self.factor.solve((residual + self.multiplied(lift))[:, None])[:, 0]
+        step = lift - self.factor.solve((residual + self.multiplied(lift))[:, None])[:, 0]
+        return self.border.corrected(step, residual[-self.system.space.constants :]) if self.border else step
 
     def _advance(self, step: Tensor, accuracy: float) -> tuple[float, float, Tensor]:
         """Takes as much of a step as helps. Returns that share, the whole step's size, and the next step."""
@@ -90,19 +94,22 @@ class Fit:
         return float(np.sqrt(changes / np.maximum(squares, FAINT**2 * self.balances(squares)).clip(min=TINY)).max())
 
     def squares(self, series: Tensor) -> Array:
-        """Each unknown's mean square or, for a component of a vector, the vector's."""
+        """Each unknown's mean square or, for a part of a vector or of a complex number, the whole's."""
         squares = self.system.space.mesh.squares(series).cpu().numpy()
-        in_vector = np.array([unknown.in_vector for unknown in self.system.domain.program.unknowns])
-        return np.where(in_vector, squares @ in_vector, squares)
+        program = self.system.domain.program
+        in_vector = np.array([unknown.in_vector for unknown in program.unknowns])
+        return np.where(in_vector, squares @ in_vector, kinship(program) @ squares)
 
     def balances(self, squares: Array) -> Array:
         """For each unknown, the square of the size at which it would weigh as much in its equation as the others."""
         corners = self.system.space.mesh.dim + 1
         effects = self.matrices[..., :corners, :corners].square().sum((0, 3, 4)).cpu().numpy()
-        return (effects - np.diag(effects.diagonal())) @ squares / effects.diagonal().clip(min=TINY)
+        others = (effects - np.diag(effects.diagonal())) @ squares[: len(effects)]
+        return np.pad(others / effects.diagonal().clip(min=TINY), (0, len(squares) - len(effects)))
 
     def recovery_error(self) -> float:
-        """How far a solve misses known weights. They are mostly a rigid motion or a level, which may be left free."""
+        """How far a solve misses known weights. It cannot find their part in a rigid motion or a level that is free."""
         space = self.system.space
         known = space.mesh.tensor(np.random.default_rng(0).random(space.size)) * ~self.held
+        known[space.size - space.constants :] = 0
         return float((self.factor.solve(self.multiplied(known)[:, None])[:, 0] - known).abs().nan_to_num(1).max())

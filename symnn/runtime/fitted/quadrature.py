@@ -6,12 +6,13 @@ import copy
 import math
 from collections.abc import Iterator
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from symnn.program import Jet
+from symnn.program import Jet, Kernel, Normal
 from symnn.runtime.fitted.mesh import Mesh
 from symnn.runtime.fitted.simplex import entities, orthonormal, reference, rule
 from symnn.runtime.integrals import Place
@@ -114,6 +115,15 @@ class Batch:
         moved, steps = copy.copy(self), INSIDE * self.domain.size.max() * self.normals
         moved.arguments = [column - step for column, step in zip(self.arguments, steps, strict=True)]
         return moved
+
+
+def called(kernel: Kernel, batch: Batch, jets: Tensor) -> tuple[Any, tuple[Any, ...]]:
+    normals = batch.place.normals
+    inputs = [
+        normals[..., probe.axis] if isinstance(probe, Normal) else jets[row_of(probe), probe.unknown]  # type: ignore
+        for probe in kernel.probes
+    ]
+    return kernel.call(*batch.arguments, *inputs)
 
 
 def on_outline(domain: Domain, points: Tensor, normals: Tensor) -> tuple[Tensor, Tensor]:

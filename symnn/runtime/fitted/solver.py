@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from symnn.geometry.triangulation import NoMesh
-from symnn.program import Program, Where
+from symnn.program import Program, SpaceIntegral, Term, Where
 from symnn.runtime.evaluate import evaluate, values
 from symnn.runtime.fitted.assembly import System
 from symnn.runtime.fitted.boundary import Boundary
@@ -91,15 +91,17 @@ def _results(program: Program, session: Session, tolerance: float) -> Iterator[R
     if _is_smooth_box(program, session):
         raise Unsuited("it is smooth, in a box")
     found, first = first_mesh(domain, tolerance, session.device)
-    boundary = Boundary(domain, first)
-    if any(boundary.marks(term.where) is None for term in terms if term.where != Where()):
+    boundary, parts = Boundary(domain, first), _with_integrands(terms)
+    if any(boundary.marks(term.where) is None for term in parts if term.where != Where()):
         raise Unsuited("a condition ends inside a face")
-    if not (mesh := resolving(domain, first, boundary, terms)):
+    if not (mesh := resolving(domain, first, boundary, parts)):
         raise Unsuited("the data are too narrow")
-    refiner, last = Refiner(Features(found, first, boundary, terms)), None
+    local = [term for term in terms if term.kind == "weak" or term.where != Where()]
+    refiner, last = Refiner(Features(found, first, boundary, local)), None
+    constants = sum(not unknown.axes for unknown in program.unknowns)
     degrees = np.full(len(mesh), FIRST_DEGREE)
     while (degree := degrees.max()) <= HIGHEST_DEGREES[domain.dim]:
-        space = Space(mesh, degrees, len(program.unknowns))
+        space = Space(mesh, degrees, len(program.unknowns) - constants, constants)
         earlier = last and space.inherited(last.space, last.series)
         fit = _fitted(System(domain, boundary, space, terms), session, earlier, tolerance)
         level = Level(space, space.series(fit.weights), tails(space, fit))
@@ -135,6 +137,13 @@ def _is_smooth_box(program: Program, session: Session) -> bool:
     return not (found.rough & found.prominent & (found.excess > 1)).any()
 
 
+def _with_integrands(terms: Sequence[Term]) -> list[Term]:
+    """The terms, with each constraint replaced by what it integrates."""
+    integrals = [(t, p) for t in terms for p in t.kernel.probes if isinstance(p, SpaceIntegral)]
+    inner = [replace(term, kernel=kernel, where=where) for term, probe in integrals for kernel, where in probe.parts]
+    return [term for term in terms if term.kind == "weak" or term.where != Where()] + inner
+
+
 def _fitted(system: System, session: Session, earlier: Tensor | None, tolerance: float) -> Fit:
     space = system.space
     session.suit(space.numbers.size * space.numbers[0].size)
@@ -156,8 +165,9 @@ def _start(system: System, session: Session) -> Tensor:
     """The series of a saved solution, or else of each unknown's guess or the mean of its given values."""
     space, program, (held, given) = system.space, system.domain.program, system.given()
     at_vertices = held[space.index[..., : space.mesh.dim + 1]], given[space.index[..., : space.mesh.dim + 1]]
-    series = given.new_zeros(space.numbers.shape)
-    series[..., 0] = (at_vertices[1].sum((0, 2)) / at_vertices[0].sum((0, 2))).nan_to_num(0)
+    series = space.series(torch.ones_like(given))  # a number starts at 1, where it switches no term off
+    series[:, : space.unknowns] = 0
+    series[:, : space.unknowns, 0] = (at_vertices[1].sum((0, 2)) / at_vertices[0].sum((0, 2))).nan_to_num(0)
     network = FittedNetwork(program, space.mesh, space.degree, series.clone())
     for batch in batches(system.domain, space.mesh, np.arange(len(space.mesh)), space.degree + 1):
         points = batch.place.points.flatten(0, 1)
@@ -176,7 +186,10 @@ def _judged(program: Program, fit: Fit, last: Level, level: Level, earlier: Tens
     exact = gap.estimate(program, tolerance) < EXACT
     estimate = gap.times(1 if exact else widest).estimate(program, tolerance)
     met = estimate <= tolerance and (exact or space.degree >= TRUSTED_DEGREE)
-    if met and any(is_narrow_in_jets(fit.system.domain, term.kernel, fit.system.ranges) for term in program.galerkin):
+    if met and any(
+        is_narrow_in_jets(fit.system.domain, term.kernel, fit.system.ranges)
+        for term in _with_integrands(program.galerkin)
+    ):
         raise Unsuited("a term is narrow in an unknown's value")
     # Reports take twice their change as their uncertainty, so the comparison lies half the margin away.
     rough = torch.lerp(level.series, earlier, 1.0 if exact else widest / CHANGE_MARGIN)

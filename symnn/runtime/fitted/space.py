@@ -31,14 +31,14 @@ def facet_units(dim: int, degree: int) -> np.ndarray:
 
 
 class Space:
-    """Weights are a vector of units by unknowns.
+    """Weights are a vector of units by `unknowns`, and then the `constants`, which are the unknown numbers.
 
     Every cell has the units of the highest degree, so that cells go in batches. Those that no cell of theirs asks for
     are `idle`, and stay at zero.
     """
 
-    def __init__(self, mesh: Mesh, degrees: np.ndarray, unknowns: int) -> None:
-        self.mesh, self.degrees, self.unknowns = mesh, degrees, unknowns
+    def __init__(self, mesh: Mesh, degrees: np.ndarray, unknowns: int, constants: int = 0) -> None:
+        self.mesh, self.degrees, self.unknowns, self.constants = mesh, degrees, unknowns, constants
         self.degree = degree = int(degrees.max())
         self.reference = reference(mesh.dim, degree, mesh.parents.maps.device)
         columns, total = [], 0
@@ -46,10 +46,10 @@ class Space:
             (numbers, found), each = numbered(mesh.cells[:, entities(mesh.dim, size)]), per_entity(size, degree)
             columns.append((total + each * numbers[..., None] + np.arange(each)).reshape(len(mesh), -1))
             total += each * found
-        self.size = total * unknowns
+        self.size = total * unknowns + constants
         self.numbers = np.concatenate(columns, 1)[:, None] * unknowns + np.arange(unknowns)[:, None]
         """Cells by unknowns by units: the place of each among the weights."""
-        self.idle = np.ones(self.size, dtype=bool)
+        self.idle = np.arange(self.size) < total * unknowns
         self.idle[self.numbers.transpose(0, 2, 1)[self.reference.degrees <= degrees[:, None]]] = False
 
     @cached_property
@@ -61,7 +61,9 @@ class Space:
 
     def series(self, weights: Tensor) -> Tensor:
         """Cells by unknowns by orthonormal weights."""
-        return weights[self.index] @ self.reference.hierarchical.T
+        series = torch.nn.functional.pad(weights[self.index] @ self.reference.hierarchical.T, (0, 0, 0, self.constants))
+        series[:, self.unknowns :, 0] = weights[self.size - self.constants :]
+        return series
 
     def highest(self, series: Tensor) -> Tensor:
         """The part of each cell's series from its own degree up."""
@@ -70,8 +72,9 @@ class Space:
 
     def from_series(self, series: Tensor) -> Tensor:
         """Where neighbours disagree, their mean."""
-        local = torch.linalg.solve(self.reference.hierarchical.T, series.flatten(0, 1), left=False)
+        local = torch.linalg.solve(self.reference.hierarchical.T, series[:, : self.unknowns].flatten(0, 1), left=False)
         found = self.zeros().scatter_reduce(0, self.index.ravel(), local.ravel(), "mean", include_self=False)
+        found[self.size - self.constants :] = series[0, self.unknowns :, 0]
         return found * ~self.mesh.tensor(self.idle)
 
     def inherited(self, earlier: Space, series: Tensor) -> Tensor:

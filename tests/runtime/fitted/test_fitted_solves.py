@@ -6,6 +6,7 @@ import pickle
 import numpy as np
 import pytest
 import torch
+from scipy import special
 
 import symnn
 from symnn.runtime.fitted import estimate, integrals
@@ -118,3 +119,13 @@ def test_a_level_that_is_left_free_is_found():
 
 def test_a_smooth_problem_in_a_box_stays_with_the_tiles():
     solve("domain x, y, z in [0, 1]; unknown u(x, y, z); laplace(u) = 0; u = exp(x)*sin(y) on boundary", 1e-4, False)
+
+
+def test_the_skin_effect_in_a_wire_of_given_current():
+    text = "shape wire = disk((0, 0), 1); domain x, y in disk((0, 0), 5); unknown complex A(x, y); unknown complex E; "
+    text += "let J = (E - 8i*A) if inside(wire) else 0; -laplace(A) = J; A = 0 on boundary; integral(J) = 1; "
+    wavenumber = 2 - 2j
+    impedance = wavenumber * special.jv(0, wavenumber) / (2 * math.pi * special.jv(1, wavenumber))
+    solution = solve(text + "report loss = integral(abs(J)^2)", 1e-5)
+    check(solution, loss=impedance.real)
+    assert solution.unknowns["E_im"] == pytest.approx(impedance.imag + 8 * math.log(5) / (2 * math.pi), rel=1e-5)
