@@ -42,3 +42,9 @@ def trial_function(problem: Problem, index: int, trial: Expr, readable: Readable
             f"`{name}` is a blend of the given values, plus N times a distance from where they are given, less the "
             f"distance from each given flux times what that is missed by. The formula is `trial_{name}` in model.py."
         )
+
+
+def corner_weights(problem: Problem) -> Iterator[str]:
+    cornered = problem.reference is not None and len(problem.symbols.space) > 1
+    if cornered and problem.settings.loss == "residual" and not loaded_unknowns(problem):
+        yield "Each residual is weighted by the distance to the outline's corners, where it is unbounded."

@@ -19,7 +19,7 @@ from symnn.model.core.probes import Region, SpaceIntegral
 from symnn.model.core.problem import Problem, Term
 from symnn.model.core.trees import partial
 from symnn.output.explain_format import Formula, Section
-from symnn.output.explain_singular import trial_function
+from symnn.output.explain_singular import corner_weights, trial_function
 from symnn.output.explain_textbook import Tested
 
 Items = Iterator[str | Formula]
@@ -116,6 +116,7 @@ class _Story:
         how = "held at the nodes" if nodal else "in the loss too" if is_tiled(self.derived) else "penalised"
         conditions = f", with {_lines(kept, self.stated)} {how}" if kept else ""
         yield f"Training uses {LOSSES[settings.loss or 'residual']}{conditions}."
+        yield from corner_weights(self.derived)
 
     def _attempt(self, derive: Callable[[Problem, Samples, list[Term]], Formulation]) -> Formulation | Diagnostic:
         try:

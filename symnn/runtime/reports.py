@@ -88,7 +88,7 @@ def _add_numbers(summary: dict[str, Any], extent: Extent, result: Result) -> Non
             label = mode_name(name, "", mode if several else None)
             summary["reports"][label] = goal.value
             error = math.hypot(goal.uncertainty, *(other[name].value - goal.value for other in others))
-            summary["uncertainty"][label] = error if known else None
+            summary["uncertainty"][label] = max(error, result.uncertainty.get(name, 0.0)) if known else None
             if remark := _remark(goal, tolerance if known else math.inf):
                 summary["notes"].append(f"The report {label} (line {lines[name]}) {remark}.")
     if summary["uncertainty"] and not checked:

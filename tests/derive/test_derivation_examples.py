@@ -40,8 +40,12 @@ def tube():
         ("angle_torsion", "stiffness", lambda: 4 * 0.2140758, 1e-3),  # the L-shaped benchmark of adaptive methods
     ],
 )
-def test_an_example_gives_its_known_value_and_opens_again(name, report, expected, within, tmp_path):
-    solution = symnn.solve(PROBLEMS / f"{name}.pde", out=tmp_path / name)
+def test_an_example_gives_its_known_value(name, report, expected, within):
+    solution = symnn.solve(PROBLEMS / f"{name}.pde")
     assert solution.solved
     assert solution.reports[report] == pytest.approx(expected(), rel=within)
-    assert symnn.load(tmp_path / name).reports == solution.reports
+
+
+def test_a_solution_with_a_singular_trial_function_opens_again(tmp_path):
+    solution = symnn.solve(PROBLEMS / "loaded_slab.pde", out=tmp_path / "slab")
+    assert symnn.load(tmp_path / "slab")(x=2.0, y=2.0) == pytest.approx(solution.reports["deflection"])

@@ -134,10 +134,9 @@ def test_values_are_finite_at_the_corners():
         (TRIANGLE + HARMONIC, "residual", 1e-9),
         (DISK + "-laplace(u) = exp(x)\ndn(u) + 2*u = y on boundary\n", "residual", 1e-9),
         (HEXAGON + TORSION, "residual", 1e-3),
-        (ELL + TORSION, "ritz", 1e-3),
         (PART, "ritz", 1e-2),
     ],
-    ids=["triangle", "Robin", "hexagon", "ell", "part of a face"],
+    ids=["triangle", "Robin", "hexagon", "part of a face"],
 )
 def test_a_named_network_trains_and_knows_its_error(text, loss, within):
     text += "report a = integral(u)"

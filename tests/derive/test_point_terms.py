@@ -117,6 +117,12 @@ def test_the_series_at_a_load_on_an_elastic_foundation_is_kelvins(stiffness):
     assert bool(decay) == (stiffness > 1)
 
 
+def test_a_ritz_network_knows_its_error_under_a_load_on_a_free_edge():
+    text = PLATE + "minimize integral(W) - w(0.5, 1); w = 0 on not y = 1; report a = w(0.5, 1)"
+    found, truth = solved(text, network="legendre(12)"), solved(text)
+    assert abs(found["reports"]["a"] - truth["reports"]["a"]) < found["uncertainty"]["a"] < 1e-4
+
+
 def test_explain_shows_the_jump_conditions():
     shown = as_text(explain(compiled(LINE + "param k = 3; minimize integral(u'^2/2 - u) + k*u(0.5)^2/2; u(0) = 0")))
     assert "jump(u_x) = k*u" in shown
@@ -135,6 +141,7 @@ def test_explain_shows_the_jump_conditions():
         (PLATE + "minimize integral((1 if x < 0.5 else 2)*laplace(w)^2) - w(0.5, 0.5); w = 0 on boundary", "jumps"),
         (PLATE + "minimize integral((1 + x)*W) - w(1, 0.5)" + SUPPORTED, "uniform"),
         (CENTRAL.replace("- w(", "- P*w(") + "; param P = 2; report s = diff(w(0.2, 0.2), P)", "no derivative"),
+        (CENTRAL + "; train boundary = exact", "for itself"),
         (CENTRAL + "; report m = w_xx(0.5, 0.5)", "not finite"),
         (CENTRAL + "; report m = maximum(-w_xx)", "not finite"),
         (DISK + "minimize integral(W) - w(0.6, 0.8); w = 0 on boundary", "inside a plane shape"),

@@ -31,6 +31,11 @@ def with_singularities(problem: Problem, stated: Problem, built_in: Sequence[Ter
     symbols, before, settings = problem.symbols, problem, problem.settings
     if len(symbols.space) == 2:
         problem = with_plate_loads(problem, stated)
+        if not named and (held := loaded_unknowns(problem) & before.trials.keys()):
+            # The factor would leave a residual at the load, and tiles that gather there lose a part of its force.
+            message = "on the default network, a point load on a plate needs the trial function for itself"
+            place = problem.unknowns[min(held)].trial_span or problem.spans.get("boundary")
+            raise error(place, message, "leave this out")
     elif named and inner_points(stated, stated.terms) and not (stated.trials or settings.boundary == "penalty"):
         problem = with_kinks(problem, stated)
     if not before.trials and problem.trials:
@@ -42,7 +47,7 @@ def with_singularities(problem: Problem, stated: Problem, built_in: Sequence[Ter
     _check_reports(problem)
     if not named:
         return problem
-    plain = replace(stated, unknowns=tuple(replace(each, trial=None) for each in stated.unknowns), reports=())
+    plain = replace(stated, unknowns=tuple(replace(each, trial=None) for each in stated.unknowns))
     plain = with_plate_loads(plain, stated) if len(symbols.space) == 2 else plain
     reference = replace(plain, terms=plain.of_kind("equation", "condition", "flux"), settings=Settings())
     return replace(problem, reference=with_inner_values(reference))

@@ -14,10 +14,11 @@ import numpy as np
 
 from symnn.program import Jet, Program, Settings
 from symnn.runtime.evaluate import values
-from symnn.runtime.neural.correction import Corrected, estimate_by_correction
+from symnn.runtime.neural.correction import estimate_by_correction
 from symnn.runtime.neural.narrow import hidden_error, narrow_features
 from symnn.runtime.neural.network import NamedNetwork
 from symnn.runtime.neural.norm import MARGIN, ErrorNorm, Estimate
+from symnn.runtime.neural.reference import through_reference
 from symnn.runtime.neural.smoothness import roughness
 from symnn.runtime.result import Session
 from symnn.runtime.train import MOST_TILED_COORDINATES
@@ -87,11 +88,8 @@ def _has_spare_directions(program: Program) -> bool:
 def _against_tiles(program: Program, norm: ErrorNorm, rough: Estimate, session: Session) -> Estimate:
     from symnn.runtime.hp import solver as hp
 
-    if program.reference:  # its outputs are not the network's, so reports are compared with the correction, to scale
-        found, step = _against_tiles(program.reference, norm, rough, session), rough.comparison
-        if isinstance(step, Corrected) and (size := MARGIN * norm.distance(step)) > 0:
-            return replace(found, comparison=Corrected(step.network, step.step * found.error / size))
-        return replace(found, comparison=None)
+    if program.reference:
+        return through_reference(norm, rough, _against_tiles(program.reference, norm, rough, session))
     tolerance = min(max(rough.error / 30, 1e-9), 1e-4)
     earlier = None  # the estimate from a looser solve that converged
     for _ in range(3):

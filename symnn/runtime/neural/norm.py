@@ -36,7 +36,7 @@ class ErrorNorm:
 
     def __init__(self, network: NamedNetwork, random: np.random.Generator, more: Sequence[Sample] = ()) -> None:
         """`more` points lie where the solution may have something too narrow for the others."""
-        self.program = network.program
+        self.program, self.network = network.program, network
         self.sample = sum(more, Sampler(network).draw(Where(), MEASURING_POINTS, "sobol", random))
         self.own = values(self.program, network, self.sample.points)
 
