@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import random
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import islice
 from typing import TYPE_CHECKING, Any
@@ -13,10 +13,10 @@ from sympy import Basic, Expr, S, Symbol
 
 from symnn.model.core.opaque import inner_knots
 from symnn.model.core.problem import Problem
-from symnn.model.core.symbols import Symbols, exact
+from symnn.model.core.symbols import exact
 from symnn.model.core.tape import is_finite
 from symnn.model.core.trees import OPAQUE, STEPS, TABLE, call, partial, postorder, substitute
-from symnn.model.regions.thresholds import turning_levels
+from symnn.model.regions.thresholds import degree, turning_levels
 
 if TYPE_CHECKING:
     from symnn.geometry import Shape
@@ -25,9 +25,8 @@ SAMPLES = 12
 SEARCH_SAMPLES = 96
 SEARCH_STEPS = 60
 TOUCH = 1e-7  # a function this small beside its largest value counts as reaching zero
-UNSEEN = 1e-30  # a change in a pulse that the 50 digits of a sum may lose
 ELSEWHERE = sp.Rational(37, 100)  # a value that no identity holds for by chance
-PULSES = (sp.exp, sp.tanh, sp.erf, sp.erfc, sp.Min, sp.Max, TABLE, *STEPS)
+PULSES = (sp.exp, sp.tanh, sp.erf, sp.erfc, sp.Min, sp.Max, TABLE)
 
 Point = dict[Symbol, Any]
 
@@ -38,7 +37,7 @@ class Samples:
     def __init__(self, problem: Problem) -> None:
         self.problem, self.symbols = problem, problem.symbols
         self._largest: dict[Expr, float] = {}
-        self._unvaried: dict[Basic, Basic | None] = {}
+        self._others: dict[Basic, Sequence[Basic]] = {}
         self._places: list[Point] = []
 
     def places(self, count: int = SEARCH_SAMPLES) -> list[Point]:
@@ -82,26 +81,45 @@ class Samples:
             yield self.symbols.value(expr, {**self.point(expr, index), **(given or {})})
 
     def vanishes(self, expr: Expr) -> bool:
-        """Whether the expression is zero wherever it is defined, and would be in a region that the samples miss."""
+        """Whether the expression is zero wherever it is defined.
+
+        The samples can miss a small region. So it must still be zero with any switch or steep pulse at another value,
+        unless that has a form in which it cannot be confined.
+        """
         if expr == 0:
             return True
         if not self._is_zero_at_samples(expr):
             return False
-        others = {node: other for node in _patchy(self.symbols, expr) if (other := self._elsewhere(node)) is not None}
-        trials = [{node: other} for node, other in others.items()] + [others] * (len(others) > 1)
+        trials = [{node: other} for node in postorder(expr) for other in self._other_values(node)]
+        together = {node: other for trial in reversed(trials) for node, other in trial.items()}
+        trials += [together] * (len(together) > 1)
         return all(self._is_zero_at_samples(substitute(expr, trial), otherwise=True) for trial in trials)
 
-    def _elsewhere(self, node: Basic) -> Basic | None:
-        """Another value for a test or a pulse that is the same at every sample."""
-        if node not in self._unvaried:
-            first, *_ = self.values(node, count=1)
-            tested = not isinstance(node, Expr)
-            varies = any(
-                each != first if tested else not abs(each - first) < UNSEEN
-                for each in self.values(node, count=SEARCH_SAMPLES)
-            )
-            self._unvaried[node] = None if varies else sp.sympify(not first) if tested else ELSEWHERE
-        return self._unvaried[node]
+    def _other_values(self, node: Basic) -> Sequence[Basic]:
+        symbols, is_test = self.symbols, isinstance(node, sp.Rel)
+        known = is_test or node.func in (*PULSES, *STEPS) or (node.is_Pow and not symbols.is_constant(node.args[1]))
+        if not (known and set() < symbols.variables(node) <= set(symbols.coordinates)):
+            return ()
+        if node not in self._others:
+            values = list(self.values(node))
+            if is_test or node.func in STEPS:
+                found = [sp.true, sp.false] if is_test else [ELSEWHERE]
+                self._others[node] = found * self._may_switch(node)
+            else:  # a pulse is flat, to 50 digits, at nearly all samples
+                self._others[node] = [ELSEWHERE] * (len({f"{float(abs(each)):.12f}" for each in values}) <= 2)
+        return self._others[node]
+
+    def _may_switch(self, node: Basic) -> bool:
+        """False only for a plane that misses the domain's box."""
+        levels, ranges = turning_levels(node), self.problem.coordinates
+        if len(levels) != 1 or degree(self.symbols, levels[0]) > 1:
+            return True
+        middle = {
+            symbol: (each.lo + each.hi) / 2 for symbol, each in zip(self.symbols.coordinates, ranges, strict=True)
+        }
+        slopes = (self.symbols.value(partial(levels[0], symbol), middle) for symbol in middle)
+        reach = sum(abs(slope) * (each.hi - each.lo) / 2 for slope, each in zip(slopes, ranges, strict=True))
+        return bool(abs(self.symbols.value(levels[0], middle)) < reach)
 
     def _is_zero_at_samples(self, expr: Expr, otherwise: bool = False) -> bool:
         """`otherwise` is the answer if it is defined at none."""
@@ -191,14 +209,6 @@ class Samples:
         if node.func == sp.atan2:
             return [sp.sqrt(first**2 + last**2) + last]
         return [call(sp.cos, first)] if node.func == sp.tan else []
-
-
-def _patchy(symbols: Symbols, expr: Basic) -> list[Basic]:
-    """The tests and functions of the coordinates that can be flat but for a small region."""
-    nodes, coordinates = list(postorder(expr)), set(symbols.coordinates)
-    tests = [pair.args[1] for node in nodes if node.is_Piecewise for pair in node.args]
-    pulses = [node for node in nodes if node.func in PULSES or (node.is_Pow and not symbols.is_constant(node.args[1]))]
-    return [node for node in tests + pulses if set() < symbols.variables(node) <= coordinates]
 
 
 def _switch_arguments(node: Basic) -> list[Expr]:
