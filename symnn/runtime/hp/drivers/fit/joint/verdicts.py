@@ -150,4 +150,5 @@ def _own_levels(cascade: Cascade, step: Step, own: float) -> Array | None:
     pooled, spare = squares[enough].sum() / spare[enough].sum(), spare[enough]
     statistic = spare @ np.log(pooled / variances[enough]) / (1 + ((1 / spare).sum() - 1 / spare.sum()) / (3 * rank))
     bound = rank * (1 - 2 / (9 * rank) + UNEQUAL * math.sqrt(2 / (9 * rank))) ** 3  # Wilson and Hilferty's
+    variances[enough] *= spare / (spare - 2)  # that of Student's distribution, since each rests on few rows
     return np.sqrt(variances)[groups] if statistic > bound else None
