@@ -85,7 +85,8 @@ def judge_experiments(fits: Sequence[tuple[Program, Network]], error: float, num
         few &= not covered and len(misses) <= FEWEST_ROWS
         followed |= covered or level < LARGE * spread  # one column will do, since another may hardly vary
     rows = sum(len(column.values) for program, _ in fits for column in program.data)
-    nonlinear = not all(each.kernel.linear for each in (*fits[0][0].terms, *fits[0][0].data))
+    kernels = [term.kernel for term in fits[0][0].terms] + [column.kernel for column in fits[0][0].data]
+    nonlinear = not all(kernel.linear for kernel in kernels)
     if few and nonlinear and not (followed or faults):
         said = f"The fit misses the data by over {LARGE:.0%} of their spread"
         faults.append(f"{said}, and they are too few to show that this is noise.")

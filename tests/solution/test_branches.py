@@ -80,6 +80,12 @@ def test_algebraic_equations_need_no_domain():
     assert sorted(each.unknowns["a"] for each in solution.folds) == pytest.approx([-(3**-0.5), 3**-0.5])
 
 
+def test_a_branch_with_an_integral_reaches_the_end_at_which_all_is_zero():
+    solution = solve(f"{LINE}follow a in [0, 1] until u(0.5) > 3; -u'' = 12*a*(1 + integral(u))^2; u = 0 on boundary")
+    assert solution.status == "converged" and within(solution.summary["folds"][0], 0.25)
+    assert abs(solution.branch["a"][0]) < 1e-3
+
+
 def test_a_chosen_value_past_the_fold_fails_and_keeps_the_branch():
     solution = solve(f"{LINE}param p = 1.2; follow p in [0, 3] until u(0) > 3; -u'' + 2*u - u^2 = p{INSULATED}")
     assert solution.status == "no_solution" and within(solution.summary["folds"][0], 1)

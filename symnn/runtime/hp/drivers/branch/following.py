@@ -10,6 +10,7 @@ from symnn.runtime.goals import read_numbers
 from symnn.runtime.hp.adapt.estimate import SAFETY, richer_degree
 from symnn.runtime.hp.drivers.branch.corrector import Linearisation, OnPlane
 from symnn.runtime.hp.drivers.branch.stepping import Point, Stepper
+from symnn.runtime.hp.drivers.steady import START_MATTERS
 from symnn.runtime.hp.failure import Failure
 from symnn.runtime.hp.space.function_space import FunctionSpace
 from symnn.runtime.hp.space.transfer import transfer
@@ -24,6 +25,7 @@ MOST_POINTS = 1000
 FLAT = 1e-4  # a slope of the parameter below which the solution may be running off
 FLAT_STEPS, STEADY = 3, 1.25  # it is, if in so many steps the slope's rate of decay grows by less than this
 TOWARDS_END = 0.6  # of the way along the tangent, to an end that the branch may only tend to
+AT_END = 1e-3  # in the scales: as near as is worth going to an end that cannot be solved
 NEAR_END = 0.03  # of the range
 GROWTH = 4  # of the weights' count, and ...
 MANY_WEIGHTS = 3000  # ... the count itself, at which the last stretch to an end is not worth its cost
@@ -42,7 +44,7 @@ class Follower:
 
     def follow(self, start: Point, value: float) -> None:
         """From a point at which the parameter has this value, and grows along the tangent."""
-        self.start, self.start_value = self._keep(start, CHOSEN if value in self.chosen else END), value
+        self.start, self.start_value = self._keep(start, self._kind(value)), value
         rates = start.mass.norms(start.tangent)
         self.reach = (rates * (self.hi - self.lo) / rates[self.stepper.index]).minimum(
             start.mass.norms(start.weights).where(start.mass.norms(start.weights) > 0, math.inf)
@@ -54,6 +56,9 @@ class Follower:
                     self._walk(replace(self.start, tangent=sign * self.start.tangent))
                 finally:
                     self.points = self.points[::sign]
+
+    def _kind(self, value: float) -> str:
+        return CHOSEN if value in self.chosen else END if value in (self.lo, self.hi) else ""
 
     def _rescale(self, point: Point) -> None:
         """Each unknown counts by how far it has moved, so that neither its units nor its offset matter."""
@@ -73,6 +78,8 @@ class Follower:
                 raise self._lost(origin)
             end = self.hi if slope > 0 else self.lo
             left = (end - value) / (self.hi - self.lo) / slope if slope else math.inf
+            if missed < math.inf and left < AT_END:
+                return self._stop_short(origin, end)
             if arriving := left <= min(length, missed / 2):
                 length = missed = left
             length = length if arriving else min(length, TOWARDS_END * left)
@@ -97,8 +104,7 @@ class Follower:
                 length /= 2
                 continue
             if arriving:
-                self._keep(point, CHOSEN if end in self.chosen else END)
-                return
+                return self._arrive(origin, point, end)
             origin = self._keep(point) if length > 10 * NARROW or strain > AIM / 2 else point
             fell = slope / (stepper.slope(origin) or math.inf)
             decays = [*decays, math.log(fell) / length] if fell > 1.1 and abs(slope) < FLAT else []
@@ -111,6 +117,21 @@ class Follower:
             length *= min(AIM / max(strain, 0.05), 2 if length > FIRST_STEP else 8)
             self.run.session.progress(0.5, f"{len(self.points)} points, {self.name} = {stepper.value(origin):.6g}")
         raise Failure(Status.STALLED, f"The branch has not ended after {MOST_POINTS} points. End it with `until`.")
+
+    def _arrive(self, origin: Point, point: Point, end: float) -> None:
+        try:
+            self._keep(point, self._kind(end))
+        except Failure as failure:
+            if failure.status not in (*START_MATTERS, Status.NOT_UNIQUE):
+                raise
+            self._stop_short(origin, end)
+
+    def _stop_short(self, point: Point, end: float) -> None:
+        """Where the parameter switches a field off, that field is round-off, and has no digits to check."""
+        point = point if point.answer else self._keep(point)
+        self.points[-1].kind = self.points[-1].kind or END
+        said = f"The branch was followed to {self.name} = {self.stepper.value(point):.6g}"
+        self.notes.append(f"{said}. At {self.name} = {end:g} itself, the solution could not be checked.")
 
     def _lost(self, point: Point) -> Failure:
         cause = f"The branch could not be followed beyond {self.name} = {self.stepper.value(point):.6g}."

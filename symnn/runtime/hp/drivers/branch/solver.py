@@ -15,6 +15,7 @@ from symnn.runtime.hp.assembly.local_rows import is_local
 from symnn.runtime.hp.drivers.branch.corrector import OnPlane
 from symnn.runtime.hp.drivers.branch.following import BRANCH_POINT, FOLD, Follower
 from symnn.runtime.hp.drivers.branch.stepping import Point, Stepper
+from symnn.runtime.hp.drivers.floors import check_floor
 from symnn.runtime.hp.drivers.stability import ROUGHLY, is_unstable
 from symnn.runtime.hp.drivers.steady import START_MATTERS, solve_steady
 from symnn.runtime.hp.failure import Failure
@@ -24,6 +25,8 @@ from symnn.runtime.hp.space.function_space import FunctionSpace
 from symnn.runtime.points import Extent
 from symnn.runtime.result import Session
 from symnn.status import Status
+
+INSIDE = 0.01  # of the range: a start for a problem that degenerates at its lower end
 
 
 class Branch:
@@ -45,7 +48,7 @@ class Branch:
     def solve(self) -> None:
         lo, hi, *chosen = self.program.unknowns[self.index].followed
         failures = []
-        for value in dict.fromkeys([*chosen, lo, hi]):
+        for value in dict.fromkeys([*chosen, lo, lo + INSIDE * (hi - lo), hi]):
             try:
                 stepper, start = self._start(value)
                 break
@@ -67,6 +70,7 @@ class Branch:
         run = self.run = Run(replace(self.program, terms=terms), self.session)
         initial = InitialMesh(run.domain)
         first = FunctionSpace(initial.first_mesh(), first_degree(run.program, run.tolerance), self.session.device)
+        check_floor(initial, run.tolerance)
         solve_steady(run, initial, first)
         state = run.best.comparison or run.best.states[0]
         stepper = Stepper(

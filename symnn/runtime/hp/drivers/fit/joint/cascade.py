@@ -71,7 +71,7 @@ class Cascade:
                 with shared.using(vector=shared.vector * np.where(np.arange(len(shared.vector)) == entry, multiple, 1)):
                     parts = fit.system.unweighted.evaluate(fit.weights).parts
                     slopes.append(torch.cat([tangent(shared, part)[entry].ravel() for _, part in parts]))
-            found.append(torch.allclose(*slopes, rtol=1e-12, atol=0))
+            found.append(torch.allclose(slopes[0], slopes[1], rtol=1e-12, atol=0))
         return np.array(found, dtype=bool)
 
     def least_noise(self, accuracy: float) -> float:

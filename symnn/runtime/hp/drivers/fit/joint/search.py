@@ -193,7 +193,7 @@ def _leads(experiment: Experiment, index: int, degree: int) -> bool:
             parts = system.evaluate(weights).equations
         orders = [[sum(jet.orders) for jet in part.rows.jets] for part in parts]
         leading.append([part.slopes[:, np.equal(own, max(own))] for part, own in zip(parts, orders, strict=True)])
-    return not all(torch.allclose(*pair, equal_nan=True, atol=0) for pair in zip(*leading, strict=True))
+    return not all(torch.allclose(old, new, equal_nan=True, atol=0) for old, new in zip(*leading, strict=True))
 
 
 def _alone(experiment: Experiment) -> tuple[Run, InitialMesh, FunctionSpace]:

@@ -22,6 +22,7 @@ from symnn.runtime.hp.drivers.fit.joint.search import MOST_SEARCHED, PLAUSIBLE, 
 from symnn.runtime.hp.drivers.fit.joint.verdicts import check_determined, check_levels, check_scale_is_fixed, noise_of
 from symnn.runtime.hp.drivers.fit.joint.visits import check_ranges, narrow_windows, traced, visits
 from symnn.runtime.hp.drivers.fit.statistics import SHARED_PULL, principal_changes, sensitivity
+from symnn.runtime.hp.drivers.floors import check_floor
 from symnn.runtime.hp.failure import Failure
 from symnn.runtime.hp.run import Answer
 from symnn.runtime.hp.solver import NO_ANSWER
@@ -65,6 +66,8 @@ class JointFit:
     def solve(self) -> None:
         cascade = Cascade(self.experiments, self.shared)
         self.history, tolerance = cascade.history, cascade.run.tolerance
+        for each in self.experiments:
+            check_floor(each.initial, tolerance)
         search = Search(cascade)
         check_scale_is_fixed(search.cascade.experiments, self.shared)
         first = search.until_plausible()
