@@ -68,7 +68,7 @@ def judge_experiments(fits: Sequence[tuple[Program, Network]], error: float, num
             followed |= spread > 0 or len(found) == 1
             few &= not spread
             continue
-        share, chance = structure(column.points, misses)
+        share, chance = structure(column.points, misses, any(unknown.law for unknown in fits[0][0].unknowns))
         said = f"The fit misses {column.name} by {level:.3g}"
         covered = column.noise is not None and level <= column.noise * chance_excess(len(misses) - numbers)
         if column.noise and level > column.noise * max(FAR_ABOVE, chance_excess(len(misses) - numbers)):
@@ -113,13 +113,16 @@ def chance_excess(freedom: float) -> float:
     return 1 + 4 / math.sqrt(2 * max(freedom, 1))
 
 
-def structure(points: Array, misses: Array) -> tuple[float, float]:
-    """The share of the misses that their neighbours predict, and the chance that independent noise gives as much."""
+def structure(points: Array, misses: Array, smooth_only: bool = False) -> tuple[float, float]:
+    """The share of the misses that their neighbours predict, and the chance that independent noise gives as much.
+
+    A law takes the smooth part out of noise, and leaves misses that alternate. With `smooth_only`, those do not count.
+    """
     found, scaled = (0.0, 1.0), misses / (np.abs(misses).max() or 1.0)
     rows, neighbours = _earlier_neighbours(points, max(ORDERS))
     for order in ORDERS:
         own, near = scaled[rows[order:]], scaled[neighbours[order:, :order]]
-        if not own.any():
+        if not own.any() or (smooth_only and own @ near[:, 0] < 0):
             continue
         # Where a few misses dwarf the rest, as with noise in proportion to a decay, only those few count.
         count = min(len(own), 3 * (own @ own) ** 2 / (own**4).sum())

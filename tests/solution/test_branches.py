@@ -87,7 +87,7 @@ def test_a_branch_with_an_integral_reaches_the_end_at_which_all_is_zero():
 
 
 def test_a_chosen_value_past_the_fold_fails_and_keeps_the_branch():
-    solution = solve(f"{LINE}param p = 1.2; follow p in [0, 3] until u(0) > 3; -u'' + 2*u - u^2 = p{INSULATED}")
+    solution = solve(f"{LINE}param p = 1.2; follow p in [0.5, 3]; -u'' + 2*u - u^2 = p{INSULATED}")
     assert solution.status == "no_solution" and within(solution.summary["folds"][0], 1)
 
 
