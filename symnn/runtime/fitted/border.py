@@ -25,7 +25,7 @@ SINGULAR = 1e-12  # of its largest singular value, once its rows and columns are
 
 def condition(system: System, term: Term, weights: Tensor) -> tuple[Tensor, Tensor]:
     """Its value, and its derivative by each weight."""
-    space, values, rows = system.space, [], []
+    space, values, rows = system.space, list[Tensor](), list[Tensor]()
     for probe in term.kernel.probes:
         value, row = weights.new_zeros(()), space.zeros()
         if isinstance(probe, Jet):
