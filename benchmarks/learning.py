@@ -49,6 +49,12 @@ def wall(lo: float, hi: float) -> Study:
     return Study(f"{text}\ndata 'd.csv'", "x,T", np.c_[x, np.log1p(np.expm1(2) * x)], 0.002, np.exp)
 
 
+def flux() -> Study:
+    x = np.linspace(0.02, 0.98, 40)
+    text = "domain x in [0, 1]\nunknown u(x)\nlaw f(s) in [-3, 3]\n-diff(f(u'), x) = 3\nu = 0 on boundary\nf(0) = 0"
+    return Study(f"{text}\ndata 'd.csv'", "x,u", np.c_[x, (np.cosh(1.5) - np.cosh(3 * x - 1.5)) / 3], 1e-4, np.arcsinh)
+
+
 def friction() -> Study:
     def law(v: Any) -> Any:
         return 0.4 * np.tanh(2 * v)
@@ -73,6 +79,7 @@ STUDIES: dict[str, Callable[[], Study]] = {
     "kink": lambda: growth(lambda y: np.minimum(y, 2 - y / 3)),
     "wall": lambda: wall(0.02, 0.98),
     "part_of_wall": lambda: wall(0.15, 0.6),
+    "flux": flux,
     "friction": friction,
     "runs": lambda: runs(False),
     "unequal_runs": lambda: runs(True),

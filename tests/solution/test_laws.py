@@ -70,8 +70,13 @@ def test_noisy_data_give_a_conductivity_within_its_band(write):
 
 def test_a_flux_may_be_a_law_of_the_gradient(write):
     text = "domain x in [0, 1]; unknown u(x); law q(s) in [-3, 3]; -diff(q(u'), x) = 3; u = 0 on boundary; q(0) = 0"
-    u = (np.cosh(1.5) - np.cosh(3 * (X - 0.5))) / 3 + 1e-4 * NOISE
-    assert holds(symnn.solve(write(text, x=X, u=u)).laws["q"], np.arcsinh, 0.02)
+    held = []
+    for noise in np.random.default_rng(0).normal(0, 1e-4, (4, len(X))):  # one draw's band may miss over much of it
+        law = symnn.solve(write(text, x=X, u=(np.cosh(1.5) - np.cosh(3 * X - 1.5)) / 3 + noise)).laws["q"]
+        (lower, upper), truth = law.band(law.places()), np.arcsinh(law.places())
+        assert np.median(upper - lower) < 0.02
+        held.append(np.mean((lower <= truth) & (truth <= upper)))
+    assert np.mean(held) > 0.8
 
 
 def test_nothing_is_claimed_beyond_the_last_measurement(write):
