@@ -12,6 +12,7 @@ import sympy as sp
 from sympy import Basic, Expr
 
 from symnn.model.core.calculus import is_linear
+from symnn.model.core.memberships import SIDE
 from symnn.model.core.problem import Problem
 from symnn.model.core.symbols import Symbols
 from symnn.model.core.trees import OPAQUE, TABLE, call, partial, postorder, substitute
@@ -75,7 +76,7 @@ def _of(symbols: Symbols, node: Basic) -> Iterator[tuple[Behaviour, Expr]]:
         yield from (("pole", first**2 + last**2), ("sign", first))
     elif node.func in (sp.Abs, sp.sign):
         yield "sign", first
-    elif node.func in (sp.Lt, sp.Le, sp.Gt, sp.Ge):
+    elif node.func in (sp.Lt, sp.Le, sp.Gt, sp.Ge) and first.func is not SIDE:  # cells follow a meshed shape
         yield "sign", first - last
     elif node.func in (sp.Min, sp.Max):
         for index, other in enumerate(node.args[1:], 1):

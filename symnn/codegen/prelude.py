@@ -15,6 +15,13 @@ def _where(test: torch.Tensor, then: Values, otherwise: Values) -> torch.Tensor:
     return torch.where(test, _real(then, test), _real(otherwise, test))
 
 
+def _side(question: tuple, *coordinates: Values) -> torch.Tensor:
+    """Only symnn's CAD kernel can tell which points such a shape holds."""
+    from symnn.runtime.fitted.memberships import side
+
+    return side(*question, *coordinates)
+
+
 def _sech(x: torch.Tensor) -> torch.Tensor:
     return 1 / torch.cosh(x.clamp(-700, 700))
 

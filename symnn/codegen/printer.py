@@ -21,6 +21,7 @@ from symnn.codegen.names import WIDTH, Names, comment, identifier
 from symnn.diagnostics import error
 from symnn.model.core.interpolants import Interpolant
 from symnn.model.core.laws import LawCall
+from symnn.model.core.memberships import QUESTIONS, SIDE
 from symnn.model.core.opaque import ranges_of
 from symnn.model.core.symbols import Symbols
 from symnn.model.core.trees import OPAQUE, TABLE, orders_of, postorder
@@ -45,6 +46,7 @@ class Printer:
         self.helpers: set[str] = set()
         self.constants: set[Symbol] = set()
         self.tables: set[int] = set()
+        self.shapes: dict[str, Any] = {}  # the questions that kernels ask of meshed shapes
 
     def name(self, symbol: Symbol) -> str:
         return self.names.of(symbol, symbol.name)
@@ -84,6 +86,7 @@ class Printer:
                 value += ".0" * value.lstrip("-").isdigit()  # a power of a Python integer can be too large for torch
                 constants[:0] = [*block.lines, f"{self.name(symbol)} = {value}"]
         constants += [_definition(self.table(index), self.symbols.tables[index]) for index in sorted(self.tables)]
+        constants += [f"{name} = {question!r}" for name, question in self.shapes.items()]
         helpers = [source for name, source in _prelude().items() if name in self.helpers]
         if helpers:
             constants.append(_prelude()["Values"])
@@ -241,6 +244,9 @@ class _Block:
         name, texts = node.func.__name__, [part.text for part in parts]
         if isinstance(node, LawCall):
             return Code(node.code(*texts))
+        if node.func is SIDE:
+            texts[0] = self.printer.names.of(("shape", node.args[0]), "cad_shape")
+            self.printer.shapes[texts[0]] = QUESTIONS[int(node.args[0])]
         if node.func in (TABLE, OPAQUE):
             texts[:2] = self._table_and_orders(node, len(parts) - 2)
             name = "interpolate" if len(parts) == 3 else "multilinear"

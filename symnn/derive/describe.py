@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from symnn.derive.meshed import described, meshed_shapes
 from symnn.derive.methods.table import is_tiled
 from symnn.diagnostics import counted, listing
 from symnn.model.core.calculus import highest_order, is_linear
@@ -23,6 +24,7 @@ def describe(problem: Problem) -> str:
         "laws": listing(f"{each.name} on [{each.law[0]:g}, {each.law[1]:g}]" for each in problem.unknowns if each.law),
         "follows": listing(each.name for each in problem.unknowns if each.followed),
         "domain": _domain(problem),
+        "part": described(problem),
         "conditions": _count(len({term.span for term in stated.of_kind("condition")}), "statement"),
         "materials": _materials(problem),
         "data": listing(f"{len(each.values):,} values of {each.name}" for each in problem.data),
@@ -100,6 +102,8 @@ def _method(problem: Problem) -> str:
     network = " + ".join(f"{kind}({', '.join(map(str, sizes))})" for kind, sizes in settings.network)
     if settings.family == "members":
         return "a sparse polynomial in the parameters, through members on adaptive tiles"
+    if meshed_shapes(problem):
+        return "the weak form on body-fitted cells"
     if problem.galerkin:
         return "the weak form on body-fitted cells, or adaptive tiles where those suit it better"
     if not network:

@@ -9,6 +9,7 @@ from symnn.derive.checks.limits import with_limits
 from symnn.derive.checks.spectrum import check_spectrum
 from symnn.derive.checks.structure import orders_in
 from symnn.derive.checks.validity import check_values
+from symnn.derive.meshed import check_network, with_meshed_shapes
 from symnn.derive.methods.choice import choose_method, with_equations
 from symnn.derive.methods.table import is_tiled
 from symnn.derive.singularities.breaks import with_breaks
@@ -25,6 +26,7 @@ from symnn.program import Jet
 
 
 def derive(problem: Problem, found: Collector) -> Problem:
+    check_network(problem)
     written = _with_adjoints(with_equations(with_inner_values(problem, outlines=False)), found)
     problem = _resolved(written, found)
     problem = _with_orders(problem) if problem.optimality else _with_fit(_with_orders(problem))
@@ -53,7 +55,7 @@ def derive(problem: Problem, found: Collector) -> Problem:
     if len(problem.axes("space")) in (2, 3):
         from symnn.derive.methods.fitted import with_galerkin
 
-        problem = with_galerkin(problem, written.of_kind("equation"))
+        problem = with_meshed_shapes(with_galerkin(problem, written.of_kind("equation")))
     return with_inner_values(with_balances(problem, written.of_kind("equation")))
 
 

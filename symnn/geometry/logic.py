@@ -51,6 +51,14 @@ def assume(formula: Formula, side: Callable[[int], bool | None]) -> Formula:
     return combine(formula[0], (assume(part, side) for part in formula[1:]))
 
 
+def renamed(formula: Formula, sides: list[Formula]) -> Formula:
+    """With a formula in place of each surface's number."""
+    if isinstance(formula, int):
+        return formula if isinstance(formula, bool) else sides[formula]
+    parts = [renamed(part, sides) for part in formula[1:]]
+    return negate(parts[0]) if formula[0] == "not" else combine(formula[0], parts)
+
+
 def mentioned(formula: Formula) -> list[int]:
     if isinstance(formula, bool):
         return []

@@ -1,4 +1,4 @@
-"""The coarsest mesh of curved simplices that fits a shape, from netgen."""
+"""The coarsest mesh of curved simplices that fits a shape, from netgen. It runs in the worker."""
 
 from __future__ import annotations
 
@@ -6,35 +6,67 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from netgen import meshing, occ
+from netgen import occ
 
-from symnn.geometry.cad import Frame, regions
-from symnn.geometry.triangulation import NoMesh, Triangulation, lattice
+from symnn.geometry.cad import SLIT, Frame, pieces_of, regions, rough_box
+from symnn.geometry.slits import opened
+from symnn.geometry.triangulation import NoMesh, Survey, Triangulation, lattice
 from symnn.program import ShapeData
 
 DEGREES = (4, 6, 8, 10, 12)  # of the cells' maps, each of which shows the error of the one before
 COARSEST = {"segmentsperedge": 0.3, "grading": 0.7, "closeedgefac": None}  # the solver refines where it needs to
+SURVEYS = (2.0, 3.5)  # finenesses, tried in turn: with less, the maps of curved cells converge slowly
+SURVEY_ACCURACY = 1e-9
+WORST_SURVEY = 1e-3  # maps that are further off than this are folded
+MOST_CELLS = 60_000  # which at degree 4 have over half a million weights
 
 
 def triangulate(
-    shape: ShapeData, cuts: Sequence[ShapeData], lo: np.ndarray, hi: np.ndarray, accuracy: float, fineness: float
+    shape: ShapeData, cuts: Sequence[ShapeData], lo: Any, hi: Any, accuracy: float, fineness: float
 ) -> Triangulation:
     """`fineness` is the number of cells for each radius of curvature."""
-    frame = Frame(lo, hi)
+    frame = Frame(np.array(lo), np.array(hi))
+    return _meshed(frame, regions(frame, shape, cuts), accuracy, fineness)[0]
+
+
+def survey(shape: ShapeData) -> Survey:
+    frame, fault = Frame(*rough_box(shape)), NoMesh("the curved cells do not follow its outline")
+    body = regions(frame, shape, ())
+    if not (pieces := pieces_of(body, frame.dim)):
+        raise NoMesh("it is empty")
+    for fineness in SURVEYS:
+        try:
+            found, names = _meshed(frame, body, SURVEY_ACCURACY, fineness)
+        except NoMesh as cause:
+            fault = cause
+            continue
+        if found.error <= WORST_SURVEY:
+            return Survey(found, names, tuple(piece.name or "" for piece in pieces))
+    raise fault
+
+
+def _meshed(frame: Frame, body: Any, accuracy: float, fineness: float) -> tuple[Triangulation, tuple[str, ...]]:
+    """With the name of each face."""
+    geometry = occ.OCCGeometry(body, dim=frame.dim)
     try:
-        geometry = occ.OCCGeometry(regions(frame, shape, cuts), dim=frame.dim)
         mesh = geometry.GenerateMesh(curvaturesafety=fineness, **COARSEST)
-    except (occ.OCCException, meshing.NgException, RuntimeError) as cause:
-        raise NoMesh(str(cause)) from None
+    except Exception as cause:
+        raise NoMesh(f"the mesher failed on it ({cause})", "remove its slivers and tangent contacts") from None
     by_dimension = (mesh.Elements1D, mesh.Elements2D, mesh.Elements3D)
     cells, facets = (by_dimension[dim - 1]().NumPy() for dim in (frame.dim, frame.dim - 1))
-    if not len(cells):
-        raise NoMesh("the mesher gave no cells")
+    if len(np.unique(cells["index"])) < max(len(pieces_of(body, frame.dim)), 1):
+        raise NoMesh("the mesher could not fill it", "remove its slivers and tangent contacts")
+    if len(cells) > MOST_CELLS:
+        raise NoMesh(f"it needs {len(cells):,} cells, and the limit is {MOST_CELLS:,}", "leave out its small features")
     nodes, degree, error = _maps(mesh, len(cells), frame.dim, accuracy)
     vertices = (
         each["nodes"][:, :count].astype(int) - 1 for each, count in ((cells, frame.dim + 1), (facets, frame.dim))
     )
-    return Triangulation(next(vertices), frame.back(nodes), degree, next(vertices), facets["index"].astype(int), error)
+    found = Triangulation(next(vertices), frame.back(nodes), degree, next(vertices), facets["index"].astype(int), error)
+    names = ["" if name == "default" else name for name in mesh.GetRegionNames(codim=1)]
+    if SLIT in names:
+        found = opened(found, np.array(names)[found.patches - 1] == SLIT)
+    return found, tuple(names + [SLIT] * (found.patches.max() - len(names)))
 
 
 def _maps(mesh: Any, count: int, dim: int, accuracy: float) -> tuple[np.ndarray, int, float]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import sys
 from typing import Any
@@ -9,12 +10,12 @@ from typing import Any
 import numpy as np
 
 from symnn.geometry.factors import as_matrix, as_point, centred, halfspace, plane_factors
-from symnn.geometry.logic import Formula, combine, negate
+from symnn.geometry.kinds import OPERATIONS
+from symnn.geometry.logic import Formula, combine, negate, renamed
 from symnn.geometry.quadric import CANCELLED, Box, Point, Quadric, inserted, without
 from symnn.program import ShapeData
 
 ROUNDING = 16 * sys.float_info.epsilon  # of the largest coordinate: anything closer together coincides
-OPERATIONS = ("union", "difference", "intersection", "complement")
 
 
 def enclosure(data: ShapeData) -> tuple[np.ndarray, np.ndarray]:
@@ -29,6 +30,11 @@ def enclosure(data: ShapeData) -> tuple[np.ndarray, np.ndarray]:
         if kind == "difference":
             return lows[0], highs[0]
         return np.full_like(lows[0], -np.inf), np.full_like(lows[0], np.inf)
+    if kind == "moved":
+        return moved_box(*enclosure(data[1]), *data[2:])
+    if kind == "prism":
+        lo, hi = np.column_stack([enclosure(data[1]), data[2:]])
+        return lo, hi
     if kind in ("box", "polygon"):
         points = np.array(data[1:] if kind == "box" else data[1], dtype=float)
         return points.min(axis=0), points.max(axis=0)
@@ -48,6 +54,11 @@ def enclosure(data: ShapeData) -> tuple[np.ndarray, np.ndarray]:
     return np.full(len(data[1]), -np.inf), np.full(len(data[1]), np.inf)
 
 
+def moved_box(lo: Any, hi: Any, matrix: Any, shift: Any) -> tuple[np.ndarray, np.ndarray]:
+    corners = np.array(list(itertools.product(*zip(lo, hi, strict=True)))) @ np.transpose(matrix) + shift
+    return corners.min(axis=0), corners.max(axis=0)
+
+
 def touches_enclosure(data: ShapeData) -> bool:
     """Whether the shape plainly reaches every face of its enclosure, which is then its bounds."""
     if data[0] == "union":
@@ -57,7 +68,7 @@ def touches_enclosure(data: ShapeData) -> bool:
         room = 1e-6 * (hi - lo)
         holes_are_within = all((lo + room < a).all() and (b < hi - room).all() for a, b in map(enclosure, data[2:]))
         return holes_are_within and touches_enclosure(data[1])
-    return data[0] not in OPERATIONS
+    return touches_enclosure(data[1]) if data[0] == "prism" else data[0] not in (*OPERATIONS, "moved")
 
 
 def magnitude(data: ShapeData) -> float:
@@ -71,6 +82,11 @@ def magnitude(data: ShapeData) -> float:
         return abs(float(data[2])) / math.hypot(*data[1])
     quadric = centred(*data[1:])
     return max(map(abs, quadric.origin)) + (quadric.slope if quadric.square else 0.0)
+
+
+def _cleaned(entries: np.ndarray) -> np.ndarray:
+    """Without the round-off of a turn, so that a face which lies across an axis is seen to."""
+    return np.where(abs(entries) > ROUNDING * abs(entries).max(), entries, 0.0)
 
 
 class Surfaces:
@@ -89,6 +105,10 @@ class Surfaces:
                 return negate(first)
             others = map(negate, rest) if kind == "difference" else rest
             return combine("or" if kind == "union" else "and", [first, *others])
+        if kind == "moved":
+            return self._moved(data[1], np.array(data[2], dtype=float), np.array(data[3], dtype=float))
+        if kind == "prism":
+            return self._prism(*data[1:])
         if len(data[1][0] if kind == "polygon" else data[1]) != self.dim:
             raise ValueError("shapes of different dimensions cannot be combined")
         lo, hi = map(as_point, enclosure(data))
@@ -107,6 +127,30 @@ class Surfaces:
         if kind == "quadric":
             return self._quadric(centred(*data[1:]))
         raise ValueError(f"no shape is called {kind!r}")
+
+    def _moved(self, data: ShapeData, matrix: np.ndarray, shift: np.ndarray) -> Formula:
+        """`matrix` is orthogonal but for a factor."""
+        factor = float(np.linalg.norm(matrix[0]))
+        turn, inner = matrix / factor, Surfaces(self.dim, self.tolerance / factor)
+        formula, sides = inner.formula(data), []
+        for origin, square, linear, constant, slope, reach in inner.found:
+            size, bent = factor if square else 1.0, square and as_matrix(_cleaned(turn @ square @ turn.T))
+            lo, hi = moved_box(*reach, matrix, shift) if reach else (None, None)
+            place, tilt = as_point(matrix @ origin + shift), as_point(size * _cleaned(turn @ linear))
+            box = reach and (as_point(lo), as_point(hi))
+            sides.append(self._side(Quadric(place, bent, tilt, constant * size * factor, slope * size, box)))
+        return renamed(formula, sides)
+
+    def _prism(self, data: ShapeData, bottom: float, top: float) -> Formula:
+        inner, sides, (lo, hi) = Surfaces(2, self.tolerance), [], enclosure(data)
+        formula = inner.formula(data)
+        for origin, square, linear, constant, slope, reach in inner.found:
+            bent, box = square and as_matrix(np.pad(square, (0, 1))), reach and ((*reach[0], bottom), (*reach[1], top))
+            sides.append(self._side(Quadric((*origin, (bottom + top) / 2), bent, (*linear, 0.0), constant, slope, box)))
+        below, above = (
+            self._side(Quadric.wall(3, 2, end, (as_point([*lo, end]), as_point([*hi, end])))) for end in (bottom, top)
+        )
+        return combine("and", [negate(below), above, renamed(formula, sides)])
 
     def _round(self, centre: Any, square: np.ndarray, radius: float, reach: Box) -> Formula:
         zeros = (0.0,) * self.dim

@@ -6,6 +6,7 @@ import math
 
 import numpy as np
 
+from symnn.geometry.kinds import is_meshed
 from symnn.geometry.logic import either_side, holds
 from symnn.geometry.primitives import enclosure
 from symnn.geometry.quadric import Quadric
@@ -50,7 +51,10 @@ class _Darts:
 
     def __init__(self, shape: Shape) -> None:
         self.shape = shape
-        self.parts = min(_cover(shape.data), [("box", *shape.bounds())], key=lambda parts: sum(map(_size, parts)))
+        covers = (
+            [[("box", *shape.bounds())]] if is_meshed(shape.data) else [_cover(shape.data), [("box", *shape.bounds())]]
+        )
+        self.parts = min(covers, key=lambda parts: sum(map(_size, parts)))
         self.sizes = np.array([_size(part) for part in self.parts])
 
     def throw(self, count: int, rng: np.random.Generator) -> np.ndarray:
@@ -92,6 +96,8 @@ def sample_inside(shape: Shape, count: int, rng: np.random.Generator) -> np.ndar
 
 def sample_outline(shape: Shape, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Random points on the outline, weights that sum to its size, and outward unit normals."""
+    if is_meshed(shape.data):
+        return shape.sample_outline(count, rng)  # type: ignore[attr-defined]
     return gathered(outline_patches(shape, count, rng), shape.dim)
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from symnn.geometry.factors import as_point
+from symnn.geometry.kinds import is_meshed
 from symnn.geometry.logic import assume, holds, negate, satisfiable
 from symnn.geometry.loops import Corners, Loops
 from symnn.geometry.primitives import ROUNDING, Surfaces, enclosure, magnitude, touches_enclosure
@@ -25,6 +26,10 @@ WIRES = 7  # sections along each axis in the outline of a solid
 
 
 def build(data: ShapeData) -> Shape:
+    if is_meshed(data):
+        from symnn.geometry.meshed import meshed
+
+        return meshed(data)
     return Shape(data)
 
 
@@ -42,13 +47,13 @@ class Shape:
         self.surfaces = dict(enumerate(surfaces.found))
 
     def __and__(self, other: Shape) -> Shape:
-        return Shape(("intersection", self.data, other.data))
+        return build(("intersection", self.data, other.data))
 
     def __or__(self, other: Shape) -> Shape:
-        return Shape(("union", self.data, other.data))
+        return build(("union", self.data, other.data))
 
     def __sub__(self, other: Shape) -> Shape:
-        return Shape(("difference", self.data, other.data))
+        return build(("difference", self.data, other.data))
 
     def __repr__(self) -> str:
         return f"Shape({self.data!r})"

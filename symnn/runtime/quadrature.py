@@ -70,7 +70,8 @@ class Domain:
             box = ("box", tuple(self.lo[: self.dim]), tuple(self.hi[: self.dim]))
             self.shape = geometry.build(program.shape or box)
             self.regions = [self.shape]
-            for material in map(geometry.build, program.materials):
+            meshed = geometry.is_meshed(program.shape, *program.materials)  # only cells can tell these apart
+            for material in map(geometry.build, () if meshed else program.materials):
                 parts = [part for region in self.regions for part in (region & material, region - material)]
                 whole = self.lo[: self.dim], self.hi[: self.dim]
                 self.regions = [part for part in parts if geometry.clipped_bounds(part, *whole) is not None]

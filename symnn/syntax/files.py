@@ -1,4 +1,4 @@
-"""Reads a problem's own text, and the CSV files that it names."""
+"""Reads a problem's own text, and the CSV and CAD files that it names."""
 
 from __future__ import annotations
 
@@ -13,9 +13,16 @@ if TYPE_CHECKING:
     from symnn.io.tables import Table
 
 LARGEST_TABLE = 500_000_000
+LARGEST_PART = 20_000_000  # a STEP file with as many faces as can be solved on has a few MB
 
 
-def read_text(path: Path, largest: int, span: Span | None = None) -> str:
+class PartFile(nodes.String):
+    """The name of a CAD file. Its text is kept as it is, with a character for each byte."""
+
+    value: str
+
+
+def read_text(path: Path, largest: int, span: Span | None = None, encoding: str = "utf-8-sig") -> str:
     """`span` is where the file is named, if it is named in another."""
     top = Source(str(path), "").at(1)
     try:
@@ -25,9 +32,9 @@ def read_text(path: Path, largest: int, span: Span | None = None) -> str:
         hint = "paths are relative to the `.pde` file" if span else ""
         raise error(span, f"cannot read {path}: {getattr(failure, 'strerror', failure)}", hint) from None
     if len(content) > largest:
-        raise error(top, f"the file is larger than {largest // 10**6} MB")
+        raise error(top if encoding != "latin-1" else span, f"the file is larger than {largest // 10**6} MB")
     try:
-        return content.decode("utf-8-sig")
+        return content.decode(encoding)
     except UnicodeDecodeError as failure:
         before = Source(str(path), failure.object[: failure.start].decode("utf-8"))
         end = len(before.text)
@@ -51,16 +58,17 @@ class Files:
     def table(self, name: nodes.String) -> Table:
         from symnn.io.tables import read_table
 
-        path = self.folder / name.value
+        path, is_part = self.folder / name.value, isinstance(name, PartFile)
         if name.value not in self.texts:
             if name.value in self.saved:
                 self.texts[name.value] = self.saved[name.value]
             elif isinstance(self.saved, BesideDisk):
-                self.texts[name.value] = read_text(path, LARGEST_TABLE, name.span)
+                largest, encoding = (LARGEST_PART, "latin-1") if is_part else (LARGEST_TABLE, "utf-8-sig")
+                self.texts[name.value] = read_text(path, largest, name.span, encoding)
             else:
                 raise error(name.span, f"`{name.value}` was not saved with this problem")
         text = self.texts[name.value]
-        return read_table(text, str(path)) if isinstance(text, str) else text
+        return read_table(text, str(path)) if isinstance(text, str) and not is_part else text
 
     def functions(self) -> dict[str, Any]:
         return {each.name: each for each in self.texts.values() if not isinstance(each, str)}

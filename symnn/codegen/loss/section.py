@@ -13,6 +13,7 @@ from symnn.codegen.loss.places import Places
 from symnn.codegen.loss.readers import NoLoss, Plain, Readers
 from symnn.codegen.loss.snippets import by_name, needed, prelude
 from symnn.codegen.names import comment
+from symnn.derive.meshed import meshed_shapes
 from symnn.model.core.calculus import free_axes
 from symnn.model.core.problem import Problem
 from symnn.program import LOSS_HEADING, LOSS_TERMS, PENALTIES
@@ -44,6 +45,8 @@ class Loss:
         self.problem: Problem = writer.problem
         self.program, self.kind = program, LOSS_TERMS[self.problem.settings.loss or "residual"]
         check_kind(self.problem)
+        if meshed_shapes(self.problem):
+            raise NoLoss("a CAD shape or a slit has no formula to draw points by", "use `symnn solve`")
         if self.kind == "equation" and self.problem.of_kind("flux"):
             cause = "a coefficient jumps, which the residual of one smooth network cannot see"
             raise NoLoss(cause, "compile with `--train loss=ritz` or `--train loss=galerkin`")

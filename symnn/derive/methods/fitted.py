@@ -9,6 +9,7 @@ from dataclasses import replace
 from sympy import Symbol
 
 from symnn.derive.algebra.identities import Samples
+from symnn.derive.meshed import meshed_shapes
 from symnn.derive.methods.table import is_tiled
 from symnn.derive.singularities.locator import Locator, rough_parts
 from symnn.derive.variational.formulations import weak_formulation
@@ -27,7 +28,8 @@ def with_galerkin(problem: Problem, written: Sequence[Term]) -> Problem:
     """A steady system of second order, with a weak form whose jumps all lie on faces of the cells."""
     dim, fields = len(problem.coordinates), [each for each in problem.unknowns if each.axes]
     second_order = all(each.orders == (2,) * dim for each in problem.unknowns[: len(fields)])
-    if not (second_order and _is_plain(problem)) or (dim == 2 and len(problem.unknowns) < dim):
+    tiles_may_win = dim == 2 and not meshed_shapes(problem)
+    if not (second_order and _is_plain(problem)) or (tiles_may_win and len(problem.unknowns) < dim):
         return problem
     conditions = problem.variational.stated.of_kind("condition")
     constraints = [term for term in conditions if term.where == Region()]
@@ -42,7 +44,7 @@ def with_galerkin(problem: Problem, written: Sequence[Term]) -> Problem:
     # In the plane the tiles do as well, but at the corners of a clamped body and for a constraint on one material.
     vector, clamped = _vector(problem, weak), max(Counter(term.where for term in held).values(), default=0) >= dim
     partly_clamped = vector and clamped and len(held) + len(constraints) < len(conditions)
-    if dim == 2 and not (partly_clamped or (constraints and problem.materials)):
+    if tiles_may_win and not (partly_clamped or (constraints and problem.materials)):
         return problem
     if not (all(_is_essential(problem, term) for term in held) and all(_fits(problem, term) for term in weak + held)):
         return problem

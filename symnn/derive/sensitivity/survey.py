@@ -13,7 +13,7 @@ from sympy import Expr, Symbol
 from symnn.derive.sensitivity.variation import no_derivative, unsupported
 from symnn.derive.sensitivity.velocity import Features, levels_of
 from symnn.geometry import build
-from symnn.geometry.primitives import enclosure
+from symnn.geometry.primitives import enclosure, moved_box
 from symnn.model.core.problem import Problem
 from symnn.model.core.tracking import TrackedSymbols, origin
 from symnn.model.core.trees import OPAQUE, TABLE, partial
@@ -155,6 +155,13 @@ def _faces(part: ShapeData, space: Sequence[Symbol]) -> Iterator[tuple[Expr, np.
     elif kind in ("ball", "ellipse"):
         radii = vector(part[2:] if kind == "ellipse" else part[2:] * len(space))
         yield sp.Add(*((offset / r) ** 2 for offset, r in zip(x - vector(part[1]), radii, strict=True))) - 1, lo, hi
+    elif kind == "prism":
+        yield from ((x[2] - origin(end), lo, hi) for end in part[2:])
+        yield from ((f, np.append(a, lo[2]), np.append(b, hi[2])) for f, a, b in _faces(part[1], space[:2]))
+    elif kind == "moved":
+        matrix = sp.Matrix([list(vector(row)) for row in part[2]])
+        back = dict(zip(space, matrix.T * (x - vector(part[3])) / matrix[0, :].dot(matrix[0, :]), strict=True))
+        yield from ((f.xreplace(back), *moved_box(a, b, *part[2:])) for f, a, b in _faces(part[1], space))
     elif kind == "polygon":
         for start, end in zip(part[1], part[1][1:] + part[1][:1], strict=True):
             along, offset = vector(end) - vector(start), x - vector(start)

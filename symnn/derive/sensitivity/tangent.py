@@ -13,6 +13,7 @@ from typing import NamedTuple
 import sympy as sp
 from sympy import Basic, Expr
 
+from symnn.derive.meshed import refuse_derivatives
 from symnn.derive.methods.choice import choose_method
 from symnn.derive.pipeline import derive
 from symnn.derive.sensitivity.kirchhoff import Conductivities, conductivities
@@ -70,6 +71,7 @@ def read_tracked(
     context.symbols.had_random = usual.symbols.had_random
     problem = build_problem(context, kept, {}, top)
     refuse_unless_plain(problem)
+    refuse_derivatives(problem)
     plain = Settings(tolerance=settings.tolerance, family=settings.family, seed=settings.seed, seconds=settings.seconds)
     problem = replace(problem, settings=plain)
     whole = derive(problem, context.found)

@@ -10,6 +10,7 @@ import sympy as sp
 from sympy import Basic, Expr, S
 
 from symnn.model.core.calculus import is_switch
+from symnn.model.core.memberships import SIDE, materials_in
 from symnn.model.core.opaque import inner_knots
 from symnn.model.core.probes import Inside
 from symnn.model.core.problem import Problem
@@ -110,6 +111,9 @@ class Locator:
         while pending:
             level, count = pending.pop(), count + 1
             if symbols.is_constant(level):
+                continue
+            if level.func is SIDE:
+                self.outlines += materials_in(level)
                 continue
             if count > MOST_PIECES:
                 return False

@@ -14,6 +14,7 @@ from mpmath import mpf
 from sympy import Basic
 
 from symnn.model.core.laws import LawCall
+from symnn.model.core.memberships import SIDE, side
 from symnn.model.core.tape import DIGITS, Given, Traced, apply
 from symnn.model.core.trees import OPAQUE, TABLE, postorder
 
@@ -66,6 +67,7 @@ OPERATIONS: dict[type, Callable[..., Any]] = {
     sp.Or: lambda *tests: any(tests),
     sp.Xor: lambda *tests: sum(tests) % 2 == 1,
     sp.Not: operator.not_,
+    SIDE: side,
     sp.ITE: lambda test, then, otherwise: then if test else otherwise,
     sp.Eq: _compare(operator.eq),
     sp.Ne: _compare(operator.ne),

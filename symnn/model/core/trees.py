@@ -10,6 +10,8 @@ from contextlib import contextmanager, suppress
 import sympy as sp
 from sympy import Basic, Expr, S, Symbol
 
+from symnn.model.core.memberships import SIDE
+
 TABLE = sp.Function("table", real=True)
 """`TABLE(index, order, *arguments)`: the value (order 0) or a derivative of the table with that index."""
 OPAQUE = sp.Function("opaque", real=True)
@@ -38,7 +40,7 @@ SLOPES: dict[type, Callable[[Expr], Expr]] = {
     sp.erf: lambda a: 2 / sp.sqrt(sp.pi) * call(sp.exp, -(a**2)),
     sp.erfc: lambda a: -2 / sp.sqrt(sp.pi) * call(sp.exp, -(a**2)),
     sp.gamma: lambda a: call(sp.gamma, a) * call(sp.polygamma, S.Zero, a),
-    **dict.fromkeys(STEPS, lambda a: S.Zero),
+    **dict.fromkeys((*STEPS, SIDE), lambda a: S.Zero),
 }
 
 

@@ -19,6 +19,7 @@ from symnn.model.core.values import Value, bundle, partwise, real
 from symnn.model.expressions.arithmetic import MOST_PARTS, too_many_parts
 from symnn.model.expressions.operators import HIGHEST_ORDER, along
 from symnn.model.expressions.statistics import STATISTICS
+from symnn.model.regions.constructions import CONSTRUCTIONS
 from symnn.model.regions.point_sets import on_region, regions, settled
 from symnn.model.regions.thresholds import degree, turning_levels
 from symnn.program import Caputo, Jet
@@ -201,4 +202,4 @@ def _caputo(elaborator: Elaborator, arguments: Sequence[Node], scope: Scope) -> 
     return partwise(fractional, value)
 
 
-SPECIAL_FORMS = {"diff": _diff, "integral": _integral, "sum": _sum, "caputo": _caputo} | STATISTICS
+SPECIAL_FORMS = {"diff": _diff, "integral": _integral, "sum": _sum, "caputo": _caputo} | STATISTICS | CONSTRUCTIONS

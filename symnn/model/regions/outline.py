@@ -2,34 +2,44 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 
 import sympy as sp
 from sympy import Basic, Expr, Symbol
 
-from symnn.geometry import Shape, build
+from symnn.geometry import Shape, build, is_meshed
 from symnn.geometry.logic import Formula
 from symnn.geometry.primitives import ROUNDING
 from symnn.geometry.quadric import Quadric
+from symnn.model.core.memberships import membership
 from symnn.model.core.symbols import exact
 from symnn.program import ShapeData
 
 ON_SHAPE = 256  # tolerances within which a point of a shape's outline is on a surface
 ON_WALL = 1e-10  # of a box's size: the solver takes a wall's points just inside, to know their material
+ON_MESH = 16  # the same for a meshed domain, whose tolerance is the error of its mesh
 CONNECTIVES = {"and": sp.And, "or": sp.Or, "xor": sp.Xor}
 
 
 def inside_test(data: ShapeData, symbols: Sequence[Symbol], closed: bool = True) -> Basic:
     """True inside a shape and, if it is `closed`, on its outline, for which the test is given a slack."""
     shape = build(data)
+    if is_meshed(data):
+        return membership((data, "inside", shape.tolerance), symbols)
     first, second = _either_side(shape, symbols, shape.tolerance * closed)
     return first if not closed or _is_monotone(shape.formula) else sp.Or(first, second)
 
 
 def outline_test(data: ShapeData, symbols: Sequence[Symbol], domain_data: ShapeData | None = None) -> Basic:
     """True at those points of the domain's boundary that are on a shape's outline. None stands for a box."""
+    if is_meshed(data):
+        whole = build(domain_data or data)
+        return membership((data, "on", max(ON_MESH * whole.tolerance, ON_WALL * math.dist(*whole.bounds()))), symbols)
     shape = build(data)
-    if domain_data is None or domain_data[0] == "box":
+    if domain_data and is_meshed(domain_data):
+        slack = ON_MESH * build(domain_data).tolerance
+    elif domain_data is None or domain_data[0] == "box":
         slack = ON_WALL * max(shape.tolerance, build(domain_data or data).tolerance) / ROUNDING
     else:
         slack = ON_SHAPE * max(shape.tolerance, build(domain_data).tolerance)

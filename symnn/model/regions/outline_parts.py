@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from sympy import Basic, Symbol
 
-from symnn.geometry import Shape, build
+from symnn.geometry import Shape, build, is_meshed
 from symnn.geometry.loops import Loops
 from symnn.geometry.panels import Accuracy
 from symnn.geometry.quadric import NEAR, Quadric
@@ -50,6 +50,8 @@ def spelled(point: Any, size: float = 0.0) -> str:
 
 def outline_parts(domain_data: ShapeData, symbols: Sequence[Symbol], tests: Sequence[Basic]) -> list[Part]:
     """The whole outline in parts. The tests may hold no symbols but the space coordinates."""
+    if is_meshed(domain_data):
+        return list(_meshed_parts(build(domain_data), symbols, tests))
     shape = _built(domain_data)[0]
     samples: dict[tuple[int, frozenset[int]], list[tuple[np.ndarray, np.ndarray, np.ndarray]]] = {}
     found = _sampled(domain_data, _spans(domain_data, symbols, tests))
@@ -72,6 +74,20 @@ def outline_parts(domain_data: ShapeData, symbols: Sequence[Symbol], tests: Sequ
             place = _surface(surface, symbols, middle, size, whole=counts[number] == 1)
         parts.append(Part(selected, place, points, normals))
     return parts
+
+
+def _meshed_parts(shape: Any, symbols: Sequence[Symbol], tests: Sequence[Basic]) -> Iterator[Part]:
+    every = np.concatenate([points for _, points, _ in shape.samples])
+    chosen = selections(tests, dict(zip(symbols, every.T, strict=True)), len(every)) if tests else every[:, :0] > 0
+    ends, noun = np.cumsum([len(points) for _, points, _ in shape.samples]), "edge" if shape.dim == 2 else "face"
+    for (number, points, normals), rows in zip(shape.samples, np.split(chosen, ends), strict=False):
+        name = shape.survey.face_names[number - 1]
+        for row in rows[:1] if (rows == rows[0]).all() else np.unique(rows, axis=0):
+            own = (rows == row).all(axis=1)
+            middle = points[own][np.linalg.norm(points[own] - points[own].mean(axis=0), axis=1).argmin()]
+            near = spelled(np.round(middle, 2 - math.floor(math.log10(shape.size))), shape.size)
+            place = f"{noun} {number}" + f" ({name!r})" * bool(name) + f" near {near}"
+            yield Part(frozenset(np.flatnonzero(row).tolist()), place, points[own], normals[own])
 
 
 @lru_cache(maxsize=4)

@@ -11,6 +11,7 @@ import numpy as np
 import sympy as sp
 from sympy import Basic, Symbol
 
+from symnn.model.core.memberships import SIDE, side
 from symnn.model.core.trees import postorder
 
 _JOINS: dict[Any, Any] = {
@@ -35,6 +36,7 @@ _CALLS: dict[Any, Any] = {
     sp.Not: np.logical_not,
     sp.Abs: np.abs,
     sp.ceiling: np.ceil,
+    SIDE: side,
     sp.ITE: np.where,
     sp.functions.elementary.piecewise.ExprCondPair: lambda *pair: pair,
     sp.Piecewise: lambda *pairs: np.select([test for _, test in pairs], [value for value, _ in pairs], np.nan),

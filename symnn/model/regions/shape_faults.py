@@ -7,6 +7,7 @@ import math
 import numpy as np
 
 from symnn.geometry import build
+from symnn.geometry.kinds import is_slit
 from symnn.geometry.primitives import OPERATIONS, ROUNDING
 from symnn.model.regions.outline_parts import spelled
 from symnn.program import ShapeData
@@ -18,8 +19,15 @@ SMALLEST = 1e-10  # of a shape's distance from the origin: below this, float64 l
 def shape_fault(data: ShapeData) -> str | None:
     """Why a primitive is no shape, or None if it is one."""
     kind = data[0]
-    if kind == "polygon":
-        return _polygon_fault(np.array(data[1], dtype=float))
+    if kind in ("polygon", "spline"):
+        fault = _polygon_fault(np.array(data[1], dtype=float))
+        return fault and fault.replace("polygon", kind)
+    if kind in ("slit", "cone") and math.dist(data[1], data[2]) <= SMALLEST * math.hypot(*data[1]):
+        return f"both ends of this {kind} are at {spelled(data[1])}"
+    if kind == "cone" and (min(data[3:]) < 0 or max(data[3:]) == 0):
+        return "a cone's radii cannot be negative, and only one can be zero"
+    if kind == "torus" and not 0 < data[3] < data[2]:
+        return "a torus needs the radius of its ring, and then a smaller positive one for its tube"
     if kind == "box":
         flat = [a for a, b in zip(data[1], data[2], strict=True) if abs(a - b) <= SMALLEST * max(abs(a), abs(b))]
         return f"both corners have the coordinate {flat[0]:g}, so this has no inside" if flat else None
@@ -69,6 +77,8 @@ def _polygon_fault(vertices: np.ndarray) -> str | None:
 
 def domain_fault(data: ShapeData) -> str | None:
     """Why a shape is empty, by the first operation that leaves nothing, or None if it is not."""
+    if data[0] == "faces" or is_slit(data):
+        return "a face or a slit has no inside, and so is no domain"
     if not build(data).is_empty():
         return None
     while data[0] in OPERATIONS and (empty := [part for part in data[1:] if build(part).is_empty()]):

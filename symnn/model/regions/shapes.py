@@ -22,7 +22,12 @@ CONSTRUCTORS = {
     "ellipse": ("ellipse", 2, "pll", "ellipse((0, 0), 2, 1)"),
     "polygon": ("polygon", 2, "ppp", "polygon((0, 0), (1, 0), (0, 1))"),
     "cylinder": ("cylinder", 3, "ppl", "cylinder((0, 0, 0), (0, 0, 1), 0.3)"),
+    "cone": ("cone", 3, "ppll", "cone((0, 0, 0), (0, 0, 1), 0.3, 0.1)"),
+    "torus": ("torus", 3, "pll", "torus((0, 0, 0), 1, 0.3)"),
+    "spline": ("spline", 2, "ppp", "spline((0, 0), (2, 0), (1, 1))"),
+    "slit": ("slit", 2, "pp", "slit((0, 0), (1, 0))"),
 }
+OF_MANY = ("polygon", "spline")
 OPERATIONS = {"+": "union", "-": "difference", "&": "intersection"}
 MOST_PRIMITIVES = 150
 
@@ -31,7 +36,7 @@ def construct(context: Context, name: str, arguments: Sequence[Value]) -> Figure
     from symnn.model.regions.shape_faults import shape_fault
 
     data_kind, dimension, letters, example = CONSTRUCTORS[name]
-    letters = letters.ljust(len(arguments), "p") if name == "polygon" else letters
+    letters = letters.ljust(len(arguments), "p") if name in OF_MANY else letters
     dimension = dimension or (len(arguments[0]) if isinstance(arguments[0], tuple) else 1)
     if len(arguments) != len(letters):
         raise error(None, f"`{name}` takes {len(letters)} arguments, not {len(arguments)}", f"as in `{example}`")
@@ -51,7 +56,7 @@ def construct(context: Context, name: str, arguments: Sequence[Value]) -> Figure
         tuple(map(number, point(value))) if letter == "p" else number(value)
         for letter, value in zip(letters, arguments, strict=True)
     ]
-    data = (data_kind, tuple(numbers)) if name == "polygon" else (data_kind, *numbers)
+    data = (data_kind, tuple(numbers)) if name in OF_MANY else (data_kind, *numbers)
     if fault := shape_fault(data):
         raise error(None, fault)
     return Figure(data, dimension, tuple(map(point, arguments)) if data_kind == "box" else ())
@@ -68,8 +73,32 @@ def combine(operators: Sequence[str], values: Sequence[Value]) -> Figure:
         raise error(None, f"a shape can be made of at most {MOST_PRIMITIVES} simple ones")
     data = values[0].data
     for operator, value in zip(operators, values[1:], strict=True):
-        data = (OPERATIONS[operator], data, value.data)
+        _check_joined(data := (OPERATIONS[operator], data, value.data))
     return Figure(data, dimensions[0])
+
+
+def _check_joined(data: ShapeData) -> None:
+    from symnn.geometry.kinds import has_slit, is_slit
+
+    kind, first, second = data
+    if "faces" in (first[0], second[0]):
+        raise error(None, "a face cannot be joined to a shape", "after `on`, join faces with `or`")
+    cut = kind == "difference" and not is_slit(first) and (is_slit(second) or not has_slit(second))
+    if has_slit(data) and not (cut or is_slit(data)):
+        raise error(None, "a slit can only be taken from a finished shape", "write `a + b - slit(p, q)`")
+
+
+def whole_shape(figure: Figure, slits: bool = True) -> Figure:
+    """The figure, if it has an inside, and has no slits unless they are allowed."""
+    if figure.corners:
+        return figure
+    from symnn.geometry.kinds import has_slit, is_slit
+
+    if figure.data[0] == "faces" or is_slit(figure.data):
+        raise error(None, "this needs a shape with an inside", "a face is for `on`, and a slit for `-` or `on`")
+    if not slits and has_slit(figure.data):
+        raise error(None, "this cannot take a shape with a slit", "take the slit from the finished domain")
+    return figure
 
 
 def primitives(data: ShapeData) -> list[ShapeData]:
@@ -88,7 +117,7 @@ def in_space(value: Value, dimension: int) -> Figure:
 def inside(context: Context, value: Value) -> Test:
     from symnn.model.regions.outline import inside_test
 
-    data = in_space(value, len(context.symbols.space_coordinates)).data
+    data = whole_shape(in_space(value, len(context.symbols.space_coordinates)), slits=False).data
     return Test(context.symbols.symbol(Inside(data, inside_test(data, context.symbols.space_coordinates)), "inside"))
 
 

@@ -5,9 +5,10 @@ from __future__ import annotations
 import numpy as np
 import torch
 
+from symnn.geometry import is_meshed
 from symnn.program import Where
 from symnn.runtime.fitted.mesh import Mesh
-from symnn.runtime.fitted.quadrature import batches
+from symnn.runtime.fitted.quadrature import Batch, batches
 from symnn.runtime.fitted.simplex import entities
 from symnn.runtime.quadrature import Array, Domain, selects
 
@@ -21,6 +22,7 @@ class Boundary:
     def __init__(self, domain: Domain, first: Mesh) -> None:
         self.first, (cells, sides) = first, first.outer_facets
         self._batches = list(batches(domain, first, cells, ORDER, sides))
+        self._points = [_on_faces(domain, batch) for batch in self._batches]
         self._slack, self._parts = ON_WALL * domain.size.max(), dict[Where, Array | None]()
 
     def marks(self, where: Where) -> Array | None:
@@ -28,8 +30,8 @@ class Boundary:
         if where not in self._parts:
             dim, supports = self.first.dim, self.first.entity_supports(self.first.dim)
             marks, whole = np.zeros((len(self.first), 2 << dim), dtype=bool), True
-            for batch in self._batches:
-                held = selects(where, points := batch.place.points)
+            for batch, points in zip(self._batches, self._points, strict=True):
+                held = selects(where, points)
                 for axis, value in where.fixed:
                     held = held & ((points[..., axis] - value).abs() <= self._slack)
                 whole &= torch.equal(held.any(1), held.all(1))
@@ -45,6 +47,17 @@ class Boundary:
         assert marks is not None
         cells, sides = np.nonzero(marks[mesh.parent[:, None], mesh.entity_supports(mesh.dim)])
         return cells, sides
+
+
+def _on_faces(domain: Domain, batch: Batch) -> torch.Tensor:
+    """A curved cell follows a meshed shape only to the tolerance, and tests are made on the shape's own closer mesh."""
+    points = batch.place.points
+    if not (batch.curved and is_meshed(domain.program.shape)):
+        return points
+    given = points.flatten(0, 1).cpu().numpy()
+    found = domain.shape.skin.nearest(given)
+    off = abs(found.distances[:, None]) > ON_WALL * domain.size.max() / 10  # any other stays on its side of a slit
+    return points.new_tensor(np.where(off, found.points, given)).view_as(points)
 
 
 def facet_corners(mesh: Mesh, cells: Array, sides: Array) -> Array:

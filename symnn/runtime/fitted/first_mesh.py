@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 
 from symnn import limits
-from symnn.geometry.meshing import triangulate
 from symnn.geometry.triangulation import NoMesh, Triangulation
+from symnn.geometry.worker import ask
 from symnn.program import Jet, Kernel, Term, Where
 from symnn.runtime.enclosures import NARROW, Boxes, Search, has_window
 from symnn.runtime.fitted.boundary import Boundary
@@ -34,7 +34,7 @@ def first_mesh(domain: Domain, tolerance: float, device: torch.device) -> tuple[
     for fineness in FINENESS[tolerance < LOOSE : None if accuracy > BEST_MAPS else 2]:
         limits.check()
         try:
-            found = triangulate(program.shape or box, cuts(program), domain.lo, domain.hi, accuracy, fineness)
+            found = ask("meshing", "triangulate", program.shape or box, cuts(program), *box[1:], accuracy, fineness)
         except NoMesh as cause:
             fault = cause
             continue

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -31,6 +31,7 @@ class Parents:
     maps: Tensor
     degree: int
     origin: Tensor
+    materials: dict[tuple, Array] = field(default_factory=dict)  # which cells lie in each meshed shape, once asked
 
     @classmethod
     def of(cls, found: Triangulation, device: torch.device) -> Parents:

@@ -12,7 +12,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from symnn.geometry import is_meshed
 from symnn.program import Jet, Kernel, Normal
+from symnn.runtime.fitted.memberships import on_cells, on_meshed_outline
 from symnn.runtime.fitted.mesh import Mesh
 from symnn.runtime.fitted.simplex import entities, orthonormal, reference, rule
 from symnn.runtime.integrals import Place
@@ -64,7 +66,7 @@ class Batch:
 
     def __init__(self, domain: Domain, mesh: Mesh, cells: Array, order: int, side: int | None = None) -> None:
         self.domain, self.cells, self.index, self.pattern = domain, cells, mesh.tensor(cells), (mesh.dim, order, side)
-        self.curved, self.device = bool(mesh.curved[cells[0]]), self.index.device
+        self.mesh, self.curved, self.device = mesh, bool(mesh.curved[cells[0]]), self.index.device
         local, shares = map(mesh.tensor, local_points(self.pattern))
         if self.curved:
             maps = mesh.maps[mesh.tensor(np.cumsum(mesh.curved)[cells] - 1)].transpose(0, 1)
@@ -123,13 +125,16 @@ def called(kernel: Kernel, batch: Batch, jets: Tensor) -> tuple[Any, tuple[Any, 
         normals[..., probe.axis] if isinstance(probe, Normal) else jets[row_of(probe), probe.unknown]  # type: ignore
         for probe in kernel.probes
     ]
-    return kernel.call(*batch.arguments, *inputs)
+    with on_cells(batch.domain, batch.mesh, batch.cells):
+        return kernel.call(*batch.arguments, *inputs)
 
 
 def on_outline(domain: Domain, points: Tensor, normals: Tensor) -> tuple[Tensor, Tensor]:
     """Each facet's points moved onto its true surface, since the tests for a part of the boundary are exact."""
     if not domain.regions:
         return points, normals
+    if is_meshed(domain.program.shape):
+        return on_meshed_outline(domain, points, normals), normals
     given = points.cpu().numpy().copy()
     surfaces, sample = (
         list(domain.shape.surfaces.values()),

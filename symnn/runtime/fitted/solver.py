@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from symnn.geometry import is_meshed
 from symnn.geometry.triangulation import NoMesh
 from symnn.program import Program, SpaceIntegral, Term, Where
 from symnn.runtime.evaluate import evaluate, values
@@ -18,6 +19,7 @@ from symnn.runtime.fitted.boundary import Boundary
 from symnn.runtime.fitted.estimate import compare, margin, mean_tails, tails
 from symnn.runtime.fitted.first_mesh import first_mesh, is_narrow_in_jets, resolving
 from symnn.runtime.fitted.grading import Features, Refiner, raised
+from symnn.runtime.fitted.memberships import without_tiles
 from symnn.runtime.fitted.network import FittedNetwork
 from symnn.runtime.fitted.newton import Fit
 from symnn.runtime.fitted.quadrature import batches
@@ -59,7 +61,7 @@ class Level:
 def train(program: Program, session: Session) -> Result | None:
     """None if the problem turns out to be one for the tiles."""
     best, tolerance = Result([], Status.UNFINISHED, math.inf, 0, 0), program.settings.tolerance or DEFAULT_TOLERANCE
-    excess = math.inf
+    excess, reason = math.inf, "the degree can rise no further"
     try:
         with torch.no_grad():
             for result in _results(program, session, tolerance):
@@ -70,10 +72,13 @@ def train(program: Program, session: Session) -> Result | None:
                     if not 1 < excess < PROGRESS * before:
                         break
     except (Unsuited, NoMesh) as cause:
-        LOG.debug("left to the tiles: %s", cause)
+        LOG.debug("left to the tiles: %s", reason := str(cause))
     except Failure as failure:
+        reason = failure.message
         if failure.status in HALTED and best.status != Status.CONVERGED:
             return replace(best, status=failure.status, message=failure.message)
+    if best.status != Status.CONVERGED and is_meshed(program.shape, *program.materials):  # which tiles cannot take
+        return replace(best, status=Status.NOT_CONVERGED, message=without_tiles(reason))
     return best if best.status == Status.CONVERGED else None
 
 

@@ -1,0 +1,95 @@
+"""What a CAD shape or a slit rules out. Only body-fitted cells can follow one."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from symnn.derive.methods.table import is_tiled
+from symnn.diagnostics import InputError, counted, error, shortened
+from symnn.model.core.memberships import SIDE, materials_in
+from symnn.model.core.probes import Inside
+from symnn.model.core.problem import Problem
+from symnn.model.core.tracking import TrackedSymbols
+from symnn.model.core.trees import postorder
+from symnn.program import ShapeData
+
+
+def meshed_shapes(problem: Problem) -> list[ShapeData]:
+    """The domain and the shapes that are tested by `inside`, where they have no quadrics."""
+    tests = [probe.test for probe in problem.symbols.probes.values() if isinstance(probe, Inside)]
+    found = [data for node in postorder(*tests) if node.func is SIDE for data in materials_in(node)]
+    if problem.shape:
+        from symnn.geometry import is_meshed
+
+        found += [problem.shape] * is_meshed(problem.shape)
+    return list(dict.fromkeys(found))
+
+
+def refusal(problem: Problem, reason: str) -> InputError:
+    message = f"a CAD shape or a slit is solved on body-fitted cells, which cannot take {reason}"
+    return error(problem.unknowns[0].span, message, "build the shape from planes and quadrics")
+
+
+def check_network(problem: Problem) -> None:
+    """Before any trial function is derived from the shape's quadrics."""
+    if (not is_tiled(problem) or problem.trials) and meshed_shapes(problem):
+        raise refusal(problem, "a `network`, a `trial` or a `loss` of your own")
+
+
+def refuse_derivatives(problem: Problem) -> None:
+    if meshed_shapes(problem):
+        raise refusal(problem, "a derivative by a parameter")
+
+
+def with_meshed_shapes(problem: Problem) -> Problem:
+    """The cells also follow a shape that only a report tests, as nothing else could integrate over it."""
+    if not (shapes := meshed_shapes(problem)):
+        return problem
+    if isinstance(problem.symbols, TrackedSymbols):
+        refuse_derivatives(problem)
+    if not problem.galerkin:
+        raise refusal(problem, _reason(problem))
+    tested = [probe.shape for probe in problem.symbols.probes.values() if isinstance(probe, Inside)]
+    extra = [data for data in tested if data != problem.shape and (data in shapes or problem.shape in shapes)]
+    return replace(problem, materials=tuple(dict.fromkeys([*problem.materials, *extra])))
+
+
+def _reason(problem: Problem) -> str:
+    dim, unknowns = len(problem.axes("space")), problem.unknowns
+    sides = sorted(each.hi - each.lo for each in problem.coordinates[:dim])
+    reasons = {
+        "time": problem.axes("time"),
+        "a range of a parameter": problem.axes("parameter"),
+        "a periodic coordinate": any(each.periodic for each in problem.coordinates),
+        "an eigenvalue": problem.spectrum,
+        "data": problem.data,
+        "a control": problem.controls,
+        "a complex unknown": any(each.part_of for each in unknowns),
+        "an unknown that is not of second order in each coordinate": any(e.orders != (2,) * dim for e in unknowns),
+        f"a body that is {sides[-1] / sides[0]:.0f} times as long as it is thick": sides[-1] > 200 * sides[0],
+    }
+    rest = "these equations: they need a weak form, in which each condition gives one unknown or a flux on a face"
+    return next((reason for reason, holds in reasons.items() if holds), rest)
+
+
+def described(problem: Problem) -> str:
+    """Each CAD file with its unit and size, for `symnn check`."""
+    if not (shapes := meshed_shapes(problem)):
+        return ""
+    from symnn.geometry import build
+    from symnn.geometry.kinds import nodes
+    from symnn.geometry.meshed import meshed
+
+    found = []
+    for data in dict.fromkeys(node for shape in shapes for node in nodes(shape) if node[0] == "part"):
+        (lo, hi), survey = build(data).bounds(), meshed(data).survey
+        size = " by ".join(f"{side:.6g}" for side in hi - lo)
+        nouns = ("solid", "face") if len(lo) == 3 else ("region", "edge")
+        counts = map(_named, nouns, (survey.solid_names, survey.face_names))
+        found.append(f"{data[1]}, {size} {data[3] or 'in no stated unit'}, with {' and '.join(counts)}")
+    return "; ".join(found)
+
+
+def _named(noun: str, names: tuple[str, ...]) -> str:
+    known = ", ".join(ascii(name) if not name.isprintable() else name for name in dict.fromkeys(names) if name)
+    return counted(len(names), noun) + f" ({shortened(known, 100)})" * bool(known)
