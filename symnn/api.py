@@ -65,6 +65,9 @@ def solve(
     One-dimensional arrays for a `param` in `set` give a batch, with one solution for each entry.
     Bad input raises `InputError`. A solve that fails or is interrupted warns, and returns its best.
     """
+    from symnn.supplied.options import with_gradients_kept
+
+    set = with_gradients_kept(set or {}, files or {})
     if set and (varied := _varied(problem, set)):
         if not all(each is None or isinstance(each, str) for each in (network, optimizer)):
             raise error(None, "a batch takes `network` and `optimizer` by name only", "solve each entry by itself")

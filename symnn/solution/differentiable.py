@@ -20,14 +20,14 @@ from symnn.loader import load_program
 from symnn.model.core.tracking import Variable
 from symnn.model.core.trees import room_for_sympy
 from symnn.output.renderer import Renderer
-from symnn.program import Program, Report
+from symnn.program import Jet, Program, Report
 from symnn.request import Options, refusal
-from symnn.runtime.gradients import ALLOWED, ModeGradients
+from symnn.runtime.gradients import ALLOWED, TIGHTER, TIGHTEST, ModeGradients
 from symnn.runtime.points import Extent
 from symnn.runtime.reading.reader import Reader
 from symnn.runtime.reports import mode_name
 from symnn.runtime.result import Result, Session
-from symnn.runtime.tangents import REPEATED, is_repeated, solve_tangent
+from symnn.runtime.tangents import REPEATED, Tangent, is_repeated, solve_tangent
 from symnn.solution.fields import FieldSolution
 from symnn.status import SOLVED
 from symnn.syntax import nodes
@@ -37,6 +37,7 @@ if TYPE_CHECKING:
     from symnn.solution.query import Query
 
 SLOPE = "gradient0"  # the stem of the reports that are added to the file's text
+SAMPLES = 32  # points at which a field of derivatives is checked
 
 
 def solve_tracked(solve: Callable[[Options], Any], set: Options) -> Any:
@@ -59,7 +60,7 @@ def solve_tracked(solve: Callable[[Options], Any], set: Options) -> Any:
 class Quantity(NamedTuple):
     """A real number or field of a solution."""
 
-    kind: str  # unknown, report or expression
+    kind: str  # unknown, its mean, report or expression
     name: str  # of the component
     text: str = ""  # of an expression
 
@@ -113,6 +114,12 @@ class Graph:
         query.device = query.device or self.tensors[0].device
         quantities = [Quantity("expression" if text else "unknown", name, text) for name in names]
         return self._joined(mode, quantities, query.points, values)
+
+    def means(self, mode: int, text: str, names: Sequence[str], query: Query, values: Tensor) -> Tensor:
+        """The same for the unknowns' means, at a query that lacks the random parameters."""
+        query.device = query.device or self.tensors[0].device
+        points = self.extent.place(dict(enumerate(query.points.T)), len(query.points))
+        return self._joined(mode, [Quantity("mean", name) for name in names], points, values)
 
     def _joined(self, mode: int, quantities: Sequence[Quantity], points: Tensor, values: Tensor) -> Tensor:
         def pull(factors: Tensor) -> Tensor:
@@ -172,9 +179,10 @@ class Graph:
         """The name that a quantity is a component of, and what follows the name in a `report` of it."""
         if quantity.kind == "expression":
             return "value", f"= ({quantity.text})"
-        if quantity.kind == "unknown":
+        if quantity.kind in ("unknown", "mean"):
             unknown = next(each for each in self.program.unknowns if each.name == quantity.name)
-            return unknown.part_of or unknown.name, f"= {unknown.part_of or unknown.name}"
+            whole = unknown.part_of or unknown.name
+            return whole, f"= mean({whole})" if quantity.kind == "mean" else f"= {whole}"
         reports = (each for own in (self.program, *self.program.tangents) for each in own.reports)
         line, text = next(each.line for each in reports if each.name == quantity.name), self.problem.request.text or ""
         written = next(
@@ -198,8 +206,7 @@ class Graph:
         for own in program.tangents:
             if not (reports := [each for each in own.reports if each.name.startswith(f"{stem}by")]):
                 continue
-            session = Session(own.settings.seconds, self.extent.device)
-            tangent = solve_tangent(self.program, Extent(own, self.extent.device), session, self.result, mode)
+            tangent = self._tangent(own, reports, mode)
             if (solved := tangent.result) is None:
                 raise RuntimeError(f"there is no gradient: {tangent.why}")
             if solved.error_estimate > ALLOWED * self._modes[mode].tolerance:
@@ -209,6 +216,27 @@ class Graph:
                 number, mark, suffix = report.name.removeprefix(f"{stem}by").partition("_")
                 found[self.names[int(number)], mark + suffix] = reader, report
         return found
+
+    def _tangent(self, own: Program, reports: Sequence[Report], mode: int) -> Tangent:
+        """A field of derivatives that is faint beside the solution may need a tighter solve for digits of its own."""
+        tolerance, device = self._modes[mode].tolerance, self.extent.device
+
+        def solved(program: Program) -> Tangent:
+            session = Session(program.settings.seconds, device)
+            return solve_tangent(self.program, Extent(program, device), session, self.result, mode)
+
+        first = solved(own)
+        if first.result is None or first.result.comparison is None or own.settings.network:
+            return first
+        readers = [Reader(first.extent, each) for each in (first.result.networks[0], first.result.comparison)]
+        points = first.extent.scatter(SAMPLES)
+        for report in (each for each in reports if each.axes and all(isinstance(p, Jet) for p in each.kernel.probes)):
+            rich, rough = (reader.report(report, points) for reader in readers)
+            if (rich - rough).norm() > ALLOWED * tolerance * rich.norm():
+                settings = replace(own.settings, tolerance=max(TIGHTER * tolerance, TIGHTEST))
+                second = solved(replace(own, settings=settings))
+                return second if second.result and second.result.status in SOLVED else first
+        return first
 
 
 class _Joined(torch.autograd.Function):

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -73,6 +74,7 @@ class _Moments(FieldSolution):
         program = member(whole.program, whole.extent.anchor[self.count :].tolist())
         extent = Extent(program, whole.extent.device)
         super().__init__(whole.problem, extent, [surrogate.mean(program)], whole.summary, whole.history, [None])
+        self.graph = whole.graph and SimpleNamespace(fields=whole.graph.means)
 
     def sample(self, points: Tensor) -> dict[Field, np.ndarray]:
         found, whole, inside = {}, self.whole, self.extent.contains(points)

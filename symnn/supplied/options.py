@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numbers
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -42,6 +43,39 @@ def with_inputs(request: Request, set: Options, files: Options) -> Request:
             texts[name] = str(plain(value))
     kept = {name: each if isinstance(each, str) else each.afresh() for name, each in (request.files or {}).items()}
     return replace(request, set=texts, text=text, files=BesideDisk(kept | given) if given else request.files and kept)
+
+
+def with_gradients_kept(set: Options, files: Options) -> Options:
+    """`set`, with each list that holds tensors with gradients as one tensor. Nothing else can carry them."""
+    lists = {name: value for name, value in set.items() if not hasattr(value, "requires_grad") and _is_tracked(value)}
+    tables = {name: value for name, value in files.items() if _is_tracked(value)}
+    if not (lists or tables):
+        return set
+    import torch
+
+    if not torch.is_grad_enabled():
+        return set
+    for name, value in (*lists.items(), *tables.items()):
+        if name in tables or not isinstance(value, list) or not all(map(_is_real, value)):
+            raise refusal(
+                f"`{name}` holds tensors whose gradients would be lost; give each as a `param` of its own, "
+                "or `detach` them"
+            )
+    stacked = {
+        name: torch.stack([torch.as_tensor(each, dtype=torch.float64, device="cpu") for each in value])
+        for name, value in lists.items()
+    }
+    return {**set, **stacked}
+
+
+def _is_tracked(value: Any) -> bool:
+    if isinstance(value, Mapping | list | tuple):
+        return any(map(_is_tracked, value.values() if isinstance(value, Mapping) else value))
+    return getattr(value, "requires_grad", False) is True
+
+
+def _is_real(value: Any) -> bool:
+    return isinstance(value.item() if getattr(value, "shape", None) == () else value, numbers.Real)
 
 
 def _is_text(value: Any) -> bool:

@@ -88,6 +88,12 @@ ADJOINT = {
         lambda L: (2 * L - 3.5) / (L - 1),
         {"L": 2.0},
     ),
+    "beside a factor of the whole equation": (
+        "param k = 1, a = 1; " + LINE + "k*u'' = k*a^2*u; u(0) = 1; u'(1) = 0",
+        lambda s: s(x=1),
+        lambda k, a: 0 * k + 1 / cosh(a),
+        {"k": 3.0, "a": 2.0},
+    ),
     "a complex unknown": (
         "param a = 1; time t in [0, 1]; unknown complex u(t); u' = 1i*a*u; u(0) = 1",
         lambda s: s(t=0.5).imag,
@@ -122,6 +128,24 @@ TANGENT = {
         lambda a: 1 + a,
         {"a": 0.0},
     ),
+    "a wave that is too faint for the solution's tiles, beside a large source": (
+        "param a = 1, q = 1; " + LINE + "-u'' = q + a*sin(101*pi*x); u = 300 on boundary",
+        lambda s: s(x=0.5),
+        lambda a, q: 300 + q / 8 + a / (101 * pi) ** 2,
+        {"a": 1e-9, "q": 1000.0},
+    ),
+    "a faint wave in time": (
+        "param a = 1; time t in [0, 1]; unknown u(t); u' = (a*sin(300*t) - 1)*u; u(0) = 1",
+        lambda s: s(t=1),
+        lambda a: exp(a * (1 - cos(300 + 0 * a)) / 300 - 1),
+        {"a": 1e-11},
+    ),
+    "a mean field": (
+        "param m = 1, k ~ normal(m, 0.1); time t in [0, 1]; unknown u(t); u' = -k*u; u(0) = 1",
+        lambda s: s(t=PLACES).sum(),
+        lambda m: exp((0.1 * PLACES) ** 2 / 2 - m * PLACES).sum(),
+        {"m": 0.3},
+    ),
     "a named network": (
         "param a = 1; " + LINE + "-u'' = a; u = 0 on boundary; network legendre(4)",
         lambda s: s(x=0.5),
@@ -141,6 +165,21 @@ def test_a_gradient_comes_from_an_adjoint_solve(name):
 def test_the_tangent_equations_serve_where_an_adjoint_cannot(name):
     *problem, values = TANGENT[name]
     assert check(*problem, **values).graph.tangents
+
+
+def test_a_faint_field_of_derivatives_gets_digits_of_its_own():
+    text = "param a = 1; " + LINE + "(1 + a*sin(101*pi*x))*u'' = -1; u = 300 on boundary"
+    (slope,) = torch.autograd.grad(solve(text, given := tensors(a=0.0), 1e-6)(x=0.5), given["a"])
+    assert slope.item() == pytest.approx(-1 / (101 * pi) ** 2, rel=1e-5)
+
+
+def test_a_list_of_tensors_keeps_its_gradients_and_other_containers_are_refused():
+    text, (a,) = "param k = 1; let g = 1; " + LINE + "u = k^2*g*x; report m = u(1)", tensors(a=3.0).values()
+    (slope,) = torch.autograd.grad(solve(text, {"k": [a, 2 * a, 5]}).reports["m"].sum(), a)
+    assert slope.item() == pytest.approx(30)
+    for given in ({"k": (a, 2 * a)}, {"g": [a, a]}, {"g": {"x": [0, 1], "g": a.repeat(2)}}):
+        with pytest.raises(symnn.InputError, match="gradients"):
+            solve(text, given)
 
 
 def test_slabs_whose_factors_were_dropped(monkeypatch):

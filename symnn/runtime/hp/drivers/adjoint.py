@@ -32,6 +32,9 @@ POINTS_AT_ONCE = 50_000  # autograd keeps a few arrays of this length for each p
 ROUGHER = 10  # times the solution's residual in a cell, which a tangent may have there
 SOLVED = 1e-2  # of the tolerance: the last change at which conjugate gradients stop
 ROUGH = 1e-3  # the same, for a tangent whose residual alone is wanted
+DRAWS = 3  # random sums of the rows, which give their norm to within a factor of ten
+NUDGE = 1e-6  # of an unknown's scale: far above round-off, and too little to leave a function's domain
+DECAY = 0.1  # of a nudge with each degree, so that its derivatives are no larger than itself
 
 
 @dataclass(frozen=True)
@@ -104,26 +107,35 @@ class Adjoint:
                 for rows, state in self.incoming[slab]:
                     shares = rows.pulled(adjoints[slab])[state.rows, None]
                     carried.index_add_(0, state.cells, shares * state.vectors)
-        return self._by_parameters(adjoints, pull.new_zeros(count))
+        return self._by_parameters([adjoints], pull.new_zeros(count), self.fits)[0]
 
-    def _by_parameters(self, adjoints: dict[int, Tensor], like: Tensor) -> Tensor:
-        """-z . S, for the z of some slabs."""
-        total, direction = torch.zeros_like(like), torch.zeros_like(like).requires_grad_()
+    def _by_parameters(self, adjoints: Sequence[dict[int, Tensor]], like: Tensor, fits: Sequence[Fit]) -> Tensor:
+        """A row of -z . S for each z, all given on the same slabs."""
+        totals, direction = like.new_zeros(len(adjoints), len(like)), torch.zeros_like(like).requires_grad_()
         with torch.enable_grad():
-            for group, values in self._changes(direction, set(adjoints)):
-                if values.requires_grad:
-                    shares = torch.cat([rows.pulled(adjoints[rows.slab]) for rows in group])
+            for group, values in self._changes(direction, set(adjoints[0]), fits):
+                for total, adjoint in zip(totals, adjoints, strict=True) if values.requires_grad else ():
+                    shares = torch.cat([rows.pulled(adjoint[rows.slab]) for rows in group])
                     total -= torch.autograd.grad(values, direction, shares, retain_graph=True)[0]
-        return total
+        return totals
 
     def _direction(self, values: Tensor) -> Tensor:
-        """Each parameter moves by about its own size or, if that is zero, by enough to matter in the rows."""
-        rng, sizes = np.random.default_rng(0), values
-        if not values.all():
-            drawn = {slab: values.new_tensor(rng.normal(size=fit.system.height)) for slab, fit in enumerate(self.fits)}
-            sizes = torch.where(
-                values == 0, self._by_parameters(drawn, values).reciprocal().nan_to_num(0, 0, 0), values
-            )
+        """Each parameter moves by its own size at least, and by enough for its terms to be as large as the solution.
+
+        Terms may cancel, as where a parameter scales a whole equation. A nudge to the solution shows their size then.
+        """
+        rng, nudged = np.random.default_rng(0), []
+        drawn = [
+            {slab: values.new_tensor(rng.normal(size=fit.system.height)) for slab, fit in enumerate(self.fits)}
+            for _ in range(DRAWS)
+        ]
+        for fit in self.fits:
+            shape = rng.normal(size=len(fit.space.modes)) * DECAY ** fit.space.modes.sum(1)
+            nudge = NUDGE * values.new_tensor(shape) * (fit.space.owners @ fit.row_scales)
+            nudged.append(replace(fit, weights=fit.weights + nudge))
+        plain, moved = (self._by_parameters(drawn, values, fits) for fits in (self.fits, nudged))
+        terms = torch.fmax(plain.norm(dim=0), (moved - plain).norm(dim=0) / NUDGE) / DRAWS**0.5
+        sizes = terms.reciprocal().nan_to_num(0, 0, 0).maximum(values.abs())
         return sizes * values.new_tensor(rng.uniform(0.5, 1.5, len(values)))  # so that no two cancel by design
 
     def unresolved(self, values: Tensor) -> float:
@@ -132,7 +144,7 @@ class Adjoint:
         Where the solution's own residual was found harmless, as beside a jump in the data, a like one does not count.
         """
         targets = [fit.weights.new_zeros(fit.system.height) for fit in self.fits]
-        for group, changes in self._changes(self._direction(values), set(range(len(self.fits)))):
+        for group, changes in self._changes(self._direction(values), set(range(len(self.fits))), self.fits):
             for rows, own in zip(group, changes.split([rows.rows.numel() for rows in group]), strict=True):
                 targets[rows.slab][rows.rows] -= rows.weighted(own)
         tangent, sizes, residuals = self.fits[0].weights, [], []
@@ -169,14 +181,14 @@ class Adjoint:
         found = least_squares(fit.jacobian, fit.factor, targets, small, pulls=pull)[0]
         return found[0], fit.jacobian.apply(found)[0]
 
-    def _changes(self, direction: Tensor, slabs: set[int]) -> Iterator[tuple[list[_Rows], Tensor]]:
+    def _changes(self, direction: Tensor, slabs: set[int], fits: Sequence[Fit]) -> Iterator[tuple[list[_Rows], Tensor]]:
         """The unweighted changes of groups of rows. A kernel is called once for many slabs."""
         changes = self.changes(direction)
         for number, sources in self.sources.items():
             kernel, group, inputs = changes[number].kernel, list[_Rows](), list[list[Tensor]]()
             sources = [each for each in sources if each[0].slab in slabs]
             for count, (rows, source) in enumerate(sources, 1):
-                fit = self.fits[rows.slab]
+                fit = fits[rows.slab]
                 if not (isinstance(source, LocalRows) and is_local(kernel)):
                     yield [rows], _read(fit, kernel, source)
                     continue
