@@ -7,6 +7,7 @@ and their spread is the error. See Koutsourelakis, Pradlwarter and Schuëller, P
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import reduce
@@ -17,11 +18,12 @@ from torch import Tensor
 
 from symnn.runtime.enclosures import resolving_boxes
 from symnn.runtime.families.axes import measure
+from symnn.runtime.families.poles import STEP, end_blur, end_chances, ladder, mean_within, suspects
 from symnn.runtime.families.quantity import Quantity
 from symnn.runtime.integrals import Place
 from symnn.runtime.quadrature import Array
-from symnn.runtime.reading.cubature import BUDGET, integrate, target_for
-from symnn.runtime.reading.estimates import CHANGE_MARGIN, EPSILON, Estimate
+from symnn.runtime.reading.cubature import BUDGET, Sums, integrate, target_for
+from symnn.runtime.reading.estimates import CHANGE_MARGIN, EPSILON, Estimate, Reading
 from symnn.runtime.reading.measures import Measure, Panels
 
 RULES = 8
@@ -35,9 +37,11 @@ NEGLIGIBLE = 1e-9  # the probability of members so far out that the surrogate ma
 WIDE, SCOUTS = 2.5, 4096  # the spread and the number of the points that look for a direction, rare events too
 UNRESOLVED = 0.3  # of a mean: rules that differ by more may all have missed most of it
 BULK = 4.0  # standard deviations, within which a narrow feature must be looked at
+OFF_CENTRE = 0.37  # for a single line, since a factor may vanish at the centre
 
 
 NORMAL = measure(True)
+UNSEEN = math.erfc(NORMAL.reach / 2**0.5)  # the probability beyond the two ends of a line
 
 
 @dataclass(frozen=True)
@@ -116,7 +120,26 @@ class Lines:
             np.bincount(sums.panels.rows, each, len(self)) for each in (sums.value, sums.errors[:, 0] + sums.noise)
         )
         value, error = (self.starts.new_tensor(each).view(len(quantity), -1) @ self.shares.T for each in totals)
-        return value, error, highest
+        missing = self._missing(read, sums).view(len(quantity), -1)
+        return value, error + (missing @ self.shares.T).nan_to_num(torch.inf, torch.inf), highest
+
+    def _missing(self, read: Reading, sums: Sums) -> Tensor:
+        """What each line's rule leaves out beyond its two ends, and beside any poles."""
+        like, panels = self.starts, sums.panels.take(suspects(sums))
+
+        def within(lines: Tensor, places: Tensor) -> Tensor:
+            """From a ladder of places on two sides, for each line."""
+            points = torch.stack(torch.broadcast_tensors(lines[:, None, None].to(like), places), -1)
+            return mean_within(read(Place(points.view(-1, 2))).value.view(points.shape[:-1])).sum(1)
+
+        chances, sides = end_chances(self.quantity.axes, like), like.new_tensor([[-1.0], [1.0]])
+        missing = chances[0] * within(torch.arange(len(self)), sides * NORMAL.at_level(chances))
+        if len(panels):
+            lines, lo, hi = (like.new_tensor(each) for each in (panels.rows, panels.lo[:, 0], panels.hi[:, 0]))
+            centres, nearest = (lo + hi) / 2, STEP * (hi - lo)
+            means = within(lines, centres[:, None, None] + sides * ladder(nearest)[:, None])
+            missing.index_add_(0, lines.long(), nearest * NORMAL.density(centres) * means)
+        return missing
 
 
 def _normal_points(count: int, dim: int, seed: int) -> Tensor:
@@ -125,7 +148,8 @@ def _normal_points(count: int, dim: int, seed: int) -> Tensor:
 
 def _standard(quantity: Quantity, normal: Tensor) -> Tensor:
     uniform = torch.tensor([not axis.normal for axis in quantity.axes], device=normal.device)
-    return torch.where(uniform, (normal / 2**0.5).erf(), normal.clamp(-NORMAL.reach, NORMAL.reach))
+    last = 1 - 2 * end_blur(quantity.axes)  # no member is rounded onto an end, which may be singular
+    return torch.where(uniform, (normal / 2**0.5).erf().clamp(-last, last), normal.clamp(-NORMAL.reach, NORMAL.reach))
 
 
 def _unit_vectors(quantity: Quantity, axis: int) -> Tensor:
@@ -174,6 +198,11 @@ def moment(lines: Lines, spread: bool, errors: bool) -> tuple[Tensor, Tensor, Te
     (value, error), change = agreed(found), torch.zeros_like(mean)
     # Where the rules disagree, one more line could hold as much as the function ever has.
     error = error.maximum(highest / len(lines.starts) * (error > UNRESOLVED * value.abs())) + slack.mean(1)
+    if errors and len(lines.quantity.axes) > 1:
+        for axis in range(len(lines.quantity.axes)):  # the rules across the lines would step over a pole
+            one = Lines.laid(lines.quantity, _unit_vectors(lines.quantity, axis), 1, 0)
+            one = replace(one, starts=0 * one.starts[:1] + OFF_CENTRE, shares=one.shares.new_ones(1, 1))
+            error = error + one.integral(function)[1][:, 0]
     if errors and rough:
         own = lines.shares[0] > 0  # one rule shows the change
         first = Lines(replace(lines.quantity, evaluation=rough), lines.frames, lines.starts[own], lines.shares[:1, own])

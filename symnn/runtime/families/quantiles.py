@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from symnn import limits
-from symnn.runtime.families.lines import NEGLIGIBLE, NORMAL, Lines, agreed
+from symnn.runtime.families.lines import NEGLIGIBLE, NORMAL, UNSEEN, Lines, agreed
 from symnn.runtime.families.search import peak, root, summits
 from symnn.runtime.reading.estimates import EPSILON
 from symnn.runtime.reading.evaluation import Errors
@@ -19,6 +19,9 @@ POLYNOMIAL_LINES = 2**12  # over all rules and rows: these cost far less than li
 NODES = 33  # along a line, between which a crossing is looked for; 16 times as many if there are few lines
 FEW_LINES, LINES_AT_ONCE = 64, 1024
 STENCIL = 6
+RESOLVED = 1e-13  # of a bracket's ends: a search for a root comes at least this close
+DIGITS = 1e-10  # of a quantile: if the search may be further off, it goes on in that narrower bracket
+ZOOMS = 24  # such brackets lead from the largest number down to 1
 CHECKED = 16  # crossings of each row, at which the error is read
 
 Function = Callable[[Tensor, Tensor], Tensor]
@@ -98,21 +101,38 @@ class Quantile:
         rises = (self.table[lines, cells + 1] - self.table[lines, cells]).abs()
         return 4 * EPSILON * values.abs() + self.enough / 100 * rises
 
-    def _excess(self, values: Tensor) -> Tensor:
+    def _excess(self, chance: float, values: Tensor) -> Tensor:
         """In standard deviations, in which it is nearly linear."""
         limits.check()
         total = self.zeros.index_add(0, self.cases, self.shares * self._crossings(values)[2])
-        return torch.special.ndtri(total.clamp(1e-300, 1 - 1e-16)) - torch.special.ndtri(total.new_tensor(self.chance))
+        return torch.special.ndtri(total.clamp(1e-300, 1 - 1e-16)) - torch.special.ndtri(total.new_tensor(chance))
+
+    def _value(self, chance: float, lo: Tensor, hi: Tensor) -> Tensor:
+        """Of each case. With a heavy tail, the extremes are so far out that their round-off exceeds it."""
+        excess = partial(self._excess, chance)
+        values = root(excess, lo, hi, self.enough)
+        for _ in range(ZOOMS):
+            slack = RESOLVED * lo.abs().maximum(hi.abs())
+            if not (coarse := slack > DIGITS * values.abs()).any():
+                break
+            if not (coarse := coarse & (excess(values).abs() > self.enough)).any():
+                break
+            lo, hi = (values - coarse * slack).maximum(lo), (values + coarse * slack).minimum(hi)
+            values = root(excess, lo, hi, self.enough)
+        return values
 
     def solve(self, errors: Errors) -> tuple[Tensor, Tensor, Tensor]:
         """The quantile of each row, the error of the rules, and that of the quantity where it has that value."""
         extremes = {"amin": self.table.nan_to_num(torch.inf).amin(1), "amax": self.table.nan_to_num(-torch.inf).amax(1)}
         lo, hi = (self.zeros.scatter_reduce(0, self.cases, v, how, include_self=False) for how, v in extremes.items())
-        values = root(self._excess, lo, hi, self.enough)
+        values = self._value(self.chance, lo, hi)
         lost = (NORMAL.below(self.z).diff(dim=1) * self.table[:, 1:].isnan()).sum(1)
         undefined = self.zeros.index_add(0, self.cases, self.shares * lost) > NEGLIGIBLE * self.chance
         found = self.sign * values.masked_fill(undefined, torch.nan)
         value, spread = agreed(found.view(len(self.lines.quantity), -1))
+        if (blur := EPSILON + UNSEEN) > self.enough * self.chance:  # the level is rounded, and the lines end
+            other = self._value(self.chance - blur, lo, hi)
+            spread = spread + (other - values).abs().view(len(value), -1).mean(1)
         return value, spread, self._error(values) if errors else torch.zeros_like(value)
 
     def _error(self, values: Tensor) -> Tensor:

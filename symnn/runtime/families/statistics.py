@@ -2,7 +2,7 @@
 
 A smooth quantity gets a sparse polynomial of its own, whose coefficients give the mean and the variance. A quantile,
 or any statistic of a quantity that jumps or kinks, comes from `lines`. The uncertainty adds the surrogate's error in
-the quantity, that of the polynomial or the rule, and what lies beyond the ends of a normal parameter's range.
+the quantity, that of the polynomial or the rule, and what lies beyond the ends of the ranges.
 """
 
 from __future__ import annotations
@@ -16,10 +16,11 @@ from torch import Tensor
 
 from symnn import limits
 from symnn.program import Statistic
-from symnn.runtime.families.lines import RULES, Lines, has_narrow_peak, moment, scouted
+from symnn.runtime.families.lines import RULES, UNSEEN, Lines, has_narrow_peak, moment, scouted
 from symnn.runtime.families.quantiles import POLYNOMIAL_LINES, Quantile
 from symnn.runtime.families.quantity import Quantity
 from symnn.runtime.families.sparse import Interpolant, Products, fresh_points
+from symnn.runtime.integrals import probe_kernel, spread
 from symnn.runtime.reading.estimates import ROUND_OFF, Estimate
 from symnn.runtime.reading.evaluation import Errors
 from symnn.runtime.reading.gradients import tracked, with_slopes
@@ -34,6 +35,8 @@ AS_GOOD_AS_LINES = 1e-4  # a polynomial in several parameters with this error is
 MANY_ROWS = 600  # of a column of quantiles over two parameters, and fewer over more, that are worked out in full
 ROUGH = 1e-3  # of the spread: the terms that are then left out, taken together, are far less
 ROWS_AT_ONCE = 2048
+JUST_INSIDE = 0.999  # of the way to the end of a range
+FAR = 5  # times the range of a normal parameter, beyond which the probability underflows
 
 
 def statistic(quantity: Quantity, probe: Statistic, errors: Errors, checked: bool) -> Estimate:
@@ -78,7 +81,13 @@ def statistic(quantity: Quantity, probe: Statistic, errors: Errors, checked: boo
         if probe.kind == "std":  # a spread is worth its own digits, unless there is none
             size = torch.where(value > error + rule, value, size)
         tails = _tails(quantity, probe, mean, value)
-        rule = rule + ROUND_OFF * size + torch.where(tails > HEAVY * size.maximum(value.abs()), torch.inf, tails)
+        if (heavy := tails > HEAVY * size.maximum(value.abs())).any() and probe.kind != "quantile":
+            ends = _ends(quantity)  # a quantity that is level there, as a rare event's is, has no heavy tail
+            heavy &= (quantity.table(ends).value != quantity.table(JUST_INSIDE * ends).value).any(0)
+        rule = rule + ROUND_OFF * size + torch.where(heavy, torch.inf, tails)
+        if quantity.switches and probe.kind != "quantile" and (unmet := value == 0).any():
+            step, chance = _unmet_step(quantity), UNSEEN * len(quantity.axes)
+            rule = rule + torch.where(unmet, step * (chance if probe.kind == "mean" else chance**0.5), 0)
         unbounded = torch.zeros_like(known[0])
         if errors == Errors.SINGULAR:
             unbounded = quantity.table(z[:1] * 0, errors).unbounded[0]
@@ -151,3 +160,23 @@ def _tails(quantity: Quantity, probe: Statistic, mean: Tensor, value: Tensor) ->
             elif max(axis.lo, -axis.hi) > -axis.measure.reach:
                 total += axis.measure.density(z[:, j]) @ gaps / min(probe.level, 1 - probe.level)
     return total
+
+
+def _ends(quantity: Quantity) -> Tensor:
+    """The standard variables at both ends of each axis."""
+    ends = quantity.place.points.new_tensor([[axis.lo, axis.hi] for axis in quantity.axes])
+    return torch.cat([ends[:, 0].diag(), ends[:, 1].diag()])
+
+
+def _unmet_step(quantity: Quantity) -> Tensor:
+    """How much a switch that no member meets may change each row: as much as a probability, or as it does far out.
+
+    There are no members there, so the kernel's arguments are extrapolated from the centre through each end.
+    """
+    z = torch.nn.functional.pad(_ends(quantity), (0, 0, 1, 0))
+    place = quantity.moved(torch.arange(len(quantity)).repeat(len(z)), z.repeat_interleave(len(quantity), 0))
+    probes = (quantity.evaluation.read(probe_kernel(each), Errors.ROUND_OFF, place) for each in quantity.kernel.probes)
+    tables = (each.view(len(z), -1) for each in (*place.arguments(), *(found.value for found in probes)))
+    far = [table[0] + FAR * (table - table[0]) for table in tables]
+    steps = spread(quantity.kernel.call(*far)[0], far[0]).abs().nan_to_num(0, 0).amax(0)
+    return torch.where(steps > 0, steps, 1.0)

@@ -70,6 +70,37 @@ def test_each_statistic_is_within_its_uncertainty(name):
         assert abs(solution.reports[f"r{n}"] - truth) <= solution.summary["uncertainty"][f"r{n}"] < truth / 100, report
 
 
+SINGULAR = {
+    "k ~ uniform(0, 1)": {
+        "mean(k^(-0.9))": 10,
+        "mean(1/sqrt(1 - k))": 2,
+        "mean(abs(k - 0.3)^(-0.9))": 10 * (0.3**0.1 + 0.7**0.1),
+        "mean(1/((k - 0.3)^2 + 1e-16))": pi * 1e8 - 1 / 0.3 - 1 / 0.7,
+        "quantile(1/k, 0.5)": 2,
+        "mean(1/k)": None,
+        "mean(1/(u(1) - 0.3))": None,
+        "std(1/sqrt(k))": None,
+    },
+    "k ~ uniform(1000, 1001)": {"mean(1/sqrt(k - 1000))": 2},
+    "k ~ uniform(0, 1), b ~ uniform(0, 1)": {"mean(k^(-0.9) + b^(-0.9))": 20, "mean(1/(k + b)^2)": None},
+    "k ~ normal(0, 1)": {"mean(1 if u(1) > 7.8 else 0)": norm.sf(7.8), "quantile(u(1), 1 - 1e-7)": norm.isf(1e-7)},
+}
+
+
+@pytest.mark.parametrize("parameters", SINGULAR)
+def test_singular_points_and_far_tails_count_in_the_uncertainty(parameters):
+    reports = "\n".join(f"report r{n} = {each}" for n, each in enumerate(SINGULAR[parameters]))
+    solution = symnn.solve(f"param {parameters}\n{TIME}u' = k\nu(0) = 0\n{reports}")
+    for n, (report, truth) in enumerate(SINGULAR[parameters].items()):
+        value, uncertainty = solution.reports[f"r{n}"], solution.summary["uncertainty"][f"r{n}"]
+        assert value is None if truth is None else abs(value - truth) <= uncertainty < max(truth / 10, 1e-14), report
+
+
+def test_an_event_beyond_all_members_is_not_called_impossible():
+    solution = symnn.solve(f"param k ~ normal(0, 1)\n{TIME}u' = k\nu(0) = 0\nreport p = mean(1e6 if u(1) > 8.5 else 0)")
+    assert solution.reports["p"] == 0 and 1e6 * norm.sf(8.5) < solution.summary["uncertainty"]["p"] < 1e-8
+
+
 def test_what_does_not_exist_has_no_value():
     solution = symnn.solve(
         "param k ~ lognormal(0, 0.5)\n" + ROD + "report a = mean(exp(k))\nreport b = std(log(k - 1))"
