@@ -17,6 +17,7 @@ from symnn.runtime.hp.assembly.local_rows import is_local
 from symnn.runtime.hp.assembly.system import System
 from symnn.runtime.hp.assembly.weighting import balances
 from symnn.runtime.hp.space.network import TiledNetwork
+from symnn.runtime.kinks import without_kinks
 from symnn.runtime.points import Extent
 from symnn.runtime.result import DEFAULT_TOLERANCE, Network, Result, Session
 from symnn.status import SOLVED, Status
@@ -68,7 +69,7 @@ def solve_tangent(program: Program, extent: Extent, session: Session, result: Re
     elif not is_same_branch(program, extent, result, mode, found.networks[0]):
         why = "its tangent equations led to another solution of the problem"
     else:
-        return Tangent(extent, mode, found)
+        return Tangent(extent, mode, replace(found, goals=without_kinks(extent, found, len(program.unknowns))))
     return Tangent(extent, mode, None, why, found.status if found.status in HALTED else None)
 
 

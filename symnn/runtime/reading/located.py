@@ -98,8 +98,9 @@ def _at_extreme(jets: Jets, probe: Located, held: dict[int, float]) -> Estimate:
     others[:, list(held)] = summit.point[list(held)]
     elsewhere = evaluation.read(probe.kernel, Errors.ROUND_OFF, Place(others)).size.nan_to_num(0, 0)
     scale, spread = max(float(elsewhere.max()), float(found.size)), 0.0
+    tilt = max(summit.error, LEAST_TILT * summit.size) or LEAST_TILT * scale  # a field of zeros is tied everywhere
     for sign in (-1, 1) if scale else ():
-        tilted = _tilted(probe.level, probe.kernel, sign * max(summit.error, LEAST_TILT * summit.size) / scale)
+        tilted = _tilted(probe.level, probe.kernel, sign * tilt / scale)
         plain = Evaluation(Jets(extent, jets.network.network, None, 0.0), tuple(held))
         point = plain.summit(Extreme(tilted, probe.largest), held).point
         spread = max(spread, float((at_peak(plain, tilted, point).value - found.value).abs()))
