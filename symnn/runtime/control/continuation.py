@@ -15,6 +15,7 @@ from typing import Any
 import torch
 
 from symnn.program import Jet, Program, Term, Where
+from symnn.runtime.control.junctions import cut_at_junctions
 from symnn.runtime.control.second_order import is_free
 from symnn.runtime.evaluate import values
 from symnn.runtime.goals import read_goals
@@ -33,6 +34,8 @@ MOST_STEPS = 60  # enough to fall from the last of `FIRST_WEIGHTS` to round-off,
 ON_THE_WAY = 1e-4  # the tolerance while the weight still matters
 NEARLY_THERE = 0.05  # a change in one step, after which the weight is dropped altogether
 SLOWEST = 0.7  # the most of a change that the next step may repeat, for the changes to count as converging
+THINNEST = 1e-3  # of the tolerance times the range: a thinner tile would only add round-off to derivatives
+UNSEEN = 10  # times that share, for what the ramps that get no tile may change
 
 
 def weighted(program: Program, weight: float) -> Program:
@@ -73,9 +76,11 @@ def follow(program: Program, session: Session, train: Train) -> tuple[Result, Pr
         if (last := solve(weight, given, loose)).status in (*SOLVED, *HALTED):
             break
     best, fall, change = (replace(last, error_estimate=math.inf), weight), FALL, 1.0
+    least = math.inf
     for _ in range(MOST_STEPS if last.status in SOLVED else 0):
         accuracy = max(tolerance, min(loose, change / FALL**3)) if jumping else loose
-        now = solve(weight / fall, _scaled(last.networks[0], jumping, fall), accuracy)
+        start = _scaled(last.networks[0], jumping, fall)
+        now = solve(weight / fall, _with_ramps(program, start), accuracy)
         if now.status not in SOLVED:
             if now.status in HALTED or (fall := math.sqrt(fall)) < LEAST_FALL:
                 last = now
@@ -86,10 +91,15 @@ def follow(program: Program, session: Session, train: Train) -> tuple[Result, Pr
             if (final := solve(0.0, now.networks[0], tolerance)).status in (*SOLVED, *HALTED):
                 return final, program
         elif jumping and fall == FALL and change <= max(SLOWEST * before, accuracy) and _saturates(program, now):
-            estimate = max(now.error_estimate, change * SLOWEST / (1 - SLOWEST))
-            judged = replace(now, error_estimate=estimate, comparison=last.networks[0], goals=None)
-            best = judged, weight
-            if estimate <= tolerance and _has_digits(program, session, judged, tolerance):
+            estimate = max(now.error_estimate, max(change, UNSEEN * THINNEST * tolerance) * SLOWEST / (1 - SLOWEST))
+            judged = replace(now, error_estimate=estimate, comparison=start, goals=None)
+            excess = (
+                _excess(program, session, judged, last.networks[0], tolerance) if estimate <= tolerance else math.inf
+            )
+            if excess >= least < math.inf:  # narrower tiles now add more round-off than the ramps take away
+                break
+            best, least = (judged, weight), excess
+            if excess <= 1:
                 break
         last, fall = now, min(fall**2, FALL)
     result, weight = best
@@ -112,6 +122,13 @@ def _scaled(network: Network, jumping: tuple[int, ...], fall: float) -> TiledNet
     return TiledNetwork(network.space, weights)
 
 
+def _with_ramps(program: Program, network: Network) -> Network:
+    """On tiles that end where its ramps do. Beside the edge of a wider tile, a ramp would miss every Gauss point."""
+    assert program.optimality is not None
+    sliver = THINNEST * (program.settings.tolerance or DEFAULT_TOLERANCE)
+    return (cut_at_junctions(network, sliver) if program.optimality.jumping else None) or network
+
+
 @torch.no_grad()
 def _change(program: Program, before: Network, after: Network) -> float:
     """The largest relative change of an unknown. For a jump it is the mean one, since that measures its shift."""
@@ -119,7 +136,7 @@ def _change(program: Program, before: Network, after: Network) -> float:
     jumping = program.optimality.jumping
     changes = []
     for network in (before, after):  # each has cells for its own ramps
-        nodes = rule(program, Where(), *network.boxes())
+        nodes = rule(program, Where(), *_with_ramps(program, network).boxes())
         old, new = (values(program, each, nodes.points) for each in (before, after))
         powers = new.new_tensor([1 if index in jumping else 2 for index in range(len(new))])
         gaps, sizes = ((each.abs() ** powers[:, None] @ nodes.weights) ** (1 / powers) for each in (new - old, new))
@@ -136,7 +153,15 @@ def _saturates(program: Program, result: Result) -> bool:
     return not any(is_free(program, network, unknown, points).all() for unknown in program.optimality.jumping)
 
 
-def _has_digits(program: Program, session: Session, result: Result, tolerance: float) -> bool:
+def _excess(program: Program, session: Session, result: Result, before: Network, tolerance: float) -> float:
+    """Reads the reports, and gives their largest uncertainty over what the tolerance allows.
+
+    The comparison's ramps are as narrow as the result's, so the change since `before` stands for their width.
+    """
     extent = Extent(program, session.device)
     result.goals = read_goals(extent, result.networks[0], result.comparison, result.error_estimate)
-    return all(goal.excess(tolerance) <= 1 for goal in result.goals.values())
+    for name, old in read_goals(extent, before, None, 0.0).items():
+        goal = result.goals[name]
+        rest = abs(old.value - goal.value) * SLOWEST / (1 - SLOWEST)
+        result.goals[name] = replace(goal, uncertainty=rest) if rest > goal.uncertainty else goal
+    return max((goal.excess(tolerance) for goal in result.goals.values()), default=0.0)

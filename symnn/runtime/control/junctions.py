@@ -21,11 +21,11 @@ SLIVER = 1e-8  # of the range: beside a kink, a narrower one adds its square, wh
 
 
 @torch.no_grad()
-def cut_at_junctions(network: Network) -> TiledNetwork | None:
+def cut_at_junctions(network: Network, sliver: float = SLIVER) -> TiledNetwork | None:
     """The same function on tiles that end there, or None if they do already."""
     if not isinstance(network, TiledNetwork) or (space := network.space).dim > 1:
         return None
-    mesh, state, margin = space.mesh, (space, network.weights.detach()), SLIVER * space.domain.size[0]
+    mesh, state, margin = space.mesh, (space, network.weights.detach()), sliver * space.domain.size[0]
     places = switch_places(state, mesh.lo[:, 0] + margin, mesh.hi[:, 0] - margin, MOST_CUTS)
     if not len(places):
         return None
