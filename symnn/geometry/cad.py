@@ -197,7 +197,7 @@ def _spline(frame: Frame, points: Any) -> Any:
         places = places[::-1]
     curve = occ.SplineInterpolation([occ.Pnt(*place) for place in places], periodic=True)
     knots = np.cumsum(np.linalg.norm(places - np.roll(places, -1, 0), axis=1))
-    return occ.Face(occ.Wire(list(curve.Split(*(knots[:-1] / knots[-1] * curve.parameter_interval[1]).tolist()))))
+    return occ.Face(occ.Wire(list(curve.Split(*(knots[:-1] / knots[-1]).tolist()))))
 
 
 def _fillet(frame: Frame, data: ShapeData, radius: float, points: Any) -> Any:

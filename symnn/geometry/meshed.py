@@ -59,9 +59,9 @@ class MeshedShape(Shape):
         lo, hi = np.where(abs(short - ends) <= BLUR * self.size, short, ends)
         return lo, hi
 
-    def distances(self, points: np.ndarray) -> np.ndarray:
-        """From the outline, and negative inside."""
-        found = self.skin.nearest(points).distances
+    def distances(self, points: np.ndarray, close: float) -> np.ndarray:
+        """From the outline, and negative inside. One beyond `close` is rough, but is beyond it too."""
+        found = self.skin.nearest(points, close=close).distances
         if self.aside:  # both sides of a slit are equally near
             return np.where(self.contains(points), -abs(found), abs(found))
         return found
@@ -71,13 +71,14 @@ class MeshedShape(Shape):
             return build(without_slits(self.data)[0]).contains(points, slack)
         points = np.asarray(points, dtype=float)
         slack = slack and math.copysign(max(abs(slack), self.tolerance), slack)
-        return (self.distances(points.reshape(-1, self.dim)) < slack).reshape(points.shape[:-1])
+        return (self.distances(points.reshape(-1, self.dim), abs(slack)) < slack).reshape(points.shape[:-1])
 
     def classify(self, lo: ArrayLike, hi: ArrayLike) -> np.ndarray:
         """A box that is merely near the outline counts as cut."""
         lo, hi = np.asarray(lo, dtype=float), np.asarray(hi, dtype=float)
-        distances = self.distances(((lo + hi) / 2).reshape(-1, self.dim)).reshape(lo.shape[:-1])
-        return np.where(abs(distances) > np.linalg.norm(hi - lo, axis=-1) / 2, np.where(distances < 0, 1, -1), 0)
+        radii = np.linalg.norm(hi - lo, axis=-1) / 2
+        distances = self.distances(((lo + hi) / 2).reshape(-1, self.dim), radii.max(initial=0)).reshape(radii.shape)
+        return np.where(abs(distances) > radii, np.where(distances < 0, 1, -1), 0)
 
     def on_faces(self, points: np.ndarray, numbers: tuple[int, ...], slack: float) -> np.ndarray:
         """Which points are within `slack` of some faces, or with no numbers, of any."""

@@ -16,6 +16,7 @@ from symnn.program import ShapeData
 DEGREES = (4, 6, 8, 10, 12)  # of the cells' maps, each of which shows the error of the one before
 COARSEST = {"segmentsperedge": 0.3, "grading": 0.7, "closeedgefac": None}  # the solver refines where it needs to
 SURVEYS = (2.0, 3.5)  # finenesses, tried in turn: with less, the maps of curved cells converge slowly
+HASTY = {"optsteps2d": 1, "optsteps3d": 1}  # a survey needs no well-shaped cells, and takes a fifth of the time
 SURVEY_ACCURACY = 1e-9
 WORST_SURVEY = 1e-3  # maps that are further off than this are folded
 MOST_CELLS = 60_000  # which at degree 4 have over half a million weights
@@ -36,7 +37,7 @@ def survey(shape: ShapeData) -> Survey:
         raise NoMesh("it is empty")
     for fineness in SURVEYS:
         try:
-            found, names = _meshed(frame, body, SURVEY_ACCURACY, fineness)
+            found, names = _meshed(frame, body, SURVEY_ACCURACY, fineness, **HASTY)
         except NoMesh as cause:
             fault = cause
             continue
@@ -45,11 +46,13 @@ def survey(shape: ShapeData) -> Survey:
     raise fault
 
 
-def _meshed(frame: Frame, body: Any, accuracy: float, fineness: float) -> tuple[Triangulation, tuple[str, ...]]:
+def _meshed(
+    frame: Frame, body: Any, accuracy: float, fineness: float, **more: int
+) -> tuple[Triangulation, tuple[str, ...]]:
     """With the name of each face."""
     geometry = occ.OCCGeometry(body, dim=frame.dim)
     try:
-        mesh = geometry.GenerateMesh(curvaturesafety=fineness, **COARSEST)
+        mesh = geometry.GenerateMesh(curvaturesafety=fineness, **COARSEST, **more)
     except Exception as cause:
         raise NoMesh(f"the mesher failed on it ({cause})", "remove its slivers and tangent contacts") from None
     by_dimension = (mesh.Elements1D, mesh.Elements2D, mesh.Elements3D)

@@ -12,7 +12,8 @@ from symnn.geometry.triangulation import Triangulation, lattice, sides_of
 
 STRAIGHT = 1e-11  # of a facet's size: one that bulges less is flat
 STEPS = 3  # of Gauss and Newton: from a chord to round-off, for a point that is near the facet
-PAIRS_AT_ONCE = 2**20
+GAIN = 0.2  # at least, on the doubt in a distance, with each step
+PAIRS_AT_ONCE = 2**19
 SQUARELY = 1e-3  # of facets that are equally near, as at an edge, the one that faces a point tells its side
 ZOOMS = 12  # after which the highest point of a facet has its height to round-off
 
@@ -43,12 +44,9 @@ class Skin:
         self.sags = 1.5 * np.linalg.norm(bulges, axis=2).max(1)
         self.curved = self.sags > STRAIGHT * self.radii
         self.bends = np.linalg.solve(self._monomials(local)[:, 0], bulges) * self.curved[:, None, None]
-        # A cell lies on the side of its facet from which it reaches its next layer of nodes.
-        self.signs = np.ones(len(cells))
-        layer = np.array([np.flatnonzero(np.isclose(column, 1 / found.degree)) for column in grid.T])[opposite]
-        inner, feet = found.nodes[cells[:, None], layer], lattice(dim - 1, found.degree - 1 or 1)[: layer.shape[1]]
-        points, normals = self.sampled(feet)
-        self.signs = np.sign(((points - inner) * normals).sum((1, 2)))
+        apexes = found.nodes[cells, grid.argmax(0)[opposite]]
+        chords = self._normals(self.corners[:, 1:] - self.corners[:, :1])
+        self.signs = np.sign(_dot(self.corners[:, 0] - apexes, chords))
         self.centres = self.sampled(np.full((1, dim), 1 / dim))[0][:, 0]
 
     def _monomials(self, local: np.ndarray) -> np.ndarray:
@@ -72,16 +70,18 @@ class Skin:
         tangents = (self.corners[:, 1:] - self.corners[:, :1])[:, None] + bent[:, :, 1:]
         return local @ self.corners + bent[:, :, 0], self._normals(tangents) * self.signs[:, None, None]
 
-    def _at(self, facets: np.ndarray, local: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """One point on each of some facets, and the tangents there."""
-        corners, curved = self.corners[facets], self.curved[facets]
+    def _at(self, facets: np.ndarray, local: np.ndarray, curved: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """One point on each of some facets, or on its chord if it is not marked as curved, and the tangents there."""
+        corners = self.corners[facets]
         jets = np.concatenate([local[:, None] @ corners, corners[:, 1:] - corners[:, :1]], 1)
         if curved.any():
             jets[curved] += self._monomials(local[curved]) @ self.bends[facets[curved]]
         return jets[:, 0], jets[:, 1:]
 
-    def nearest(self, points: np.ndarray, reach: float = math.inf, among: np.ndarray | None = None) -> Nearest:
-        """Of all facets, or `among` some. Far from a curved one the distance has a few digits only."""
+    def nearest(
+        self, points: np.ndarray, reach: float = math.inf, among: np.ndarray | None = None, close: float = math.inf
+    ) -> Nearest:
+        """Of all facets, or `among` some. A point that is plainly not `close` gets the nearest of their chords."""
         found = Nearest(np.full(len(points), np.inf), points.copy(), np.zeros_like(points))
         among, middle = np.arange(len(self.faces)) if among is None else among, self.centres.mean(0)
         centres, radii = self.centres[among] - middle, (1.01 * self.radii + self.sags)[among]
@@ -91,20 +91,30 @@ class Skin:
             apart = np.sqrt(abs((offsets**2).sum(1)[:, None] - 2 * offsets @ centres.T + (centres**2).sum(1)))
             rows, columns = np.nonzero(apart - radii <= apart.min(1, keepdims=True).clip(max=reach))
             if len(rows):
-                self._among(points, own[rows], among[columns], reach, found)
+                self._among(points, own[rows], among[columns], reach, close, found)
         return found
 
-    def _among(self, points: np.ndarray, rows: np.ndarray, facets: np.ndarray, reach: float, found: Nearest) -> None:
+    def _among(
+        self, points: np.ndarray, rows: np.ndarray, facets: np.ndarray, reach: float, close: float, found: Nearest
+    ) -> None:
         corners, sags, least = self.corners[facets], self.sags[facets], np.full(len(points), reach)
         local, gaps = _closest(points[rows] - corners[:, 0], corners[:, 1:] - corners[:, :1])
         np.minimum.at(least, rows, gaps + sags)
         kept = gaps - sags <= (1 + SQUARELY) * least[rows]
-        rows, facets, local = rows[kept], facets[kept], local[kept]
-        for _ in range(STEPS if (curved := self.curved[facets]).any() else 0):
-            feet, tangents = self._at(facets[curved], local[curved])
+        doubtful = np.zeros(len(points), dtype=bool)
+        doubtful[rows[gaps - sags <= close]] = True
+        for step in range(STEPS + 1):
+            rows, facets, local, gaps, sags = (each[kept] for each in (rows, facets, local, gaps, sags))
+            curved = self.curved[facets] & doubtful[rows]
+            if step == STEPS or not curved.any():
+                break
+            feet, tangents = self._at(facets[curved], local[curved], curved[curved])
             start = feet - (local[curved, None, 1:] @ tangents)[:, 0]
-            local[curved] = _closest(points[rows[curved]] - start, tangents)[0]
-        feet, tangents = self._at(facets, local)
+            local[curved], gaps[curved] = _closest(points[rows[curved]] - start, tangents)
+            sags, least = sags * np.where(curved, GAIN, 1), np.full(len(points), np.inf)
+            np.minimum.at(least, rows, gaps + sags)
+            kept = gaps - sags <= (1 + SQUARELY) * least[rows]
+        feet, tangents = self._at(facets, local, curved)
         normals, offsets = self._normals(tangents) * self.signs[facets, None], points[rows] - feet
         gaps, heights = np.linalg.norm(offsets, axis=1), (offsets * normals).sum(1)
         order = np.lexsort((gaps - SQUARELY * abs(heights), rows))
@@ -122,9 +132,9 @@ class Skin:
             if not len(facets):
                 break
             local = stencil @ frames
-            own = (self._at(facets.repeat(len(stencil)), local.reshape(-1, self.dim))[0] @ direction).reshape(
-                local.shape[:2]
-            )
+            rows = facets.repeat(len(stencil))
+            own = self._at(rows, local.reshape(-1, self.dim), self.curved[rows])[0] @ direction
+            own = own.reshape(len(facets), -1)
             best, frames = max(best, own.max()), 0.6 * local[np.arange(len(own)), own.argmax(1), None] + 0.4 * frames
             hopeful = own.max(1) + np.ptp(own, axis=1) >= best
             facets, frames = facets[hopeful], frames[hopeful]

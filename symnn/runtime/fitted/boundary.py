@@ -13,6 +13,7 @@ from symnn.runtime.fitted.simplex import entities
 from symnn.runtime.quadrature import Array, Domain, selects
 
 ORDER = 8  # of the points at which a facet is tested: the outermost are within a fiftieth of its edges
+FEW = (0, ORDER // 2, ORDER - 1)  # of those along each edge, where they are dear
 ON_WALL = 1e-9  # of the domain's size
 
 
@@ -54,6 +55,7 @@ def _on_faces(domain: Domain, batch: Batch) -> torch.Tensor:
     points = batch.place.points
     if not (batch.curved and is_meshed(domain.program.shape)):
         return points
+    points = points[:, np.isin(np.indices((ORDER,) * (domain.dim - 1)), FEW).all(0).ravel()]
     given = points.flatten(0, 1).cpu().numpy()
     found = domain.shape.skin.nearest(given)
     off = abs(found.distances[:, None]) > ON_WALL * domain.size.max() / 10  # any other stays on its side of a slit
