@@ -18,6 +18,7 @@ from symnn.derive.checks.overrides import refuse_moved_conditions
 from symnn.derive.checks.steps import check_steps
 from symnn.derive.describe import describe
 from symnn.derive.families import with_family
+from symnn.derive.meshed import check_followed
 from symnn.derive.pipeline import derive
 from symnn.derive.singularities.walls import with_inner_values
 from symnn.diagnostics import Collector, Diagnostic, InputError, Source, error
@@ -26,6 +27,7 @@ from symnn.model.core.context import Context
 from symnn.model.core.tape import Given, GivenNumber, Tape
 from symnn.model.core.tracking import TrackedContext, context_for
 from symnn.model.core.trees import room_for_sympy
+from symnn.model.core.values import bundle
 from symnn.model.experiments import for_each_experiment
 from symnn.model.expressions.elaborator import Elaborator
 from symnn.model.statements.definitions import with_overrides
@@ -168,6 +170,7 @@ def compile_expression(compiled: Compiled, text: str) -> str:
     with found.catching(node.span), within_limits(compiled.derived.settings.seconds, "compiling this"):
         value = Elaborator(context).value(node)
         asked = replace(compiled.derived, reports=tuple(reports(context, "value", value, node.span, {})))
+        check_followed(compiled.derived, bundle(value))
         check_steps(compiled.derived, context.integrands, found)
         code = generate_reports(compiled.derived, with_inner_values(asked).reports)
     found.finish()

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from sympy import Basic
+
 from symnn.derive.methods.table import is_tiled
 from symnn.diagnostics import InputError, counted, error, shortened
 from symnn.model.core.memberships import SIDE, materials_in
@@ -17,7 +19,7 @@ from symnn.program import ShapeData
 def meshed_shapes(problem: Problem) -> list[ShapeData]:
     """The domain and the shapes that are tested by `inside`, where they have no quadrics."""
     tests = [probe.test for probe in problem.symbols.probes.values() if isinstance(probe, Inside)]
-    found = [data for node in postorder(*tests) if node.func is SIDE for data in materials_in(node)]
+    found = _tested(*tests)
     if problem.shape:
         from symnn.geometry import is_meshed
 
@@ -52,6 +54,18 @@ def with_meshed_shapes(problem: Problem) -> Problem:
     tested = [probe.shape for probe in problem.symbols.probes.values() if isinstance(probe, Inside)]
     extra = [data for data in tested if data != problem.shape and (data in shapes or problem.shape in shapes)]
     return replace(problem, materials=tuple(dict.fromkeys([*problem.materials, *extra])))
+
+
+def check_followed(problem: Problem, expr: Basic) -> None:
+    """For an expression that is read after the solve, whose cells can follow no new shape."""
+    probes = problem.symbols.probes_in(expr, nested=True).values()
+    tested = (data for probe in probes if isinstance(probe, Inside) for data in _tested(probe.test))
+    if any(data not in (problem.shape, *problem.materials) for data in tested):
+        raise error(None, "the cells were not cut along this CAD shape", "put the expression in a `report`, and solve")
+
+
+def _tested(*tests: Basic) -> list[ShapeData]:
+    return [data for node in postorder(*tests) if node.func is SIDE for data in materials_in(node)]
 
 
 def _reason(problem: Problem) -> str:

@@ -191,13 +191,23 @@ def _cone(frame: Frame, start: Any, end: Any, first: float, second: float) -> An
 
 
 def _spline(frame: Frame, points: Any) -> Any:
-    """Cut at its points, where the third derivative jumps, so that each cell's edge is a polynomial."""
+    """The periodic cubic spline by chord length, as one Bezier edge from each point to the next.
+
+    With chords h and unit chords d, the tangents m solve
+    h[i] m[i-1] + 2 (h[i-1] + h[i]) m[i] + h[i-1] m[i+1] = 3 (h[i] d[i-1] + h[i-1] d[i]).
+    """
     places = np.array([frame.point(point) for point in dict.fromkeys(points)])
     if np.cross(places, np.roll(places, -1, 0))[:, 2].sum() < 0:
         places = places[::-1]
-    curve = occ.SplineInterpolation([occ.Pnt(*place) for place in places], periodic=True)
-    knots = np.cumsum(np.linalg.norm(places - np.roll(places, -1, 0), axis=1))
-    return occ.Face(occ.Wire(list(curve.Split(*(knots[:-1] / knots[-1]).tolist()))))
+    following, unit = np.roll(places, -1, 0), np.eye(len(places))
+    after = np.linalg.norm(following - places, axis=1, keepdims=True)
+    before, chords = np.roll(after, 1, 0), (following - places) / after
+    matrix = after * np.roll(unit, -1, 1) + 2 * (before + after) * unit + before * np.roll(unit, 1, 1)
+    slopes = np.linalg.solve(matrix, 3 * (after * np.roll(chords, 1, 0) + before * chords))
+    controls = np.stack(
+        [places, places + after * slopes / 3, following - after * np.roll(slopes, -1, 0) / 3, following], 1
+    )
+    return occ.Face(occ.Wire([occ.BezierCurve([occ.Pnt(*point) for point in own]) for own in controls]))
 
 
 def _fillet(frame: Frame, data: ShapeData, radius: float, points: Any) -> Any:

@@ -39,10 +39,18 @@ def loaded(data: ShapeData) -> tuple[Any, float]:
     """The part, and the length in it of the file's unit."""
     if data[2] == "stl":
         return _polyhedron(_triangles(content(data)))
+    if data[2] == "dxf":
+        from symnn.geometry.dxf import region
+
+        return region(content(data))
     with tempfile.TemporaryDirectory() as folder:
         (path := Path(folder, f"part.{data[2]}")).write_bytes(raw := content(data))
         if data[2] == "step":
             _check_references(raw)
+        if data[2] == "brep" and not re.search(
+            rb"\*\s+[-+ie]\d+ \d+\s*$", raw[-200:]
+        ):  # the kernel would read on for ever
+            raise NoMesh("it is cut short, or is no BREP file in text")
         try:
             shape = occ.OCCGeometry(str(path)).shape
             count = len(shape.faces)
@@ -75,7 +83,7 @@ def _check_references(raw: bytes) -> None:
 
 
 def _check_closed(solid: Any) -> None:
-    """By the divergence theorem, an open shell's volume depends on where it is seen from."""
+    """Each edge of a closed shell is used twice, but for one that is a point, as at a cone's tip."""
     uses: dict[Any, int] = {}
     for edge in (edge for face in solid.faces for edge in face.edges):
         uses[edge] = uses.get(edge, 0) + 1

@@ -23,7 +23,8 @@ from symnn.program import ShapeData
 BLUR = 2e-9  # of the size: how well the kernel places a curved face
 INSET = 0.03  # of a facet, which keeps its samples clear of the slack in a test for its neighbour
 SAMPLES = 12_000  # on the whole outline
-ASIDE = 1e-12  # of the size: a point of a slit moves so far into its own side, where tests and data can tell it
+ROUNDING = 5e-14  # of the largest coordinate: the same for a flat face
+ASIDE = 8  # roundings: a point of a slit moves so far into its own side, where tests and data can tell it
 
 
 @lru_cache(maxsize=32)
@@ -42,14 +43,15 @@ class MeshedShape(Shape):
         self.dim, self.size = skin.dim, float(np.ptp(skin.corners, axis=(0, 1)).max())
         self.error = 2 * self.survey.mesh.error * float(skin.radii.max())
         self.tolerance = max(BLUR * self.size, self.error)
-        self.aside = ASIDE * max(self.size, abs(skin.corners).max() / 100) * has_slit(data)
+        self.rounding = ROUNDING * max(self.size, float(abs(skin.corners).max()))
+        self.aside = ASIDE * self.rounding * has_slit(data)
 
     def _no_quadrics(self, *_: Any) -> Any:
         hint = "only the default solver's body-fitted cells can use one: see docs/parts.md"
         raise error(None, "this needs a shape of planes and quadrics, and a CAD shape or a slit has none", hint)
 
     surfaces = formula = whole = property(_no_quadrics)  # type: ignore[assignment]
-    region = planes = _no_quadrics
+    region = planes = _no_quadrics  # type: ignore[assignment]
 
     @cached_property
     def _bounds(self) -> tuple[np.ndarray, np.ndarray]:
@@ -59,26 +61,21 @@ class MeshedShape(Shape):
         lo, hi = np.where(abs(short - ends) <= BLUR * self.size, short, ends)
         return lo, hi
 
-    def distances(self, points: np.ndarray, close: float) -> np.ndarray:
-        """From the outline, and negative inside. One beyond `close` is rough, but is beyond it too."""
-        found = self.skin.nearest(points, close=close).distances
-        if self.aside:  # both sides of a slit are equally near
-            return np.where(self.contains(points), -abs(found), abs(found))
-        return found
-
     def contains(self, points: ArrayLike, slack: float = 0.0) -> np.ndarray:
-        if self.aside:
+        """Beside a curved face, any slack is at least the mesh's error."""
+        if self.aside:  # both sides of a slit are equally near
             return build(without_slits(self.data)[0]).contains(points, slack)
-        points = np.asarray(points, dtype=float)
-        slack = slack and math.copysign(max(abs(slack), self.tolerance), slack)
-        return (self.distances(points.reshape(-1, self.dim), abs(slack)) < slack).reshape(points.shape[:-1])
+        points, blurred = np.asarray(points, dtype=float), slack and max(abs(slack), self.tolerance)
+        found = self.skin.nearest(points.reshape(-1, self.dim), close=blurred)
+        held = found.distances < np.where(found.curved, math.copysign(blurred, slack), slack)
+        return held.reshape(points.shape[:-1])
 
     def classify(self, lo: ArrayLike, hi: ArrayLike) -> np.ndarray:
         """A box that is merely near the outline counts as cut."""
         lo, hi = np.asarray(lo, dtype=float), np.asarray(hi, dtype=float)
-        radii = np.linalg.norm(hi - lo, axis=-1) / 2
-        distances = self.distances(((lo + hi) / 2).reshape(-1, self.dim), radii.max(initial=0)).reshape(radii.shape)
-        return np.where(abs(distances) > radii, np.where(distances < 0, 1, -1), 0)
+        centres, radii = (lo + hi) / 2, np.linalg.norm(hi - lo, axis=-1) / 2
+        found = self.skin.nearest(centres.reshape(-1, self.dim), close=radii.max(initial=0))
+        return np.where(abs(found.distances).reshape(radii.shape) > radii, np.where(self.contains(centres), 1, -1), 0)
 
     def on_faces(self, points: np.ndarray, numbers: tuple[int, ...], slack: float) -> np.ndarray:
         """Which points are within `slack` of some faces, or with no numbers, of any."""
@@ -147,6 +144,17 @@ class MeshedShape(Shape):
             for value in levels[:, axis].tolist()
             for line in section(self.skin, axis, value)
         ]
+
+    def onto_outline(self, points: np.ndarray) -> np.ndarray:
+        found = self.skin.nearest(points)
+        return found.points - self.aside * found.normals
+
+    def labels(self) -> list[tuple[str, np.ndarray]]:
+        """The number of each face and, if there are several, of each solid, with a point in the middle of it."""
+        groups, mesh = [(str(number), points) for number, points, _ in self.samples], self.survey.mesh
+        for number in range(1, count + 1) if (count := len(self.survey.solid_names)) > 1 else ():
+            groups.append((f"solid {number}", mesh.nodes[self.survey.solids == number].mean(1)))
+        return [(text, own[np.linalg.norm(own - own.mean(0), axis=1).argmin()]) for text, own in groups]
 
     def section_outline(self, axis: int, value: float, count: int = 200) -> list[np.ndarray]:
         return section(self.skin, axis, value)

@@ -10,7 +10,8 @@ from netgen import occ
 
 from symnn.geometry.cad import SLIT, Frame, pieces_of, regions, rough_box
 from symnn.geometry.slits import opened
-from symnn.geometry.triangulation import NoMesh, Survey, Triangulation, lattice
+from symnn.geometry.slivers import mend
+from symnn.geometry.triangulation import NoMesh, Survey, TooLarge, Triangulation, lattice
 from symnn.program import ShapeData
 
 DEGREES = (4, 6, 8, 10, 12)  # of the cells' maps, each of which shows the error of the one before
@@ -27,40 +28,43 @@ def triangulate(
 ) -> Triangulation:
     """`fineness` is the number of cells for each radius of curvature."""
     frame = Frame(np.array(lo), np.array(hi))
-    return _meshed(frame, regions(frame, shape, cuts), accuracy, fineness)[0]
+    return _meshed(frame, regions(frame, shape, cuts), accuracy, fineness).mesh
 
 
 def survey(shape: ShapeData) -> Survey:
     frame, fault = Frame(*rough_box(shape)), NoMesh("the curved cells do not follow its outline")
     body = regions(frame, shape, ())
-    if not (pieces := pieces_of(body, frame.dim)):
+    if not pieces_of(body, frame.dim):
         raise NoMesh("it is empty")
     for fineness in SURVEYS:
         try:
-            found, names = _meshed(frame, body, SURVEY_ACCURACY, fineness, **HASTY)
+            found = _meshed(frame, body, SURVEY_ACCURACY, fineness, **HASTY)
+        except TooLarge:
+            raise
         except NoMesh as cause:
             fault = cause
             continue
-        if found.error <= WORST_SURVEY:
-            return Survey(found, names, tuple(piece.name or "" for piece in pieces))
+        if found.mesh.error <= WORST_SURVEY:
+            return found
     raise fault
 
 
-def _meshed(
-    frame: Frame, body: Any, accuracy: float, fineness: float, **more: int
-) -> tuple[Triangulation, tuple[str, ...]]:
-    """With the name of each face."""
+def _meshed(frame: Frame, body: Any, accuracy: float, fineness: float, **more: int) -> Survey:
     geometry = occ.OCCGeometry(body, dim=frame.dim)
     try:
         mesh = geometry.GenerateMesh(curvaturesafety=fineness, **COARSEST, **more)
     except Exception as cause:
         raise NoMesh(f"the mesher failed on it ({cause})", "remove its slivers and tangent contacts") from None
+    if frame.dim == 3 and 0 < mesh.ne <= MOST_CELLS and not more:  # a survey reads only the facets
+        mend(mesh)
     by_dimension = (mesh.Elements1D, mesh.Elements2D, mesh.Elements3D)
     cells, facets = (by_dimension[dim - 1]().NumPy() for dim in (frame.dim, frame.dim - 1))
     if len(np.unique(cells["index"])) < max(len(pieces_of(body, frame.dim)), 1):
         raise NoMesh("the mesher could not fill it", "remove its slivers and tangent contacts")
     if len(cells) > MOST_CELLS:
-        raise NoMesh(f"it needs {len(cells):,} cells, and the limit is {MOST_CELLS:,}", "leave out its small features")
+        raise TooLarge(
+            f"it needs {len(cells):,} cells, and the limit is {MOST_CELLS:,}", "leave out its small features"
+        )
     nodes, degree, error = _maps(mesh, len(cells), frame.dim, accuracy)
     vertices = (
         each["nodes"][:, :count].astype(int) - 1 for each, count in ((cells, frame.dim + 1), (facets, frame.dim))
@@ -69,7 +73,9 @@ def _meshed(
     names = ["" if name == "default" else name for name in mesh.GetRegionNames(codim=1)]
     if SLIT in names:
         found = opened(found, np.array(names)[found.patches - 1] == SLIT)
-    return found, tuple(names + [SLIT] * (found.patches.max() - len(names)))
+    faces = ["" if name == SLIT else name for name in names] + [""] * (found.patches.max() - len(names))
+    solids = tuple(piece.name or "" for piece in pieces_of(body, frame.dim))
+    return Survey(found, tuple(faces), solids, cells["index"].astype(int))
 
 
 def _maps(mesh: Any, count: int, dim: int, accuracy: float) -> tuple[np.ndarray, int, float]:

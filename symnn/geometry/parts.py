@@ -13,11 +13,13 @@ from symnn.geometry.worker import ask
 from symnn.program import ShapeData
 
 FORMATS = {".step": "step", ".stp": "step", ".iges": "iges", ".igs": "iges", ".brep": "brep", ".stl": "stl"}
+FORMATS |= {".dxf": "dxf"}
 MILLIMETRES = {"nm": 1e-6, "um": 1e-3, "mm": 1.0, "cm": 10.0, "dm": 100.0, "m": 1e3, "km": 1e6}
 MILLIMETRES |= {"microinch": 25.4e-6, "mil": 0.0254, "inch": 25.4, "foot": 304.8, "mile": 1609344.0}
 PREFIXES = {".NANO.": "nm", ".MICRO.": "um", ".MILLI.": "mm", ".CENTI.": "cm", ".DECI.": "dm", "$": "m", ".KILO.": "km"}
 SPELLINGS = {"in": "inch", "inches": "inch", "ft": "foot", "feet": "foot", "metre": "m", "meter": "m"}
 SPELLINGS |= {f"{prefix}{ending}": f"{prefix[0]}m" for prefix in ("milli", "centi") for ending in ("metre", "meter")}
+DXF_UNITS = {"1": "inch", "2": "foot", "4": "mm", "5": "cm", "6": "m", "7": "km", "9": "mil", "12": "nm", "13": "um"}
 IGES_UNITS = dict(enumerate(("inch", "mm", "", "foot", "mile", "m", "km", "mil", "um", "cm", "microinch"), 1))
 
 
@@ -27,7 +29,7 @@ def part_data(name: str, text: str) -> tuple[ShapeData, int]:
         raise error(None, f"`{name}` is in no format that `part` reads", f"its name must end in {', '.join(FORMATS)}")
     if not text.strip():
         raise error(None, f"`{name}` is empty", "export it again")
-    unit = _step_unit(text) if form == "step" else _iges_unit(text) if form == "iges" else ""
+    unit = {"step": _step_unit, "iges": _iges_unit, "dxf": _dxf_unit}.get(form, lambda _: "")(text)
     if unit and unit not in MILLIMETRES:
         raise error(None, f"`{name}` is in a unit that is not known, {unit!r}", "export it in millimetres")
     data = "part", name, form, unit, base64.b64encode(zlib.compress(text.encode("latin-1", "replace"))).decode()
@@ -55,6 +57,11 @@ def _step_unit(text: str) -> str:
         if metric := re.search(r"SI_UNIT\s*\(\s*([^,\s]*)", entity):
             return PREFIXES.get(metric[1], metric[1])
     return ""
+
+
+def _dxf_unit(text: str) -> str:
+    found = re.search(r"\$INSUNITS\s+70\s+(\d+)", text)
+    return DXF_UNITS.get(found[1], "") if found else ""
 
 
 def _iges_unit(text: str) -> str:

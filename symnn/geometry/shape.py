@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import math
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from symnn.diagnostics import InputError
 from symnn.geometry.factors import as_point
-from symnn.geometry.kinds import is_meshed
+from symnn.geometry.kinds import is_meshed, without_slits
 from symnn.geometry.logic import assume, holds, negate, satisfiable
 from symnn.geometry.loops import Corners, Loops
 from symnn.geometry.primitives import ROUNDING, Surfaces, enclosure, magnitude, touches_enclosure
@@ -31,6 +33,14 @@ def build(data: ShapeData) -> Shape:
 
         return meshed(data)
     return Shape(data)
+
+
+def within(material: ShapeData, domain: ShapeData) -> list[Shape]:
+    """The part of a material that lies in a domain, to draw, if there is one."""
+    with suppress(InputError):  # which a meshed shape raises if it is empty
+        shape = build(("intersection", material, without_slits(domain)[0]))
+        return [] if shape.is_empty() else [shape]
+    return []
 
 
 class Shape:

@@ -15,13 +15,14 @@ STEPS = 3  # of Gauss and Newton: from a chord to round-off, for a point that is
 GAIN = 0.2  # at least, on the doubt in a distance, with each step
 PAIRS_AT_ONCE = 2**19
 SQUARELY = 1e-3  # of facets that are equally near, as at an edge, the one that faces a point tells its side
-ZOOMS = 12  # after which the highest point of a facet has its height to round-off
+ZOOMS = 32  # after which the highest point of a facet has its height to round-off
 
 
 class Nearest(NamedTuple):
     distances: np.ndarray  # negative inside, and infinite beyond the reach that was asked for
     points: np.ndarray
     normals: np.ndarray
+    curved: np.ndarray  # whether the facet is
 
 
 class Skin:
@@ -52,8 +53,8 @@ class Skin:
     def _monomials(self, local: np.ndarray) -> np.ndarray:
         """Points by (value, then the slope along each edge from the first corner) by powers."""
         exponents = np.arange(self.powers.max() + 1)
-        tables = np.vander((local[:, 1:] - 1 / self.dim).ravel(), len(exponents), True)
-        tables = tables.reshape(len(local), self.dim - 1, -1)
+        flat = np.vander((local[:, 1:] - 1 / self.dim).ravel(), len(exponents), True)
+        tables = flat.reshape(len(local), self.dim - 1, -1)
         values = [tables[:, axis, powers] for axis, powers in enumerate(self.powers.T)]
         slopes = [tables[:, axis, powers - 1] * powers for axis, powers in enumerate(self.powers.T)]
         rows = [values[0], slopes[0]]
@@ -82,7 +83,9 @@ class Skin:
         self, points: np.ndarray, reach: float = math.inf, among: np.ndarray | None = None, close: float = math.inf
     ) -> Nearest:
         """Of all facets, or `among` some. A point that is plainly not `close` gets the nearest of their chords."""
-        found = Nearest(np.full(len(points), np.inf), points.copy(), np.zeros_like(points))
+        found = Nearest(
+            np.full(len(points), np.inf), points.copy(), np.zeros_like(points), np.zeros(len(points), dtype=bool)
+        )
         among, middle = np.arange(len(self.faces)) if among is None else among, self.centres.mean(0)
         centres, radii = self.centres[among] - middle, (1.01 * self.radii + self.sags)[among]
         finite = np.flatnonzero(np.isfinite(points).all(1))
@@ -120,7 +123,8 @@ class Skin:
         order = np.lexsort((gaps - SQUARELY * abs(heights), rows))
         best = order[np.unique(rows[order], return_index=True)[1]]
         found.distances[rows[best]] = np.copysign(gaps, heights)[best]
-        found.points[rows[best]], found.normals[rows[best]] = feet[best], normals[best]
+        found.points[rows[best]], found.curved[rows[best]] = feet[best], self.curved[facets[best]]
+        found.normals[rows[best]] = normals[best]
 
     def highest(self, direction: np.ndarray) -> float:
         """By lattices that shrink about their best point."""
@@ -135,7 +139,7 @@ class Skin:
             rows = facets.repeat(len(stencil))
             own = self._at(rows, local.reshape(-1, self.dim), self.curved[rows])[0] @ direction
             own = own.reshape(len(facets), -1)
-            best, frames = max(best, own.max()), 0.6 * local[np.arange(len(own)), own.argmax(1), None] + 0.4 * frames
+            best, frames = max(best, own.max()), (local[np.arange(len(own)), own.argmax(1), None] + 2 * frames) / 3
             hopeful = own.max(1) + np.ptp(own, axis=1) >= best
             facets, frames = facets[hopeful], frames[hopeful]
         return best

@@ -16,6 +16,10 @@ class NoMesh(Exception):
         self.repair = repair
 
 
+class TooLarge(NoMesh):
+    """It is past a limit of time or size, which a finer mesh would be too."""
+
+
 class Triangulation(NamedTuple):
     cells: np.ndarray  # the vertices of each
     nodes: np.ndarray  # each cell's map, at the points of `lattice`
@@ -31,6 +35,7 @@ class Survey(NamedTuple):
     mesh: Triangulation
     face_names: tuple[str, ...]
     solid_names: tuple[str, ...]
+    solids: np.ndarray  # the one that each cell lies in
 
 
 def without_each(count: int) -> np.ndarray:

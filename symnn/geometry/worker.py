@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import atexit
+import faulthandler
 import os
 import pickle
 import queue
@@ -16,7 +17,7 @@ from importlib import import_module
 from typing import Any
 
 from symnn import limits
-from symnn.geometry.triangulation import NoMesh
+from symnn.geometry.triangulation import NoMesh, TooLarge
 
 DEADLINE = 60.0  # seconds for one request: a mesh that the solver could train on takes a few
 REMEMBERED = 32  # answers, as the compiler and the solver ask about the same shapes
@@ -50,7 +51,7 @@ class Worker:
                 if (found := self.answers.get(timeout=limits.POLL_SECONDS)) is None:
                     raise NoMesh("the CAD kernel crashed on it")
                 return found
-        raise NoMesh(f"the CAD kernel did not finish with it in {DEADLINE:g} s", "leave out its smallest features")
+        raise TooLarge(f"the CAD kernel did not finish with it in {DEADLINE:g} s", "leave out its smallest features")
 
     def stop(self) -> None:
         self.process.kill()
@@ -97,11 +98,13 @@ def serve() -> None:
     """The child's loop. It ends when its parent closes the pipe."""
     answers = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # the kernel prints
-    while sys.stdin.buffer.peek(1):  # type: ignore[attr-defined]
+    while sys.stdin.buffer.peek(1):  # type: ignore[union-attr]
         module, function, arguments = pickle.load(sys.stdin.buffer)
+        faulthandler.dump_traceback_later(2 * DEADLINE, exit=True)  # should the parent be killed meanwhile
         try:
             found = getattr(import_module(f"symnn.geometry.{module}"), function)(*arguments)
         except Exception as cause:  # the kernel's bindings raise many kinds
             found = cause if isinstance(cause, NoMesh) else NoMesh(f"the CAD kernel failed on it ({cause})")
+        faulthandler.cancel_dump_traceback_later()
         pickle.dump(found, answers)
         answers.flush()

@@ -8,7 +8,8 @@ from itertools import groupby, pairwise
 
 import numpy as np
 
-from symnn.geometry import Shape, build
+from symnn.geometry import Shape, build, is_meshed
+from symnn.geometry.shape import within
 from symnn.model.core.problem import Problem, Term
 from symnn.model.regions.selections import selections
 
@@ -37,6 +38,7 @@ class Drawing:
     interfaces: list[np.ndarray]
     marks: list[Mark]
     measured: np.ndarray
+    labels: list[tuple[str, np.ndarray]]  # the numbers of a meshed shape's faces and solids
 
 
 class Survey:
@@ -67,8 +69,8 @@ class Survey:
         materials = list(derived.materials) if self.spatial else []
         for normal, axis in zip(np.eye(domain.dim), self.axes, strict=True):
             materials += [("halfspace", tuple(normal), value) for value in derived.coordinates[axis].jumps]
-        parts = [build(data) & domain for data in materials if domain.dim > 1]
-        return [loop for part in parts if not part.is_empty() for loop in part.outline()]
+        parts = [part for data in materials if domain.dim > 1 for part in within(data, domain.data)]
+        return [loop for part in parts for loop in part.outline()]
 
     def _placed(self, points: np.ndarray) -> np.ndarray:
         return points if self.shape else self.centre + points * self.sizes
@@ -97,6 +99,8 @@ class Survey:
         """Moves the points of chords onto their curves, where the test for a named shape expects them."""
         if self.shape is None:
             return points
+        if is_meshed(self.shape.data):
+            return self.shape.onto_outline(points)  # type: ignore[attr-defined]
         surfaces = list(self.shape.surfaces.values())
         nearest = np.abs([surface.distances(points) for surface in surfaces]).argmin(axis=0)
         for number, surface in enumerate(surfaces):
@@ -158,4 +162,5 @@ class Survey:
         measured = [np.empty((0, len(self.axes))), *(data.points[:, list(self.axes)] for data in self.problem.data)]
         names = [each.name for each in coordinates]
         lines = self.outline, self.interfaces
-        return Drawing(title, names, self.sizes, self.to_scale, *lines, marks, np.concatenate(measured))
+        labels = self.shape.labels() if self.shape and is_meshed(self.shape.data) else []  # type: ignore[attr-defined]
+        return Drawing(title, names, self.sizes, self.to_scale, *lines, marks, np.concatenate(measured), labels)

@@ -124,7 +124,9 @@ class Places:
                 return f" {sign} ".join(
                     f"({self._shape(p)})" if p[0] in OPERATIONS.values() else self._shape(p) for p in parts
                 )
-        parts = list(parts[0]) if kind == "polygon" else parts
+        if kind not in {each[0] for each in CONSTRUCTORS.values()}:
+            return f'part("{parts[0]}")' if kind == "part" else f"{kind}({self._shape(parts[0])}, ...)"
+        parts = list(parts[0]) if kind in ("polygon", "spline") else parts
         name = next(
             (key for key, each in CONSTRUCTORS.items() if each[0] == kind and each[1] in (0, len(parts[0]))), kind
         )

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from symnn.compiler import Compiled
 
 MOST_LISTED = 24
+LABEL = {"boxstyle": "round,pad=0.15", "facecolor": "white", "edgecolor": "0.6", "linewidth": 0.4, "alpha": 0.85}
 COLOURS = ("#1f77b4", "#d62728", "#2ca02c", "#ff7f0e", "#9467bd", "#17becf", "#8c564b", "#e377c2", "#bcbd22")
 
 
@@ -53,6 +54,8 @@ def draw(figure: Figure, drawing: Drawing) -> None:
     for loop in drawing.interfaces:
         plot(loop, ":", color="0.3", linewidth=0.9)
     plot(drawing.measured, "+", color="0.2", markersize=4, markeredgewidth=0.6)
+    for text, place in drawing.labels:
+        axes.text(*place, text, fontsize=7, ha="center", va="center", zorder=9, bbox=LABEL, parse_math=False)
     legend = []
     taken: list[tuple[float, ...]] = []
     for index, mark in enumerate(drawing.marks):

@@ -34,6 +34,7 @@ def read_numbers(extent: Extent, network: Network, comparison: Network | None, e
 
 def _goal(reader: Reader, report: Report) -> Goal:
     point, why = reader.extent.place(dict(report.fixed)), "it is undefined there"
+    why += ", or its integrand has a jump, a narrow peak or a second derivative" * reader.extent.domain.meshed
     evaluation = reader.evaluation(report)
     if report.crossing is None:
         found = evaluation.read(report.kernel, Errors.SINGULAR, Place(point))

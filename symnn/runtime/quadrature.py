@@ -62,6 +62,7 @@ class Domain:
         self.size = self.hi - self.lo
         self.nudge = NUDGE * np.maximum(self.size, 1e-2 * np.abs([self.lo, self.hi]).max(0))[: self.dim]
         self.shape: Any = None
+        self.meshed = False
         self.regions: list[Any] = []
         self._rules: dict[tuple[Any, ...], Any] = {}
         if program.shape or program.materials:
@@ -70,8 +71,8 @@ class Domain:
             box = ("box", tuple(self.lo[: self.dim]), tuple(self.hi[: self.dim]))
             self.shape = geometry.build(program.shape or box)
             self.regions = [self.shape]
-            meshed = geometry.is_meshed(program.shape, *program.materials)  # only cells can tell these apart
-            for material in map(geometry.build, () if meshed else program.materials):
+            self.meshed = geometry.is_meshed(program.shape, *program.materials)  # only cells can tell these apart
+            for material in map(geometry.build, () if self.meshed else program.materials):
                 parts = [part for region in self.regions for part in (region & material, region - material)]
                 whole = self.lo[: self.dim], self.hi[: self.dim]
                 self.regions = [part for part in parts if geometry.clipped_bounds(part, *whole) is not None]

@@ -165,10 +165,10 @@ class _Viewer:
     def materials(self) -> list[Any]:
         if not self.program.materials:
             return []
-        from symnn import geometry
+        from symnn.geometry.shape import within
 
         box = ("box", *(tuple(end[: self.extent.space].tolist()) for end in (self.extent.lo, self.extent.hi)))
-        return [geometry.build(("intersection", material, box)) for material in self.program.materials]
+        return [part for material in self.program.materials for part in within(material, box)]
 
     def _parity(self, data: Measurements) -> Curves:
         rows = _thinned(len(data.values))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import sympy as sp
 from sympy import Basic, Expr, Symbol
@@ -24,9 +25,9 @@ CONNECTIVES = {"and": sp.And, "or": sp.Or, "xor": sp.Xor}
 
 def inside_test(data: ShapeData, symbols: Sequence[Symbol], closed: bool = True) -> Basic:
     """True inside a shape and, if it is `closed`, on its outline, for which the test is given a slack."""
-    shape = build(data)
+    shape: Any = build(data)
     if is_meshed(data):
-        return membership((data, "inside", shape.tolerance), symbols)
+        return membership((data, "inside", shape.rounding), symbols)
     first, second = _either_side(shape, symbols, shape.tolerance * closed)
     return first if not closed or _is_monotone(shape.formula) else sp.Or(first, second)
 

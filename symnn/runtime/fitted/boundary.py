@@ -55,7 +55,7 @@ def _on_faces(domain: Domain, batch: Batch) -> torch.Tensor:
     points = batch.place.points
     if not (batch.curved and is_meshed(domain.program.shape)):
         return points
-    points = points[:, np.isin(np.indices((ORDER,) * (domain.dim - 1)), FEW).all(0).ravel()]
+    points = points[:, np.isin(np.indices((ORDER,) * (domain.dim - 1)), FEW).all(0).ravel().tolist()]
     given = points.flatten(0, 1).cpu().numpy()
     found = domain.shape.skin.nearest(given)
     off = abs(found.distances[:, None]) > ON_WALL * domain.size.max() / 10  # any other stays on its side of a slit

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from symnn import limits
-from symnn.geometry.triangulation import NoMesh, Triangulation
+from symnn.geometry.triangulation import NoMesh, TooLarge, Triangulation
 from symnn.geometry.worker import ask
 from symnn.program import Jet, Kernel, Term, Where
 from symnn.runtime.enclosures import NARROW, Boxes, Search, has_window
@@ -24,6 +24,7 @@ LOOSE = 1e-3  # a tolerance for which the first will do: the maps of such large 
 GEOMETRY_SHARE = 0.25  # of the tolerance, for the error of the maps
 BEST_MAPS = 1e-10  # what the CAD kernel's projections allow
 LEAST_JACOBIAN = 0.05  # of a curved cell's largest: below this its map is nearly folded
+FEW_FOLDS = 1e-3  # of the cells: a large mesh has a few such at any fineness, and they harm only the slopes in them
 MOST_FOR_DATA = 4000  # cells that narrow data may add; past that, tiles follow them more cheaply
 SMALLEST = 1e-5  # of the domain, for such a cell
 
@@ -35,6 +36,8 @@ def first_mesh(domain: Domain, tolerance: float, device: torch.device) -> tuple[
         limits.check()
         try:
             found = ask("meshing", "triangulate", program.shape or box, cuts(program), *box[1:], accuracy, fineness)
+        except TooLarge:
+            raise
         except NoMesh as cause:
             fault = cause
             continue
@@ -45,11 +48,13 @@ def first_mesh(domain: Domain, tolerance: float, device: torch.device) -> tuple[
 
 
 def _is_folded(domain: Domain, mesh: Mesh) -> bool:
+    nearly = 0
     for batch in batches(domain, mesh, np.flatnonzero(mesh.curved), mesh.parents.degree):
         signed = batch.determinants * batch.determinants.mean(1, keepdim=True).sign()
-        if (signed.amin(1) < LEAST_JACOBIAN * signed.amax(1)).any():
+        if (signed <= 0).any():
             return True
-    return False
+        nearly += int((signed.amin(1) < LEAST_JACOBIAN * signed.amax(1)).sum())
+    return nearly > FEW_FOLDS * len(mesh)
 
 
 def narrow_data(domain: Domain, kernel: Kernel, where: Where) -> Boxes | None:

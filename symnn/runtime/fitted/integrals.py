@@ -58,6 +58,10 @@ class CellIntegrals:
             value, rough = (
                 total + (factors * own).sum() for total, own in zip((value, rough), self._defects, strict=True)
             )
+        if rule > tolerance * size and self.domain.meshed:
+            # No other rule fits such a shape. One of twice the order shows what a kink or a root costs.
+            own, finer = (self._sums(kernel, where, self.series[0], n * (self.degree + 2))[0] for n in (1, 2))
+            rule, tolerance = CHANGE_MARGIN * (rule + (finer - own).abs()), DIVERGING
         if not (rule <= tolerance * size and (change := (value - rough).abs()) <= DIVERGING * size):
             return None
         return Estimate.of(value[None], CHANGE_MARGIN * change + rule, size[None])

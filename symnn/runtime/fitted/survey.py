@@ -5,6 +5,7 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
+from symnn.geometry import is_meshed
 from symnn.geometry.triangulation import lattice
 from symnn.runtime.fitted.network import FittedNetwork
 from symnn.runtime.fitted.simplex import count, monomials
@@ -13,6 +14,7 @@ from symnn.runtime.reading.peaks import SURVEY_POINTS, Function, Survey
 
 LEAST_DEGREE = 2
 INSET = 1e-9  # of a cell, so that a point on a face is read from its own side
+MESHED_INSET = 1e-6  # the same, past the error with which a CAD material knows its own outline
 STARTS = 24  # cells: about as many as share a vertex
 STENCIL = 4  # the degree of the lattice on a shrinking simplex
 SHRINK = 2 / 3  # keeps the lattice's best point's neighbours
@@ -33,6 +35,8 @@ class CellSurvey(Survey):
         )
         # A curved face follows a material's outline only to within the tolerance.
         self.inset = 4 * tolerance if extent.program.materials and mesh.curved.any() else INSET
+        if mesh.curved.any() and is_meshed(*extent.program.materials):
+            self.inset = max(self.inset, MESHED_INSET)
         self.frame = mesh.tensor((1 - self.inset) * lattice(mesh.dim, 1) + self.inset / (mesh.dim + 1))
         self.points = mesh.points(mesh.tensor(lattice(mesh.dim, degree)) @ self.frame)
         self.heights, (self.lo, self.hi) = self._heights(self.points), map(mesh.tensor, mesh.boxes)

@@ -148,6 +148,8 @@ class Evaluation:
                     and (own := self.jets.cells.integral(kernel, where, self.tolerance))
                 ):
                     found += own
+                elif self.extent.domain.meshed:  # which no rule on boxes fits
+                    found += Estimate.of(torch.full_like(found.value, torch.nan))
                 elif not is_adaptive(self.extent.domain, where):
                     found += self._fixed(SpaceIntegral(((kernel, where),)), place, errors)
                 else:
