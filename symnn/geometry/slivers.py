@@ -18,6 +18,7 @@ from netgen import meshing
 from symnn.geometry.triangulation import lattice, without_each
 
 POOR = 0.06  # a cell's least Jacobian over the cube of its edges' size, which is 0.7 for a regular one
+UNEVEN = 3.0  # or over so many times its largest, since a quadratic map understates the fold of a large cell
 BETTER = 0.01  # at least, for a change to be made
 PASSES = 6
 DEPTHS = (0.3, 0.7, 1.3)  # of a new vertex, from the middle of a cell towards that of the vertices around it
@@ -64,7 +65,8 @@ class Cells:
         chords = corners[:, None] - corners[:, :, None]
         tangents = (chords + 4 * self.bends(cells))[:, np.arange(4)[:, None], without_each(4)]
         jacobians = np.column_stack([np.linalg.det(tangents) * [1, -1, 1, -1], np.linalg.det(chords[:, 0, 1:])])
-        return (self.sign * jacobians).min(1) / ((chords**2).sum((1, 2, 3)) / 12) ** 1.5
+        cubes = ((chords**2).sum((1, 2, 3)) / 12) ** 1.5
+        return (self.sign * jacobians).min(1) / np.maximum(cubes, UNEVEN * abs(jacobians).max(1))
 
     def _swaps(self, cell: int) -> Iterator[Change]:
         """The cells around each inner edge, and those that would join them to one of their vertices."""
@@ -85,10 +87,13 @@ class Cells:
                 walls = [(each, side, self._beyond(each, side)) for each in sorted(cavity) for side in range(4)]
                 walls = [wall for wall in walls if wall[2] not in cavity]
                 new = [(*self.rows[each][:side], apex, *self.rows[each][side + 1 :]) for each, side, _ in walls]
-                poor = self.quality(np.array(new)) < 2 * POOR
-                if not (more := {wall[2] for wall, bad in zip(walls, poor, strict=True) if bad and wall[2] >= 0}):
-                    if self._keeps_all([self.rows[each] for each in cavity], new):
-                        yield sorted(cavity), new
+                qualities = self.quality(np.array(new))
+                if qualities.min() > 0 and self._keeps_all([self.rows[each] for each in cavity], new):
+                    yield sorted(cavity), new
+                # Walls that it cannot see go first, since a needless step may take in a face that it cannot see either.
+                poor = qualities <= (0 if qualities.min() <= 0 else 2 * POOR)
+                more = {wall[2] for wall, bad in zip(walls, poor, strict=True) if bad}
+                if not more or -1 in more:
                     break
                 cavity |= more
 
