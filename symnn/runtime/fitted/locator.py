@@ -43,7 +43,10 @@ class Locator(torch.nn.Module):
         samples = np.concatenate([np.full((len(counts), dim + 1), 1 / (dim + 1)), np.tile(inner, (len(curved), 1))])
         self.owners = Buffer(mesh.tensor(np.append(np.arange(len(counts)), curved.repeat(len(inner)))))
         self.samples = Buffer(mesh.tensor(samples))
-        at_origin, slopes = self.step(self.origin.expand(len(samples), -1), self.owners, self.samples)
+        # One product for each kind of sample, since gathering a map for every sample takes seconds.
+        centres, others = (monomials(mesh.tensor(each), self.degree).T for each in (samples[:1], inner))
+        mapped = [(self.maps @ centres).movedim(3, 1), (self.maps[self.curved] @ others).movedim(3, 1)]
+        at_origin, slopes = self._from(self.origin, torch.cat([each.flatten(0, 1) for each in mapped]), self.samples)
         self.tangents = Buffer(torch.cat([slopes, at_origin[:, None]], 1).permute(2, 1, 0).contiguous())
 
     @property
@@ -76,6 +79,9 @@ class Locator(torch.nn.Module):
         mapped = (monomials(inside, self.degree)[:, None] @ self.maps[parents].flatten(1, 2).mT).view(
             points.shape[0], *self.maps.shape[1:3]
         )
+        return self._from(points, mapped, inside)
+
+    def _from(self, points: Tensor, mapped: Tensor, inside: Tensor) -> tuple[Tensor, Tensor]:
         inverse = inverted(mapped[:, 1:].permute(1, 2, 0))[0].permute(2, 0, 1)
         slopes = torch.cat([-inverse.sum(2, keepdim=True), inverse], 2)
         return inside + ((points - self.origin - mapped[:, 0])[:, None] @ slopes)[:, 0], slopes
