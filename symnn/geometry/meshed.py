@@ -21,6 +21,7 @@ from symnn.geometry.worker import ask
 from symnn.program import ShapeData
 
 BLUR = 2e-9  # of the size: how well the kernel places a curved face
+SQUARE = 1e-11  # a normal that is so near an axis lies along it, as the compiler must see
 INSET = 0.03  # of a facet, which keeps its samples clear of the slack in a test for its neighbour
 SAMPLES = 12_000  # on the whole outline
 ROUNDING = 5e-14  # of the largest coordinate: the same for a flat face
@@ -89,6 +90,8 @@ class MeshedShape(Shape):
         """Each face's number, points all over it, and the outward normals there."""
         degree = int(np.clip((SAMPLES / len(self.skin.faces)) ** (1 / (self.dim - 1)), 2, 64))
         points, normals = self.skin.sampled((1 - INSET) * lattice(self.dim - 1, degree) + INSET / self.dim)
+        points[abs(points) < self.rounding] = 0  # as on an axis of symmetry, where the radius must vanish
+        normals = np.where(abs(normals - normals.round()).max(2, keepdims=True) < SQUARE, normals.round(), normals)
         points, faces = points - self.aside * normals, self.skin.faces
         return [
             (number, points[faces == number].reshape(-1, self.dim), normals[faces == number].reshape(-1, self.dim))

@@ -247,6 +247,13 @@ def test_what_cells_cannot_take_is_refused(rest, reason):
         compile_text(f"{ROUNDED}u = 0 on boundary\n{rest}")
 
 
+def test_an_axis_of_symmetry_needs_no_condition(folder):
+    lines = ["domain r, z in fillet(rectangle((0, 0), (1, 1)), 0.3, (1, 1))", "axisymmetric r", "unknown u(r, z)"]
+    lines += ["let g = 1/sqrt(r^2 + (z + 0.5)^2)", "laplace(u) = 0", "u = g on boundary and not z = 0"]
+    lines += ["u_z = -g^3/2 on z = 0", "report middle = u(0, 0.5)"]
+    assert_reports(solved(folder, "\n".join(lines), 1e-5), middle=1)
+
+
 def test_a_failed_solve_does_not_go_to_the_tiles(folder):
     with pytest.warns(RuntimeWarning, match="Only body-fitted cells"):
         assert solved(folder, ROUNDED + "laplace(u) = 1\ndn(u) = 0 on boundary").summary["status"] == "not_converged"

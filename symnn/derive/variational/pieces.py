@@ -12,6 +12,7 @@ from sympy import Basic, Expr
 
 from symnn.derive.trial.traces import axis_across, pinned, traces_in
 from symnn.diagnostics import error
+from symnn.geometry import is_meshed
 from symnn.model.core.calculus import free_axes
 from symnn.model.core.probes import Region
 from symnn.model.core.problem import Problem, Term
@@ -85,6 +86,9 @@ def _outline_pieces(problem: Problem, terms: list[Term]) -> Iterator[Piece]:
         if (normals == normals[0].round()).all():  # so that `u_x = 0` on a flat part is seen to give the flux
             normal = dict(zip(symbols.space, map(exact, normals[0]), strict=True))
         points = np.concatenate([part.points for part in parts])
+        on_axis = any(each.power and not points[:, axis].any() for axis, each in enumerate(problem.coordinates))
+        if on_axis and not held and is_meshed(problem.shape):  # it has no area, and the tiles cannot take over
+            continue
         yield Piece(parts[0].place, (Side(Region(boundary=True, test=test), normal),), held, points=points)
 
 

@@ -23,6 +23,7 @@ NEWTON_STEPS = 6  # from a tangent's forecast to round-off
 SETTLED = 1e-6  # a step whose square is below the error of any map
 MOST_BULGE = 0.2  # of a cell: its map means nothing further out
 UNSETTLED = 10  # on the last step, against a candidate that lies inside by chance
+ON_FACE = 1e-10  # of a cell: a point that is further outside may belong to a neighbour of another material
 FEW_CHILDREN = 16  # past which a product for each parent beats gathering them for each point
 
 
@@ -64,7 +65,7 @@ class Locator(torch.nn.Module):
         parents, inside, depth = self._among(points, len(self.maps), 1, early=True)
         rows = torch.arange(len(points), device=points.device)
         for count in CANDIDATES * self.bent:
-            if not len(rows := rows[depth < -2 * UNSETTLED * SETTLED]):
+            if not len(rows := rows[depth < -ON_FACE]):
                 break
             parents[rows], inside[rows], depth = self._among(points[rows], len(self.samples), count, early=True)
         if self.offspring.shape[1] <= FEW_CHILDREN:
@@ -105,7 +106,7 @@ class Locator(torch.nn.Module):
                 inside[rows], moved[rows] = self._bounded_step(tried[rows], parents[rows], inside[rows])
                 # One that lies outside by more than its last step will stay there, which in the end may be the best.
                 curved &= (moved > SETTLED) & ((inside.amin(1) > -2 * moved) | (count == CANDIDATES[-1]))
-        depth, best = (inside.amin(1) - UNSETTLED * moved).view(-1, count).max(1)
+        depth, best = (inside.amin(1) - UNSETTLED * moved * (moved > SETTLED)).view(-1, count).max(1)
         best = best + count * torch.arange(points.shape[0], device=points.device)
         return parents[best], inside[best], depth
 
