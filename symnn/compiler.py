@@ -137,6 +137,9 @@ def _compile(
                     refuse_moved_conditions(model, lambda: _as_written(statements, reader, source))
                 derived = derive(model, found)
                 check_steps(derived, context.integrands, found)
+                if derived.inner and (asked or isinstance(context, TrackedContext)):
+                    message = "a delta, an inner condition or a region has no derivatives by parameters"
+                    raise error(derived.inner, message, "compare two solves instead")
                 code, description = generate(derived, Path(path).name, set), describe(derived)
                 data = {"measurements": [{"points": each.points, "values": each.values} for each in derived.data]}
                 if isinstance(context, TrackedContext):
@@ -172,6 +175,11 @@ def compile_expression(compiled: Compiled, text: str) -> str:
         asked = replace(compiled.derived, reports=tuple(reports(context, "value", value, node.span, {})))
         check_followed(compiled.derived, bundle(value))
         check_steps(compiled.derived, context.integrands, found)
+        if context.symbols.distributions or context.regions:
+            from symnn.derive.inner.reports import with_placed_reports
+
+            asked = with_placed_reports(asked, found)
+            found.finish()
         code = generate_reports(compiled.derived, with_inner_values(asked).reports)
     found.finish()
     return code

@@ -18,6 +18,7 @@ UNTIL = "the end of the branch"
 """The name of the report that is positive where the `until` of a `follow` holds."""
 MODULE = (("module", ()),)  # the `network` setting when the user supplies a torch module
 MOST_NEWTON_WEIGHTS = 3000
+BEYOND = "beyond"  # the place of a jet that an inner term reads outside its outline
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,7 @@ class Where:
     fixed: tuple[tuple[int, float], ...] = ()  # (axis, value): a face of a box, the initial time, a line or a point
     boundary: bool = False  # the outline of the domain's shape; never set on a box
     test: Callable[..., Any] | None = None  # (*coordinates) -> mask of the points to keep
+    within: ShapeData | None = None  # only the cells in this shape; for an inner term, its outline
 
 
 @dataclass(frozen=True)
@@ -163,10 +165,12 @@ class Term:
     flux       equal on both sides of a jump or of a material's outline
     energy     integrated over `where` and minimised
     weak       integrated over `where` against the jet `against` of each test function; the sum is zero
+    inner      zero on a plane or an outline inside the domain, in place of the continuity or flux that it is `against`
+    impulse    just after an instant, equal to the jet `against` just before it
     data, smoothing   made by the runtime from a program's `data`
     """
 
-    kind: Literal["equation", "condition", "flux", "energy", "weak", "data", "smoothing"]
+    kind: Literal["equation", "condition", "flux", "energy", "weak", "inner", "impulse", "data", "smoothing"]
     kernel: Kernel
     line: int
     where: Where = Where()
@@ -184,6 +188,7 @@ class Unknown:
     orders: tuple[int, ...]  # highest derivative in the equations along each coordinate
     continuous: int = 0  # how many normal derivatives, from the value up, stay continuous where flux terms hold
     part_of: str = ""  # the complex unknown that this is the real or imaginary part of
+    region: ShapeData | None = None  # the shape that it lives in, if not the whole domain
     in_vector: bool = False  # a component of the one vector, such as a displacement, that `galerkin` terms couple
     guess: Kernel | None = None
     exact: Kernel | None = None

@@ -140,6 +140,8 @@ class KernelWriter:
         where: dict[str, Any] = {"fixed": self.fixed(region.fixed)} if region.fixed else {}
         if region.boundary:
             where["boundary"] = True
+        if region.within:
+            where["within"] = region.within
         if region.test is not None:
             where["test"] = self._function(f"{name}_holds", self.symbols.coordinates, region.test)
         return where

@@ -100,7 +100,7 @@ def _unknown(writer: KernelWriter, unknown: Unknown) -> dict[str, Any]:
         if (expr := getattr(unknown, kind)) is not None
     }
     optional = _present(continuous=unknown.continuous, part_of=unknown.part_of, in_vector=unknown.in_vector)
-    optional |= _present(law=unknown.law, followed=unknown.followed)
+    optional |= _present(law=unknown.law, followed=unknown.followed, region=unknown.region)
     return {"name": unknown.name, "axes": unknown.axes, "orders": unknown.orders, **optional, **given}
 
 

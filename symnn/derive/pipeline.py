@@ -27,6 +27,10 @@ from symnn.program import Jet
 
 def derive(problem: Problem, found: Collector) -> Problem:
     check_network(problem)
+    if problem.symbols.distributions or problem.of_kind("inner") or any(each.region for each in problem.unknowns):
+        from symnn.derive.inner.forms import with_inner_forms
+
+        problem = with_inner_forms(problem, found)
     written = _with_adjoints(with_equations(with_inner_values(problem, outlines=False)), found)
     problem = _resolved(written, found)
     problem = _with_orders(problem) if problem.optimality else _with_fit(_with_orders(problem))
@@ -52,6 +56,10 @@ def derive(problem: Problem, found: Collector) -> Problem:
     if problem.design and problem.design.variables and not is_tiled(problem):
         message = "a `design` needs the uncertainties of the default network, in at most four coordinates"
         raise error(problem.spans.get("network", problem.unknowns[0].span), message, "choose first, then use `--set`")
+    if problem.inner:
+        from symnn.derive.inner.rows import with_rows
+
+        return with_rows(with_inner_values(problem), found)
     if len(problem.axes("space")) in (2, 3):
         from symnn.derive.methods.fitted import with_galerkin
 

@@ -13,6 +13,7 @@ from symnn.model.statements.branches import read_followed, with_followed
 from symnn.model.statements.definitions import Definitions, declare_definitions
 from symnn.model.statements.equations import energy_term, equation_terms
 from symnn.model.statements.formulas import attach
+from symnn.model.statements.inner import read_regions
 from symnn.model.statements.laws import read_laws
 from symnn.model.statements.measurements import read_data
 from symnn.model.statements.reports import add_reports, read_report
@@ -50,6 +51,7 @@ def _build(elaborator: Elaborator, statements: Sequence[Node], train: Mapping[st
     definitions.settle(name for extent in extents for name in definitions.used_by(extent.region))
     declarations.measure_domain(elaborator, extents, statements)
     definitions.settle(context.definitions)
+    read_regions(elaborator, statements, unknowns)
     read_followed(elaborator, statements, unknowns)
     statements = read_laws(elaborator, statements, unknowns)
 
@@ -104,7 +106,9 @@ def _argument_axes(context: Context, statements: Sequence[Node]) -> dict[tuple[s
 
 def _refuse_mixed_energy(terms: Sequence[Term]) -> None:
     energies = [term for term in terms if term.kind == "energy"]
-    if energies and (others := [term for term in terms if term.kind != "condition" and term is not energies[0]]):
+    if energies and (
+        others := [term for term in terms if term.kind not in ("condition", "inner") and term is not energies[0]]
+    ):
         message = f"`minimize` on line {energies[0].span.line} takes the place of equations, so this cannot be added"
         raise error(
             others[0].span, message, "keep the one or the other, or declare a `design` or a `control` to choose"

@@ -186,6 +186,8 @@ class FieldSolution(Solution):
         """The solution as a module from (points, coordinates) to (points, unknown functions)."""
         from symnn.solution.portable import SolutionModule
 
+        if any(each.region for each in self.program.unknowns):
+            raise refusal("an unknown that lives in a region has no portable module; export its values instead")
         if self.graph:
             warnings.warn("a module has no gradients by the tensors in `set`; call the solution itself", stacklevel=2)
         functions = [each for each in self.program.unknowns if each.axes]

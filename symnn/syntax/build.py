@@ -176,8 +176,9 @@ class Builder:
     def given(self, kind: str, *definitions: tuple[Any, ...]) -> list[Node]:
         return [nodes.Definition(self.span, str(kind), name, names or (), value) for name, names, value in definitions]
 
-    def unknowns(self, *unknowns: tuple[Any, ...]) -> list[Node]:
-        return [nodes.Unknown(self.span, name, names or (), bool(word)) for word, name, names in unknowns]
+    def unknowns(self, *parts: Any) -> list[Node]:
+        *unknowns, region = parts
+        return [nodes.Unknown(self.span, name, names or (), bool(word), region) for word, name, names in unknowns]
 
     tested = parameters
 
@@ -222,7 +223,7 @@ class Builder:
         return parts
 
     def control(self, *controls: tuple[Any, ...]) -> list[Node]:
-        unknowns = self.unknowns(*((None, name, names) for name, names, _ in controls))
+        unknowns = self.unknowns(*((None, name, names) for name, names, _ in controls), None)
         return unknowns + [nodes.Control(self.span, name, bounds) for name, _, bounds in controls]
 
     def network(self, value: Node) -> list[Node]:

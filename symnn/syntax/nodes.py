@@ -169,6 +169,7 @@ class Unknown(Node):
     name: Name
     coordinates: tuple[Name, ...]
     complex: bool
+    region: Node | None
 
 
 class TestFunction(Node):

@@ -45,6 +45,8 @@ class Loss:
         self.problem: Problem = writer.problem
         self.program, self.kind = program, LOSS_TERMS[self.problem.settings.loss or "residual"]
         check_kind(self.problem)
+        if self.problem.inner:
+            raise NoLoss("one smooth network cannot take a delta, an inner condition or a region", "use `symnn solve`")
         if meshed_shapes(self.problem):
             raise NoLoss("a CAD shape or a slit has no formula to draw points by", "use `symnn solve`")
         if self.kind == "equation" and self.problem.of_kind("flux"):

@@ -6,7 +6,7 @@ Only what is certainly wrong is refused here. What depends on the solution is le
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from symnn.derive.algebra.identities import Point, Samples
 from symnn.derive.checks.counting import NEVER_OVERRIDES, OR_A_NUMBER, Tally, many
@@ -30,9 +30,14 @@ def check_conditions(problem: Problem, found: Collector) -> None:
             first = problem.unknowns[0]
             hint = f"list its coordinates, as in `unknown {first.part_of or first.name}({_inputs(problem)})`"
             raise error(first.span, f"no unknown depends on `{coordinate.name}`", hint)
-    for system in systems(problem):
+    counted: Iterator[Tally] = (Tally(samples, system, found) for system in systems(problem))
+    if any(each.region for each in problem.unknowns):
+        from symnn.derive.inner.counting import tallies
+
+        counted = tallies(problem, found)
+    for tally in counted:
         with found.catching():
-            _check_system(Tally(samples, system, found))
+            _check_system(tally)
 
 
 def _inputs(problem: Problem, axis: int | None = None) -> str:
@@ -50,7 +55,7 @@ def _check_system(tally: Tally) -> None:
         tally.refuse_conflict(terms)
     if not _is_square(tally) or problem.of_kind("energy") or _has_hidden_derivatives(tally):
         return
-    if tally.symbols.first_parameter == 1:
+    if tally.symbols.first_parameter == 1 and not problem.unknowns[tally.system.fields[0]].region:
         _check_ode(tally)
         return
     for axis in problem.axes("time"):

@@ -42,7 +42,7 @@ def sides(samples: Samples, conditions: Sequence[Term]) -> list[Side]:
     problem, symbols = samples.problem, samples.symbols
     local = [term for term in conditions if is_local(problem, term)]
     if problem.shape is not None:
-        return list(_parts(samples, [term for term in local if term.where.boundary], sp.true))
+        return list(_parts(samples, [term for term in local if term.where.boundary], _not_periodic(problem)))
     found = []
     for axis in (axis for axis in symbols.space if not problem.coordinates[axis].periodic):
         coordinate, across = problem.coordinates[axis], [term for term in local if plane_axis(term) == axis]
@@ -59,6 +59,13 @@ def sides(samples: Samples, conditions: Sequence[Term]) -> list[Side]:
             noun = {1: "end", 2: "edge"}.get(len(symbols.space), "face")
             found.append(Side(f"the {noun} {where}", tuple(own), tuple(spots), axis, end, f"on {where}"))
     return found
+
+
+def _not_periodic(problem: Problem) -> Basic:
+    """A region may reach the ends of a periodic box."""
+    symbols = problem.symbols
+    ends = [(axis, end) for axis in symbols.space if problem.coordinates[axis].periodic for end in symbols.bounds[axis]]
+    return sp.Not(sp.Or(*(on_plane(symbols, problem.coordinates[axis], axis, end) for axis, end in ends)))
 
 
 def _parts(samples: Samples, conditions: Sequence[Term], within: Basic) -> Iterator[Side]:

@@ -23,7 +23,7 @@ class System:
 
 def systems(problem: Problem) -> Iterator[System]:
     symbols = problem.symbols
-    held = {term: symbols.unknowns_in(term.expr) for term in problem.of_kind("equation", "condition")}
+    held = {term: symbols.unknowns_in(term.expr) for term in problem.of_kind("equation", "condition", "inner")}
     group = [{index} for index in range(len(problem.unknowns))]
     for unknowns in held.values():
         joined = set().union(*(group[index] for index in unknowns))

@@ -11,6 +11,7 @@ from sympy import Basic
 
 from symnn.derive.singularities.locator import Locator, rough_parts
 from symnn.model.core.calculus import resolve
+from symnn.model.core.context import NEAR
 from symnn.model.core.probes import LineIntegral, Region, SpaceIntegral, inner_expressions
 from symnn.model.core.problem import Problem
 from symnn.model.core.trees import postorder, substitute
@@ -39,9 +40,11 @@ def with_breaks(problem: Problem, written: Problem) -> Problem:
             elif isinstance(probe, LineIntegral):
                 pending += [(each, where) for each in inner_expressions(probe)]
     planes = {axis: bulk.planes[axis] + walls.planes[axis] for axis in range(len(problem.coordinates))}
+    inner = {term.where for term in written.of_kind("inner")}  # whose equalities have a slack
     for where in dict.fromkeys(partial_places):
         for axis, place in _ends(problem, where):
-            planes[axis] += _unless_known(problem, axis, place, [*planes[axis], *problem.coordinates[axis].jumps])
+            known = [*planes[axis], *problem.coordinates[axis].jumps]
+            planes[axis] += _unless_known(problem, axis, place, known, 2 * NEAR if where in inner else 0.0)
     materials = tuple(dict.fromkeys([*problem.materials, *bulk.outlines])) if len(symbols.space) <= 3 else ()
     return replace(problem, coordinates=with_planes(problem.coordinates, planes), materials=materials)
 
@@ -56,14 +59,14 @@ def _ends(problem: Problem, where: Region) -> list[tuple[int, float]]:
     return [(axis, place) for axis, places in locator.planes.items() for place in places]
 
 
-def _unless_known(problem: Problem, axis: int, place: float, known: Sequence[float]) -> list[float]:
+def _unless_known(problem: Problem, axis: int, place: float, known: Sequence[float], slack: float) -> list[float]:
     """The test for a shape's outline has a slack, which must not leave a sliver beside the place that was meant."""
     own = problem.coordinates[axis]
     size = max(each.hi - each.lo for each in problem.coordinates if each.role == own.role)
-    if any(abs(place - other) <= slack_in_tests(own) * size for other in (own.lo, own.hi, *known)):
+    if any(abs(place - other) <= max(slack, slack_in_tests(own)) * size for other in (own.lo, own.hi, *known)):
         return []
     rounded = round(place, 6 - math.floor(math.log10(size)))
-    return [rounded if own.role == "space" and abs(rounded - place) <= SAME * size else place]
+    return [rounded if own.role == "space" and abs(rounded - place) <= max(slack, SAME) * size else place]
 
 
 def with_planes(

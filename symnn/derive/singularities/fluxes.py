@@ -6,7 +6,7 @@ else in it could balance the spike. If F holds a derivative of a jump in turn, t
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import replace
 from itertools import product
 
@@ -40,13 +40,17 @@ def with_fluxes(problem: Problem, written: Sequence[Term], found: Collector) -> 
             crossings = _crossings(symbols, term.expr) if _is_rough(symbols, term.expr) else ()
             depths[term] = max((_locate(problem, locator, *each) for each in crossings), default=0)
         _warn_of_outer_jump(problem, term, found)
+    if problem.inner:
+        from symnn.derive.inner.slots import with_slots
+
+        return with_slots(problem, written, depths, locator, found)
     if not any(depths.values()):
         return problem
-    continuous, fluxes = _smoothness(problem, depths), []
+    continuous, fluxes = smoothness(problem, depths), []
     for term, depth in depths.items():
         with found.catching(term.span):
             curved = any(outline[0] not in ("halfspace", "polygon") for outline in locator.outlines)
-            exprs, twisted = _fluxes(symbols, continuous, term.expr, depth, curved)
+            exprs, _, twisted = flux_levels(symbols, continuous, term.expr, depth, curved)
             if twisted:
                 check_junctions(Samples(problem), [axis for axis, at in locator.planes.items() if at], locator.outlines)
             fluxes += [Term("flux", resolved_in_cells(problem, expr), term.span) for expr in exprs]
@@ -135,11 +139,11 @@ def _warn_of_outer_jump(problem: Problem, term: Term, found: Collector) -> None:
                     return
 
 
-def _order(symbols: Symbols, jet: Jet) -> int:
+def space_order(symbols: Symbols, jet: Jet) -> int:
     return sum(jet.orders[axis] for axis in symbols.space)
 
 
-def _smoothness(problem: Problem, depths: dict[Term, int]) -> list[int]:
+def smoothness(problem: Problem, depths: dict[Term, int]) -> list[int]:
     """An equation that gives fluxes takes as many from the continuous derivatives of its leading unknowns.
 
     Any other equation that holds the derivatives so lost then needs fluxes too: `depths` gains those.
@@ -148,7 +152,7 @@ def _smoothness(problem: Problem, depths: dict[Term, int]) -> list[int]:
     for term in depths:
         orders[term] = {}
         for jet in symbols.jets_in(resolve(symbols, term.expr)).values():
-            orders[term][jet.unknown] = max(orders[term].get(jet.unknown, 0), _order(symbols, jet))
+            orders[term][jet.unknown] = max(orders[term].get(jet.unknown, 0), space_order(symbols, jet))
     highest = [max(each.get(index, 0) for each in orders.values()) for index in range(len(problem.unknowns))]
     continuous, before = list(highest), None
     while before != (before := (list(continuous), dict(depths))):
@@ -160,38 +164,47 @@ def _smoothness(problem: Problem, depths: dict[Term, int]) -> list[int]:
     return continuous
 
 
-def _fluxes(
-    symbols: Symbols, continuous: Sequence[int], expr: Expr, depth: int, curved: bool
-) -> tuple[list[Expr], bool]:
-    """Also whether they hold a twisting moment."""
-    fluxes, twisted = list[Expr](), False
+def flux_levels(
+    symbols: Symbols, continuous: Sequence[int], expr: Expr, depth: int, curved: bool, parted: Container[int] = ()
+) -> tuple[list[Expr], list[Expr], bool]:
+    """Also what the equation was divided by for each, and whether they hold a twisting moment.
+
+    The `parted` unknowns jump somewhere, so whatever holds one under a derivative is a flux.
+    """
+    fluxes, scales, twisted = list[Expr](), [S.One], False
     for level in range(depth):
-        parts = _split(symbols, continuous, expr)
+        parts, dropped = _split(symbols, continuous, expr, parted=parted)
+        scales.append(scales[-1] * dropped)
         expr = sp.Add(*(symbols.normal(axis) * part for axis, part in parts.items()))
         twist = _twist(symbols, continuous, parts, curved) if level == 0 and depth > 1 else S.Zero
         fluxes += [expr + twist] * (expr != 0)
         twisted |= twist != 0
-    return fluxes, twisted
+    return fluxes, scales[1:], twisted
 
 
-def _split(symbols: Symbols, continuous: Sequence[int], expr: Expr, whole: bool = True) -> dict[int, Expr]:
+def _split(
+    symbols: Symbols, continuous: Sequence[int], expr: Expr, whole: bool = True, parted: Container[int] = ()
+) -> tuple[dict[int, Expr], Expr]:
     """F, such that `expr` is div(F) but for what stays bounded, after any jumping factor of the `whole` is dropped."""
 
     def may_jump(part: Expr) -> bool:
         jets = symbols.jets_in(resolve(symbols, part)).values()
-        rough = any(_order(symbols, jet) >= continuous[jet.unknown] and symbols.outputs[jet.unknown][1] for jet in jets)
+        rough = any(
+            space_order(symbols, jet) >= continuous[jet.unknown] and symbols.outputs[jet.unknown][1] for jet in jets
+        )
         return rough or bool(switches(symbols, part))
 
     pieces: list[tuple[Expr, int, Expr]] = []
     for symbol, probe in symbols.probes_in(expr).items():
         if isinstance(probe, Deferred) and probe.axis in symbols.space:
-            pieces += [(partial(expr, symbol), probe.axis, probe.inner)] * may_jump(probe.inner)
+            jumps = may_jump(probe.inner) or any(each in parted for each in symbols.unknowns_in(probe.inner))
+            pieces += [(partial(expr, symbol), probe.axis, probe.inner)] * jumps
         elif isinstance(probe, Deferred) and _written_derivatives(symbols, probe.inner):
             message = "the flux across the jump cannot be read from this"
             raise error(None, message, "put `div` outside the time derivative")
     pieces.sort(key=lambda piece: not switches(symbols, piece[2]))
     for symbol, jet in symbols.jets_in(expr).items():
-        if (order := _order(symbols, jet)) > continuous[jet.unknown] and not jet.at:
+        if (order := space_order(symbols, jet)) > continuous[jet.unknown] and not jet.at:
             for axis in (axis for axis in symbols.space if jet.orders[axis]):
                 lower = symbols.jet(jet.unknown, stepped(jet.orders, axis, -1))
                 pieces.append((partial(expr, symbol), axis, lower * sp.Rational(jet.orders[axis], order)))
@@ -203,7 +216,7 @@ def _split(symbols: Symbols, continuous: Sequence[int], expr: Expr, whole: bool 
         if may_jump(kept := sp.Mul(*(own - dropped))) or dropped - own:
             raise error(None, "the flux across the jump is ambiguous: a factor outside a derivative jumps too", WHOLE)
         parts[axis] = parts.get(axis, S.Zero) + kept * inner
-    return parts
+    return parts, sp.Mul(*dropped)
 
 
 def _twist(symbols: Symbols, continuous: Sequence[int], parts: dict[int, Expr], curved: bool) -> Expr:
@@ -211,7 +224,7 @@ def _twist(symbols: Symbols, continuous: Sequence[int], parts: dict[int, Expr], 
     space = symbols.space
     if len(space) == 1:
         return S.Zero
-    rows = {axis: _split(symbols, continuous, parts.get(axis, S.Zero), whole=False) for axis in space}
+    rows = {axis: _split(symbols, continuous, parts.get(axis, S.Zero), whole=False)[0] for axis in space}
     moment = {(i, j): resolve(symbols, rows[i].get(j, S.Zero)) for i, j in product(space, space)}
     if all(moment[i, j] == (moment[space[0], space[0]] if i == j else 0) for i, j in moment):
         return S.Zero

@@ -66,7 +66,7 @@ class Locator:
         if node not in self._done:
             probe = self.symbols.probes.get(node)
             if isinstance(probe, Inside):
-                self._done[node] = self._add_shape(probe.shape)
+                self._done[node] = self.add_shape(probe.shape)
             elif self.symbols.is_constant(node):
                 self._done[node] = True
             elif not self.symbols.variables(node) <= set(self.symbols.coordinates):
@@ -189,7 +189,7 @@ class Locator:
         eigenvalues = np.linalg.eigvalsh(form / scale / scale[:, None])
         return bool(eigenvalues[0] < -1e-14 and eigenvalues[-1] > 1e-14)
 
-    def _add_shape(self, shape: ShapeData) -> bool:
+    def add_shape(self, shape: ShapeData) -> bool:
         """A shape made of boxes needs no cut: its walls are breaks."""
         parts = primitives(shape)
         if not all(part[0] == "box" or len(self.symbols.space) == 1 for part in parts):

@@ -17,7 +17,10 @@ from symnn.model.regions.inner_values import InnerValues, stepping_part
 def with_inner_values(problem: Problem, outlines: bool = True) -> Problem:
     """The step from an outline needs its normal, which derivations cannot work with: those pass no `outlines`."""
     walls = _Walls(problem, outlines)
-    terms = tuple(replace(term, expr=walls.read(term.expr, term.where)) for term in problem.terms)
+    terms = tuple(
+        term if term.kind == "inner" else replace(term, expr=walls.read(term.expr, term.where))
+        for term in problem.terms
+    )
     reports = tuple(replace(report, expr=walls.read(report.expr, Region())) for report in problem.reports)
     data = tuple(replace(column, expr=walls.read(column.expr, Region())) for column in problem.data)
     galerkin = tuple(replace(term, expr=walls.read(term.expr, term.where)) for term in problem.galerkin)

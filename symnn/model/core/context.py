@@ -60,6 +60,7 @@ class Context:
     coordinates: list[Coordinate] = field(default_factory=list)  # empty until the domain is known
     shape: ShapeData | None = None
     outlines: dict[Symbol, Figure] = field(default_factory=dict)  # the tests that a shape's name stands for
+    regions: dict[int, ShapeData] = field(default_factory=dict)  # of the outputs that live in a shape
     hints: dict[Basic, str] = field(default_factory=dict)
     integrands: list[tuple[Basic, tuple[int, ...], Span]] = field(default_factory=list)  # as written, with their axes
     work: int = 0

@@ -16,6 +16,7 @@ class Region(NamedTuple):
     fixed: tuple[tuple[int, Expr], ...] = ()
     boundary: bool = False
     test: Basic | None = None
+    within: ShapeData | None = None
 
 
 @dataclass(frozen=True)

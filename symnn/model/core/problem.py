@@ -17,7 +17,7 @@ from symnn.program import Coordinate, Design, Jet, Optimality, Settings, ShapeDa
 class Term:
     """One real scalar expression and where it holds. The kinds are those of `symnn.program.Term`."""
 
-    kind: Literal["equation", "condition", "flux", "energy", "weak"]
+    kind: Literal["equation", "condition", "flux", "energy", "weak", "inner", "impulse", "point"]
     expr: Expr
     span: Span
     where: Region = Region()
@@ -37,6 +37,7 @@ class Unknown:
     orders: tuple[int, ...] = ()  # filled in by the derivation
     continuous: int = 0
     part_of: str = ""
+    region: ShapeData | None = None
     in_vector: bool = False
     guess: Expr | None = None
     exact: Expr | None = None
@@ -96,6 +97,7 @@ class Problem:
     controls: Any = None  # the `control` statements, with the objective and the requirements
     optimality: Optimality | None = None  # filled in by their derivation
     design: Design | None = None
+    inner: Span | None = None  # the first delta, inner condition or region, which only tiles can solve
     galerkin: tuple[Term, ...] = ()
     names: dict[Basic, str] = field(default_factory=dict)  # the `let` name of an expression, for readable code
     tangents: tuple[Any, ...] = ()  # the problems for its derivatives by parameters, for `explain`

@@ -28,6 +28,7 @@ class Symbols:
         self.first_parameter = 0  # the axis after those of space and time
         self.random: tuple[int, ...] = ()  # the axes of the random parameters
         self.had_random = False  # before `--set` fixed them, so that statistics are now those of one member
+        self.distributions = False  # whether any expression holds a `delta` or a `jump`
         self.bounds: list[tuple[Expr, Expr]] = []
         self.outputs: list[tuple[str, tuple[int, ...]]] = []  # the name and axes of each real unknown
         self.constants: dict[Symbol, Expr] = {}  # each in terms of earlier ones

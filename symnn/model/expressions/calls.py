@@ -17,6 +17,7 @@ from symnn.model.expressions import names
 from symnn.model.expressions.arithmetic import FUNCTIONS
 from symnn.model.expressions.forms import SPECIAL_FORMS
 from symnn.model.expressions.operators import OF_TWO, OPERATORS, along
+from symnn.model.expressions.sifting import refuse_moved
 from symnn.model.regions import shapes
 from symnn.model.statements.laws import law_at
 from symnn.model.statements.tabulated import looked_up
@@ -87,6 +88,8 @@ def _own_function(
     )
     if isinstance(body, (Test, Figure)):
         return _body(elaborator, definition, given)
+    if any(symbols.is_constant(value) for value in moved.values()):
+        refuse_moved(context, body)
     for symbol in list(others.values()) * primes:
         body = partwise(lambda expr, symbol=symbol: partial(expr, symbol), body)
     places = {symbol: real(value) for symbol, value in moved.items()}
@@ -154,6 +157,8 @@ def _at_place(elaborator: Elaborator, node: nodes.Call, stem: str, arguments: li
             _check_swap(context, axis, other or 0, part, written)
         places[symbols.coordinates[axis]] = argument
     places = {coordinate: place for coordinate, place in places.items() if place != coordinate}
+    if any(symbols.is_constant(place) for place in places.values()):
+        refuse_moved(context, value)
     return partwise(lambda expr: move(symbols, context.from_inside(expr, places), places), value) if places else value
 
 

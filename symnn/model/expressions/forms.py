@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
-from sympy import Add, Expr, Le, Max, Min, S, Symbol, Tuple
+from sympy import Add, Basic, Expr, Le, Max, Min, Or, S, Symbol, Tuple
 
-from symnn.diagnostics import error
+from symnn.diagnostics import InputError, Span, error
 from symnn.model.core.calculus import move
 from symnn.model.core.context import Context, Scope
 from symnn.model.core.probes import LineIntegral, Region, SpaceIntegral, inner_expressions
@@ -16,6 +16,7 @@ from symnn.model.core.symbols import Symbols
 from symnn.model.core.tracking import TrackedContext
 from symnn.model.core.trees import call, partial, piecewise, postorder, solved_for
 from symnn.model.core.values import Value, bundle, partwise, real
+from symnn.model.expressions import sifting
 from symnn.model.expressions.arithmetic import MOST_PARTS, too_many_parts
 from symnn.model.expressions.operators import HIGHEST_ORDER, along
 from symnn.model.expressions.statistics import STATISTICS
@@ -32,6 +33,10 @@ if TYPE_CHECKING:
 MOST_TERMS = 10_000
 MOST_CUTS = 3
 MOST_NESTED = 3
+NO_INNER_OUTLINE = (
+    "an integral cannot be `on` the outline of a shape inside the domain",
+    "take it on a plane or on the boundary, or over the shape by the divergence theorem",
+)
 
 
 def _diff(elaborator: Elaborator, arguments: Sequence[Node], scope: Scope) -> Value:
@@ -134,8 +139,9 @@ def _over_dummy(elaborator: Elaborator, arguments: Sequence[Node], scope: Scope)
                     context.place(axis, limit, node.span)
 
     def integrate(expr: Expr) -> Expr:
+        expr, picked = sifting.sifted_along(context, expr, dummy, lower, upper)
         pieces = pairwise([lower, *_cuts(symbols, expr, dummy, lower, upper), upper]) if expr != 0 else ()
-        return Add(*(symbols.symbol(LineIntegral(expr, dummy, *ends), "integral") for ends in pieces))
+        return picked + Add(*(symbols.symbol(LineIntegral(expr, dummy, *ends), "integral") for ends in pieces))
 
     return partwise(integrate, value)
 
@@ -166,20 +172,47 @@ def _over_space(elaborator: Elaborator, argument: Node, scope: Scope) -> Value:
     if not symbols.space:
         hint = "over time, write `integral(f(s), s, 0, t)`"
         raise error(None, "`integral(f)` is over space, and the file has no `domain`", hint)
-    where = [Region()]
+    where, planes, test = [Region()], list[Region](), S.true
     if isinstance(argument, nodes.On):
-        where = regions(context, elaborator.test(argument.test, scope), argument.test.span)
+        where, planes = _surfaces(context, test := elaborator.test(argument.test, scope), argument.test.span)
         if not all(region.boundary or (len(region.fixed) == 1 and symbols.is_wall(region)) for region in where):
             raise error(argument.test.span, "an integral can be `on` only a part of the boundary of space")
         argument = argument.operand
 
     def integrate(expr: Expr) -> Expr:
+        expr, picked = sifting.sifted(context, expr) if where == [Region()] else (expr, S.Zero)
+        _refuse_inner_outline(context, expr, test)
         along = (set(symbols.space) - dict(region.fixed).keys() for region in where if not region.boundary)
         context.integrands += [(expr, tuple(axes), argument.span) for axes in along]
         parts = tuple((part, region) for region in where if (part := on_region(context, expr, region)) != 0)
-        return symbols.symbol(SpaceIntegral(parts), "integral") if parts else S.Zero
+        parts += tuple(part for plane in planes for part in sifting.over_plane(context, expr, plane))
+        return picked + (symbols.symbol(SpaceIntegral(parts), "integral") if parts else S.Zero)
 
     return partwise(integrate, elaborator.value(argument, scope))
+
+
+def _surfaces(context: Context, test: Basic, span: Span) -> tuple[list[Region], list[Region]]:
+    """The parts of the boundary that a test selects or, if there are none, the plane inside the domain."""
+    try:
+        return regions(context, test, span), []
+    except InputError:
+        from symnn.model.regions.inner_places import inner_region
+
+        if (region := inner_region(context, test)) is None:
+            raise
+    if not region.fixed:
+        raise error(span, *NO_INNER_OUTLINE)
+    return [], [region]
+
+
+def _refuse_inner_outline(context: Context, expr: Expr, test: Basic) -> None:
+    """For an unknown in a region, a shape means its whole outline, of which the boundary may be only a part."""
+    symbols = context.symbols
+    if symbols.unknowns_in(expr) & context.regions.keys() and symbols.variables(test) & context.outlines.keys():
+        from symnn.model.regions.inner_places import inner_region
+
+        if any(inner_region(context, each) for each in (test.args if isinstance(test, Or) else (test,))):
+            raise error(None, *NO_INNER_OUTLINE)
 
 
 def _caputo(elaborator: Elaborator, arguments: Sequence[Node], scope: Scope) -> Value:
@@ -202,4 +235,5 @@ def _caputo(elaborator: Elaborator, arguments: Sequence[Node], scope: Scope) -> 
     return partwise(fractional, value)
 
 
-SPECIAL_FORMS = {"diff": _diff, "integral": _integral, "sum": _sum, "caputo": _caputo} | STATISTICS | CONSTRUCTIONS
+SPECIAL_FORMS = {"diff": _diff, "integral": _integral, "sum": _sum, "caputo": _caputo} | STATISTICS
+SPECIAL_FORMS |= {"delta": sifting.delta, "jump": sifting.jump} | CONSTRUCTIONS

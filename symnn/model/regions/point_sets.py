@@ -147,7 +147,7 @@ def _almost(test: Basic) -> Basic:
     return rewrite(test, lambda node: S(isinstance(node, sp.Ne)) if isinstance(node, (sp.Eq, sp.Ne)) else node)
 
 
-def _on_outline(context: Context, test: Basic, named: set[int | None]) -> Basic:
+def with_slack(context: Context, test: Basic) -> Basic:
     """Equalities get a slack, since points of an outline are rounded."""
     symbols, space = context.symbols, set(context.symbols.space_coordinates)
     size = max(context.coordinates[axis].hi - context.coordinates[axis].lo for axis in symbols.space)
@@ -162,7 +162,11 @@ def _on_outline(context: Context, test: Basic, named: set[int | None]) -> Basic:
         slack = _slack(size) * (exact(symbols.number(slope)) if symbols.is_constant(slope) else slope)
         return call(sp.Le if isinstance(node, sp.Eq) else sp.Gt, call(sp.Abs, gap(node)), slack)
 
-    rest = rewrite(substitute(test, {BOUNDARY: S.true}), widen)
+    return rewrite(test, widen)
+
+
+def _on_outline(context: Context, test: Basic, named: set[int | None]) -> Basic:
+    symbols, rest = context.symbols, with_slack(context, substitute(test, {BOUNDARY: S.true}))
     for axis, coordinate in enumerate(context.coordinates):
         if coordinate.power and coordinate.lo == 0 and axis not in named:
             rest = sp.And(rest, sp.Not(on_plane(symbols, coordinate, axis, S.Zero)))
@@ -188,7 +192,7 @@ def _holds_somewhere(context: Context, test: Basic, axis: int, end: Expr) -> boo
     return any(settled(symbols, test, cell) == S.true for cell in _cells(symbols, context.coordinates, test, axes))
 
 
-def _equalities(context: Context, test: Basic) -> tuple[dict[int, Expr], list[Basic]]:
+def equalities(context: Context, test: Basic) -> tuple[dict[int, Expr], list[Basic]]:
     """The coordinates that a conjunction fixes, and the rest of it."""
     symbols, fixed, rest = context.symbols, {}, []
     for part in test.args if isinstance(test, sp.And) else (test,):
@@ -204,7 +208,7 @@ def _equalities(context: Context, test: Basic) -> tuple[dict[int, Expr], list[Ba
 def _narrow_region(context: Context, test: Basic, span: Span) -> Region | None:
     """A point or an edge of the boundary, as in `on x = 0 and y = 0`, or a moment inside the time range."""
     symbols = context.symbols
-    fixed, rest = _equalities(context, test)
+    fixed, rest = equalities(context, test)
     fixed = {axis: context.place(axis, value, span) for axis, value in sorted(fixed.items())}
     in_space = [axis for axis in fixed if axis in symbols.space]
     if context.shape:
@@ -221,7 +225,7 @@ def _narrow_region(context: Context, test: Basic, span: Span) -> Region | None:
 
 
 def _selects_nothing(context: Context, test: Basic, span: Span, one_of_several: bool) -> InputError:
-    symbols, (fixed, rest) = context.symbols, _equalities(context, test)
+    symbols, (fixed, rest) = context.symbols, equalities(context, test)
     if rest and all(end_of(symbols, *each) for each in fixed.items()):
         fixed = {axis: place for axis, place in fixed.items() if context.coordinates[axis].periodic}  # blame the rest
     places = [f"{context.coordinates[axis].name} = {symbols.number(value):g}" for axis, value in fixed.items()]
@@ -235,5 +239,5 @@ def _selects_nothing(context: Context, test: Basic, span: Span, one_of_several: 
     elif context.shape:
         hint = "`symnn check --plot` draws the domain"
     else:
-        hint = f"the boundary is {listing(faces)}; inside the domain, write the place as in `u(0.5) = ...`"
+        hint = f"the boundary is {listing(faces)}; a point inside the domain is written as in `u(0.5) = ...`"
     return error(span, f"{subject} selects no part of the boundary", hint)

@@ -29,7 +29,7 @@ def with_followed(statements: Sequence[Node]) -> Sequence[Node]:
     param = next((each for each in params if each.name.name == follow.name.name), None)
     chosen = param.value if param else None
     added: list[Node] = [
-        nodes.Unknown(follow.span, follow.name, (), False),
+        nodes.Unknown(follow.span, follow.name, (), False, None),
         nodes.Equation(follow.span, follow.name, chosen or follow.region.items[0], None),
         nodes.Follow(follow.span, follow.name, follow.region, follow.until, chosen),
     ]

@@ -8,8 +8,9 @@ import sympy as sp
 from sympy import Basic, Expr
 
 from symnn.diagnostics import Span, error
-from symnn.model.core.calculus import free_axes, resolve
+from symnn.model.core.calculus import free_axes, localise, resolve
 from symnn.model.core.context import NEAR, Context
+from symnn.model.core.distributions import Jump, found_in
 from symnn.model.core.probes import Extreme, LineIntegral, Region
 from symnn.model.core.problem import Term
 from symnn.model.core.symbols import Symbols
@@ -17,6 +18,7 @@ from symnn.model.core.trees import call
 from symnn.model.core.values import Value, bundle, components, real
 from symnn.model.expressions.elaborator import Elaborator
 from symnn.model.regions.point_sets import on_region, regions
+from symnn.model.statements.inner import places
 from symnn.model.statements.weak_forms import tests_in, weak_terms
 from symnn.program import Caputo, Jet
 from symnn.syntax import nodes
@@ -44,7 +46,9 @@ def equation_terms(elaborator: Elaborator, statement: nodes.Equation) -> list[Te
         if not symbols.unknowns_in(expr):
             hint = "if the unknown is complex, declare it so: `unknown complex u(x)`"
             raise error(span, "one component of this equation holds no unknown, so it cannot be met", hint)
-        for region in _regions(context, expr, leading, test, statement.on.span if statement.on else span):
+        outer, inner = _regions(context, expr, leading, test, statement.on.span if statement.on else span)
+        terms += [Term("inner", localise(symbols, expr, symbols.by_axis(each.fixed)), span, each) for each in inner]
+        for region in outer:
             placed = on_region(context, expr, region)
             if symbols.unknowns_in(placed):
                 everywhere = region == Region() and _holds_pointwise(symbols, expr)
@@ -85,16 +89,18 @@ def _holds_pointwise(symbols: Symbols, expr: Expr) -> bool:
     return any(axis < symbols.first_parameter for axis in axes)
 
 
-def _regions(context: Context, expr: Expr, leading: Sequence[Jet], test: Basic | None, span: Span) -> list[Region]:
+def _regions(
+    context: Context, expr: Expr, leading: Sequence[Jet], test: Basic | None, span: Span
+) -> tuple[list[Region], list[Region]]:
     symbols = context.symbols
     fixed = dict(_places(context, expr, leading, mixed_is_fine=test is not None))
     planes = [call(sp.Eq, symbols.coordinates[axis], value) for axis, value in fixed.items()]
-    if test is not None:
-        return regions(context, sp.And(test, *planes), span)
+    if test is not None or found_in(symbols, expr, Jump):
+        return places(context, expr, sp.And(*planes) if test is None else sp.And(test, *planes), span)
     in_space = {axis: symbols.number(value) for axis, value in fixed.items() if axis in symbols.space}
     if len(in_space) == len(fixed) == 1 and context.shape and not _crosses_inside(context, in_space):
-        return regions(context, planes[0], span)
-    return [Region(tuple(fixed.items()))]
+        return regions(context, planes[0], span), []
+    return [Region(tuple(fixed.items()))], []
 
 
 def _places(context: Context, expr: Expr, leading: Sequence[Jet], mixed_is_fine: bool) -> Iterator[tuple[int, Expr]]:

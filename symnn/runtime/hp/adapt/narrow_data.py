@@ -10,6 +10,7 @@ import torch
 
 from symnn.program import Jet, Term
 from symnn.runtime.enclosures import BLUR, EDGE, NARROW, Boxes, Search, bisected_towards
+from symnn.runtime.hp.adapt.unsampled import is_searched
 from symnn.runtime.hp.failure import require_memory
 from symnn.runtime.hp.space.mesh import Mesh
 from symnn.runtime.integrals import spread
@@ -95,4 +96,4 @@ def resolving_coefficients(mesh: Mesh) -> Mesh:
 
 
 def _with_bounds(domain: Domain) -> list[Term]:
-    return [term for term in domain.program.terms if term.kernel.bounds and term.kind in ("equation", "condition")]
+    return [term for term in domain.program.terms if term.kernel.bounds and is_searched(term)]

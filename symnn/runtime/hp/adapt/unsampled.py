@@ -20,6 +20,7 @@ from symnn.runtime.enclosures import Boxes, Search, on_network
 from symnn.runtime.hp.drivers.newton import Fit
 from symnn.runtime.hp.space.function_space import FunctionSpace
 from symnn.runtime.hp.space.network import TiledNetwork
+from symnn.runtime.hp.space.regions import built
 from symnn.runtime.quadrature import Array, box_rule, region_rules, selects, wall_normal
 from symnn.runtime.slopes import value_and_slopes
 
@@ -42,7 +43,8 @@ class Unsampled:
 def unsampled(fit: Fit, target: float) -> Unsampled | None:
     """None if nothing that matters beside the target was missed."""
     terms = {id(term): term for term, _ in fit.system.parts if term and term.kernel.bounds}.values()
-    found = [pair for term in terms if term.kind in ("equation", "condition") and (pair := _missed(fit, term))]
+    found = [pair for term in terms if is_searched(term) and (pair := _missed(fit, term))]
+    found += [pair for term in terms if not is_searched(term) and (pair := _on_inner_outline(fit, term))]
     if not found:
         return None
     boxes, effects = Boxes.joined([boxes for boxes, _ in found]), np.concatenate([effects for _, effects in found])
@@ -51,6 +53,30 @@ def unsampled(fit: Fit, target: float) -> Unsampled | None:
         return None
     order = np.argsort(effects)
     return Unsampled(errors, boxes[order[np.cumsum(effects[order]) > target / MARGIN]])
+
+
+def is_searched(term: Term) -> bool:
+    """Whether a term is searched for narrow features."""
+    return term.kind in ("equation", "condition") or (term.kind in ("inner", "impulse") and bool(term.where.fixed))
+
+
+def _on_inner_outline(fit: Fit, term: Term) -> tuple[Boxes, Array] | None:
+    """No residual is sampled there, so whatever is narrow in the data counts in full until the cells resolve it."""
+    assert term.kernel.bounds
+    space, bounds = fit.space, term.kernel.bounds
+    data = tuple(each for each in bounds.operations if each[0] in ("scale", "pole") and max(each[2]) < space.dim)
+    if term.kind != "inner" or not data:
+        return None
+    own = [torch.atleast_2d(rows.cells)[0] for owner, rows in fit.system.parts if owner is term]
+    cells, outline = np.unique(torch.cat(own).cpu().numpy()), built(term.where.within)
+
+    def keep(boxes: Boxes) -> Array:
+        lo, hi = (end[:, : space.domain.dim] for end in (boxes.lo, boxes.hi))
+        return outline.classify(lo - space.domain.nudge, hi + space.domain.nudge) == 0
+
+    search = Search(replace(bounds, operations=data), keep=keep, offset=space.domain.lo)
+    boxes = Boxes.joined(search.features(space.mesh.cells.lo[cells], space.mesh.cells.hi[cells]))
+    return (replace(boxes, owner=cells[boxes.owner]), np.full(len(boxes), 1 / len(boxes))) if len(boxes) else None
 
 
 def _missed(fit: Fit, term: Term) -> tuple[Boxes, Array] | None:

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import itertools
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -22,11 +24,14 @@ Piece = tuple[Array, Array, Array, Array]  # points, weights, normals, and the c
 
 
 class InterfaceRows:
-    """A kernel behind an interface, less the same kernel before it."""
+    """A kernel behind an interface, less the same kernel, or an `other`, before it."""
 
-    def __init__(self, kernel: Kernel, quadratures: list[Quadrature], first_row: int, flux: bool) -> None:
-        self.flux = flux
-        self.behind, self.before = (LocalRows(kernel, quadrature, first_row) for quadrature in quadratures)
+    def __init__(
+        self, kernel: Kernel, quadratures: list[Quadrature], first_row: int, flux: bool, other: Kernel | None = None
+    ) -> None:
+        self.kernel, self.flux = other or kernel, flux
+        self.behind = LocalRows(kernel, quadratures[0], first_row)
+        self.before = LocalRows(self.kernel, quadratures[1], first_row)
         self.cells = torch.stack([quadrature.cells for quadrature in quadratures])
         self.rows, self.roots = self.behind.rows, self.behind.roots
 
@@ -51,49 +56,69 @@ class InterfaceValues:
         return self.behind.blocks(factors) + self.before.blocks(-factors)
 
 
-def interface_rows(space: FunctionSpace, terms: tuple[Term, ...], first_row: int) -> list[InterfaceRows]:
-    pieces = [*_jump_planes(space), *_material_outlines(space)]
-    if not pieces:
-        return []
-    *floats, sides = (np.concatenate(column) for column in zip(*pieces, strict=True))
-    points, weights, normals = map(space.tensor, floats)
-    nudge = torch.nn.functional.pad(normals * space.tensor(space.domain.nudge), (0, space.dim - space.domain.dim))
-    found, fluxes = [], [term.kernel for term in terms if term.kind == "flux"]
-    for rows, roots in groups(space, np.unique(sides, axis=0, return_inverse=True)[1].ravel(), weights):
-        quadratures = []
-        for cells, sign in zip(space.tensor(sides)[rows[:, 0]].T, (-1, 1), strict=True):
-            # Coefficients are read just beside the interface, and jets on it.
-            quadratures.append(
-                Quadrature(space, cells, Place((points + sign * nudge)[rows], normals=normals[rows]), roots)
-            )
-            quadratures[-1].table = space.table(cells, points[rows])
-        quadratures[1].moments = quadratures[0].moments
-        for kernel in fluxes + _continuous(space):
-            found.append(InterfaceRows(kernel, quadratures, first_row, flux=kernel in fluxes))
-            first_row += rows.numel()
-    return found
+class Points(NamedTuple):
+    """Points of interfaces. `sides` are the cells behind and before each."""
+
+    points: Array
+    weights: Array
+    normals: Array
+    sides: Array
+
+    @classmethod
+    def of(cls, pieces: Sequence[Piece]) -> Points:
+        return cls(*(np.concatenate(column) for column in zip(*pieces, strict=True)))
+
+    def take(self, rows: Array) -> Points:
+        return Points(*(column[rows] for column in self))
+
+    def quadratures(self, space: FunctionSpace) -> list[list[Quadrature]]:
+        """For groups of pairs of cells, the quadrature of each side."""
+        points, weights, normals = map(space.tensor, self[:3])
+        nudge = torch.nn.functional.pad(normals * space.tensor(space.domain.nudge), (0, space.dim - space.domain.dim))
+        found, pairs = [], np.unique(self.sides, axis=0, return_inverse=True)[1].ravel()
+        for rows, roots in groups(space, pairs, weights) if len(pairs) else ():
+            quadratures = []
+            for cells, sign in zip(space.tensor(self.sides)[rows[:, 0]].T, (-1, 1), strict=True):
+                # Coefficients are read just beside the interface, and jets on it.
+                place = Place((points + sign * nudge)[rows], normals=normals[rows] if self.normals.any() else None)
+                quadratures.append(Quadrature(space, cells, place, roots))
+                quadratures[-1].table = space.table(cells, points[rows])
+            quadratures[1].moments = quadratures[0].moments
+            found.append(quadratures)
+        return found
 
 
-def _continuous(space: FunctionSpace) -> list[Kernel]:
-    program, dim, kernels = space.program, space.domain.dim, []
-    fluxes = any(term.kind == "flux" for term in program.terms)
+def in_space(space: FunctionSpace) -> list[Piece]:
+    return [*jump_planes(space, range(space.domain.dim)), *_material_outlines(space)]
+
+
+def continuous_jets(space: FunctionSpace) -> list[Jet]:
+    program, dim, jets = space.program, space.domain.dim, []
+    derived = any(term.kind in ("flux", "inner") for term in program.terms)
     for index, unknown in enumerate(program.unknowns):
-        count = unknown.continuous if fluxes else max(unknown.orders[:dim])
+        count = unknown.continuous if derived else max(unknown.orders[:dim])
         for orders in itertools.product(range(count if set(range(dim)) <= set(unknown.axes) else 1), repeat=dim):
             if sum(orders) < max(count, 1):
-                kernels.append(probe_kernel(Jet(index, orders + (0,) * (space.dim - dim))))
-    return kernels
+                jets.append(Jet(index, orders + (0,) * (space.dim - dim)))
+    return jets
 
 
-def _jump_planes(space: FunctionSpace) -> list[Piece]:
+def after_instant(terms: Sequence[Term], jet: Jet, time: float) -> Kernel:
+    """What equals, just after an instant, a jet just before it: the jet, less the jump that an impulse makes."""
+    impulses = (term for term in terms if term.kind == "impulse" and term.against == jet)
+    return next((term.kernel for term in impulses if term.where.fixed[0][1] == time), probe_kernel(jet))
+
+
+def jump_planes(space: FunctionSpace, axes: Iterable[int]) -> list[Piece]:
     found, cells = [], space.mesh.cells
-    for axis, coordinate in enumerate(space.program.coordinates[: space.domain.dim]):
-        for pair in zip(*space.mesh.neighbours(axis), strict=True) if coordinate.jumps else ():
-            if (plane := cells.hi[pair[0], axis]) in coordinate.jumps:
+    for axis in axes:
+        jumps = space.program.coordinates[axis].jumps
+        for pair in zip(*space.mesh.neighbours(axis), strict=True) if jumps else ():
+            if (plane := cells.hi[pair[0], axis]) in jumps:
                 lo, hi = cells.lo[list(pair)].max(0), cells.hi[list(pair)].min(0)
                 lo[axis] = hi[axis] = plane
                 points, weights = face_rule(space, cells.region[pair[0]], axis, lo, hi)
-                normals = np.tile(np.eye(space.domain.dim)[axis], (len(points), 1))
+                normals = np.tile(np.eye(space.dim)[axis, : space.domain.dim], (len(points), 1))
                 found.append((points, weights, normals, np.tile(pair, (len(points), 1))))
     return found
 

@@ -121,7 +121,7 @@ def face_rule(space: FunctionSpace, region: int, axis: int, lo: Array, hi: Array
         points, weights = box_rule(lo[None], hi[None], order, [axis])
         return points[0], weights[0]
     points, weights = space.domain.ask("volume_rule", region, lo, hi, order)
-    return extrude(points, weights, points, lo, hi, order, [])[:2]
+    return extrude(points, weights, points, lo, hi, order, [axis])[:2]
 
 
 def joins(space: FunctionSpace, elliptic: Array, first_row: int) -> list[Joins]:

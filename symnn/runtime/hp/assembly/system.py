@@ -10,7 +10,8 @@ from torch import Tensor
 from symnn.program import Jet, SpaceIntegral, Term, Where
 from symnn.runtime.hp.assembly.coupling_rows import CouplingRows, CouplingValues, Reading
 from symnn.runtime.hp.assembly.ellipticity import elliptic_axes
-from symnn.runtime.hp.assembly.interfaces import InterfaceRows, InterfaceValues, interface_rows
+from symnn.runtime.hp.assembly.inner_rows import interface_rows, within
+from symnn.runtime.hp.assembly.interfaces import InterfaceRows, InterfaceValues, after_instant
 from symnn.runtime.hp.assembly.joins import Joins, joins
 from symnn.runtime.hp.assembly.local_rows import LocalRows, LocalValues, is_local
 from symnn.runtime.hp.assembly.mass import MassMatrix
@@ -19,7 +20,6 @@ from symnn.runtime.hp.failure import require_memory
 from symnn.runtime.hp.linalg.dissection import Plan
 from symnn.runtime.hp.rewrites import reads_space
 from symnn.runtime.hp.space.function_space import FunctionSpace
-from symnn.runtime.integrals import probe_kernel
 from symnn.runtime.quadrature import rule_on
 
 Rows = LocalRows | CouplingRows | InterfaceRows
@@ -73,8 +73,9 @@ class System:
                 self._add_term(term)
         if incoming:
             self._add_incoming(incoming)
-        for interface in interface_rows(space, terms, self.height):
-            self.add(None, interface)
+        for owner, interface in interface_rows(space, terms, self.height):
+            self.linear &= interface.kernel.linear
+            self.add(owner, interface)
 
     def add(self, term: Term | None, rows: Rows) -> None:
         self.linear &= not term or term.kernel.linear
@@ -83,7 +84,11 @@ class System:
 
     def quadratures(self, where: Where) -> list[Quadrature]:
         if where not in self._quadratures:
-            self._quadratures[where] = quadratures(self.space, where)
+            self._quadratures[where] = (
+                within(self.quadratures(replace(where, within=None)), where.within)
+                if where.within
+                else quadratures(self.space, where)
+            )
         return self._quadratures[where]
 
     @cached_property
@@ -139,7 +144,8 @@ class System:
         where = Where(fixed=((time, incoming.time),))
         for index, unknown in enumerate(space.program.unknowns):
             for order in range(unknown.orders[time]):
-                kernel = probe_kernel(Jet(index, tuple(order * (axis == time) for axis in range(space.dim))))
+                jet = Jet(index, tuple(order * (axis == time) for axis in range(space.dim)))
+                kernel = after_instant(space.program.terms, jet, incoming.time)
                 for quadrature in self.quadratures(where):
                     weights = incoming.derivatives[order][quadrature.cells, space.columns[index]]
                     target = quadrature.jets(space.bases[index], weights, ((0,) * space.dim,))[:, 0]

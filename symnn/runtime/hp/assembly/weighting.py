@@ -114,7 +114,9 @@ def _emphasis(space: FunctionSpace, at: Evaluation, by_part: dict[int, Tensor]) 
             0, part.rows.cells, size, "amax"
         )
     sizes = torch.stack(list(stiffness.values()))
-    relative = (sizes / sizes.median(1, keepdim=True).values).nan_to_num(1, 1, 1).clamp(min=1e-30)
+    regional = any(unknown.region for unknown in space.program.unknowns)  # an equation then has no size in some cells
+    usual = (torch.where(sizes > 0, sizes, torch.nan) if regional else sizes).nanmedian(1, keepdim=True).values
+    relative = (sizes / usual).nan_to_num(1, 1, 1).clamp(min=1e-30)
     emphasis = (relative.amax(0) * (space.half / space.half.amax(0)).prod(1)).sqrt()
     return emphasis / emphasis.median()
 

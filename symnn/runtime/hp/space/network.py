@@ -13,6 +13,7 @@ from symnn.runtime.affine import Interval
 from symnn.runtime.hp.space.basis import Orders
 from symnn.runtime.hp.space.function_space import FunctionSpace
 from symnn.runtime.hp.space.mesh import Cells, Mesh, group
+from symnn.runtime.hp.space.regions import regional_jets
 from symnn.runtime.points import holds_points
 from symnn.runtime.quadrature import Array, Domain
 
@@ -45,11 +46,16 @@ class TiledNetwork(torch.nn.Module):
         return cells, torch.cat([own.matrix(table, (0,) * space.dim)[:, 0] for own in space.bases], 1)
 
     def jets(self, points: Tensor, wanted: Sequence[tuple[int, Orders]]) -> Tensor:
+        if len(points) and any(self.space.program.unknowns[unknown].region for unknown, _ in wanted):
+            return regional_jets(self.space.mesh, points, wanted, self._jets)
+        return self._jets(points, wanted)
+
+    def _jets(self, points: Tensor, wanted: Sequence[tuple[int, Orders]], located: Array | None = None) -> Tensor:
         space, count = self.space, len(points)
         found = points.new_zeros(len(wanted), count + 1)  # the last column takes the padding
         if not count:
             return found[:, :0]
-        located = space.mesh.locate(points.detach().cpu().numpy())
+        located = space.mesh.locate(points.detach().cpu().numpy()) if located is None else located
         width = int(np.clip(count // len(space.mesh) // 2, 1, 256))
         owners, index, real = group(located, width)
         per_row = max(width, space.degree + 1) * (space.degree + 1) ** max(space.dim - 1, 1)

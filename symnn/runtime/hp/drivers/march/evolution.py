@@ -45,7 +45,8 @@ def can_march(program: Program) -> bool:
 
     start = program.coordinates[time].lo
     return all(time in unknown.axes for unknown in program.unknowns) and all(
-        instant(term.kernel) and dict(term.where.fixed).get(time, start) == start for term in program.terms
+        instant(term.kernel) and (term.kind == "impulse" or dict(term.where.fixed).get(time, start) == start)
+        for term in program.terms
     )
 
 

@@ -1,0 +1,1 @@
+"""Deltas, conditions inside the domain, and unknowns in regions. Only files that use one import this."""
