@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import sympy as sp
 from sympy import Basic
@@ -13,6 +14,7 @@ from symnn.model.core.problem import Problem, Term
 from symnn.model.regions.point_sets import end_of, moments, on_plane, settled, space_shape
 
 SPOTS = 8
+CORNER = 1e-8  # of the domain: some times the widest slack that a test is given
 
 
 @dataclass(frozen=True)
@@ -68,6 +70,20 @@ def _not_periodic(problem: Problem) -> Basic:
     return sp.Not(sp.Or(*(on_plane(symbols, problem.coordinates[axis], axis, end) for axis, end in ends)))
 
 
+def _is_slack(samples: Samples, points: Any, normals: Any) -> bool:
+    """Whether a part of a region's outline hugs a corner. Tests have the slack of the whole domain, which is larger."""
+    import numpy as np
+
+    problem, dim = samples.problem, points.shape[1]
+    if dim == 1 or problem.shape is None or not any(each.region for each in problem.unknowns):
+        return False
+    reach = CORNER * max(each.hi - each.lo for each in problem.coordinates[:dim])
+    along = np.concatenate([np.eye(dim), -np.eye(dim)])[:, None]
+    moved = points + reach * (along - (along * normals).sum(2, keepdims=True) * normals)
+    inner, outer = (samples.shape.contains(moved + side * reach / 100 * normals) for side in (-1, 1))
+    return bool((~inner | outer).any(0).all())
+
+
 def _parts(samples: Samples, conditions: Sequence[Term], within: Basic) -> Iterator[Side]:
     from symnn.model.regions.outline_parts import outline_parts
 
@@ -78,7 +94,7 @@ def _parts(samples: Samples, conditions: Sequence[Term], within: Basic) -> Itera
         now = [symbols.numeric(settled(symbols, test, moment)) for test in tests]
         when = {symbol: symbols.number(value) for symbol, value in moment.items()}
         for part in outline_parts(space_shape(problem.coordinates, problem.shape), space, now):
-            if len(conditions) in part.selected:
+            if len(conditions) in part.selected and not _is_slack(samples, part.points, part.normals):
                 rows = sorted({round((len(part.points) - 1) * (step + 0.5) / SPOTS) for step in range(SPOTS)})
                 places = (dict(zip(space, place, strict=True)) | when for place in part.points[rows].tolist())
                 points = (point | place for point, place in zip(samples.places(SPOTS), places, strict=False))

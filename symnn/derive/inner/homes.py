@@ -65,7 +65,7 @@ def _read(problem: Problem, expr: Basic) -> set[int]:
     symbols = problem.symbols
     probes = symbols.probes_in(expr).values()
     local = [each for each in probes if isinstance(each, Jet) and not set(symbols.space) <= dict(each.at).keys()]
-    return {each.unknown for each in [*local, *(each for each in probes if isinstance(each, Caputo))]}
+    return {each.unknown for each in local} | {each.unknown for each in probes if isinstance(each, Caputo)}
 
 
 def home(problem: Problem, expr: Basic) -> ShapeData | None:

@@ -44,7 +44,7 @@ def regional_jets(
 ) -> Tensor:
     """Each unknown from its own side of its region's outline, and NaN beyond. `read` takes each point's cell too."""
     plain, domain = points.detach().cpu().numpy(), mesh.domain
-    located, rows = mesh.locate(plain), {}
+    located, rows = mesh.locate(plain), dict[int, Tensor]()
     regions = [domain.program.unknowns[unknown].region for unknown, _ in wanted]
     for region in dict.fromkeys(regions):
         within, cells = cells_within(mesh, region), located.copy()
