@@ -92,6 +92,10 @@ def _domain(problem: Problem) -> str:
 
 
 def _materials(problem: Problem) -> str:
+    if problem.inner:
+        lines = {term.span for term in problem.variational.stated.of_kind("inner", "impulse", "point")}
+        regions = len({each.region for each in problem.unknowns} - {None})
+        return listing(filter(None, [_count(len(lines), "inner statement"), _count(regions, "region")]))
     planes = [f"{each.name} = {place:g}" for each in problem.coordinates for place in each.jumps]
     places = planes + [_count(len(problem.materials), "outline")] * bool(problem.materials)
     return f"the flux is continuous across {listing(places)}" if problem.of_kind("flux") else ""

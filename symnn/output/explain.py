@@ -23,6 +23,7 @@ from symnn.model.core.symbols import Symbols, exact
 from symnn.model.core.trees import OPAQUE, TABLE, rewrite, room_for_sympy
 from symnn.output import explain_optimal, explain_tangents, explain_variational
 from symnn.output.explain_format import Formula, Section, as_latex, as_text, spelled
+from symnn.output.explain_inner import inner_items
 from symnn.output.explain_places import Place, Places
 from symnn.output.explain_singular import jump_conditions
 from symnn.output.explain_textbook import Textbook, derivative_name
@@ -53,8 +54,11 @@ def explain(compiled: Compiled, unused: bool = True) -> list[Section]:
         Section("Scales", list(_scales(problem))),
         Section("Conditions", list(_conditions(problem, places))),
         Section("Joins", list(_joins(problem))),
-        *explain_variational.sections(compiled.derived, partial(readable, problem.symbols), unused),
     ]
+    if problem.inner:  # which no trial function, weak form or energy here would hold
+        sections.append(Section("Inside the domain", list(inner_items(problem, partial(readable, problem.symbols)))))
+    else:
+        sections += explain_variational.sections(compiled.derived, partial(readable, problem.symbols), unused)
     parts = [(problem, sections)]
     parts += [(each.problem, [explain_tangents.section(each, readable)]) for each in compiled.derived.tangents]
     return [

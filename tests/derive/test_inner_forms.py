@@ -10,6 +10,7 @@ from compiling import HEAT, LINE, SQUARE, compiled
 
 import symnn
 from symnn.diagnostics import InputError
+from symnn.output.explain import as_text, explain
 
 HELD = "; u = 0 on boundary"
 RISING = "u'' = 0; u(0) = 0; u(1) = 1; "
@@ -173,6 +174,12 @@ def test_what_has_no_one_meaning_is_refused(text, message):
 def test_a_flow_outside_the_flux_is_warned_of():
     (warning,) = compiled(LINE + "u'' = u'; u(0) = 1; u(1) = 0; u' = jump(u) on x = 0.5").warnings
     assert "not part of the flux" in warning.message
+
+
+def test_explain_shows_the_jump_and_no_form_that_lacks_it():
+    text = as_text(explain(compiled(LOADED)))
+    assert "on x = 0.5; in place of the continuity of a flux of u" in " ".join(text.split())
+    assert "Energy" not in text
 
 
 def test_the_names_stay_free():

@@ -46,7 +46,7 @@ def point_forces(draft: Draft) -> None:
     a, order, size, base = _place(draft), draft.pick(2, 4), draft.number(1, 9), smooth(draft, [X])
     couple = order == 4 and draft.chance(0.3)
     step = size * (X - a) ** (order - 1 - couple) / math.factorial(order - 1 - couple)
-    u, _ = _pieces(draft, X < a, base, base + step)
+    u, _ = _pieces(draft, a > X, base, base + step)
     load = f"{size}*{draft.pick(f'delta(X - {a})', f'Lx*delta(x - x0 - {a}*Lx)', f'3*delta(3*({a} - X))')}"
     if couple:
         load = f"{size}*Lx*diff(delta(X - {a}), x)"
@@ -65,7 +65,7 @@ def contacts(draft: Draft) -> None:
     a, ratio, h, first = _place(draft), draft.decades(-4, 4), draft.decades(-4, 5), smooth(draft, draft.symbols)
     slope = first.diff(X).subs(X, a)
     second = first.subs(X, a) + slope / h + slope / ratio * (X - a) + draft.number(-1, 1) * (X - a) ** 2
-    _, written = _pieces(draft, X < a, first, second)
+    _, written = _pieces(draft, a > X, first, second)
     sources = _either(written, _source(draft, 1, first), _source(draft, ratio, second))
     draft.lines += [f"let k = 1 if {written} else {ratio}", f"{_diffusion(draft, 'u', 'k')} = {sources}"]
     draft.lines.append(f"Lx*k*u_x = {h}*jump(u) on x = x0 + {a}*Lx")
@@ -110,7 +110,7 @@ def impulses(draft: Draft) -> None:
         draft.number(2, 40),
     )
     first = sp.exp(-rate * T) * sp.cos(wave * T)
-    u, _ = _pieces(draft, T < at, first, first + size * sp.exp(-rate * (T - at)) * sp.sin(wave * (T - at)) / wave)
+    u, _ = _pieces(draft, at > T, first, first + size * sp.exp(-rate * (T - at)) * sp.sin(wave * (T - at)) / wave)
     draft.lines.append(
         f"{spell(u.diff(T, 2) + 2 * rate * u.diff(T) + (rate**2 + wave**2) * u)} = {size}*delta(T - {at})"
     )

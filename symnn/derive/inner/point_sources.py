@@ -15,7 +15,6 @@ from sympy import Expr
 from symnn.derive.algebra.identities import Samples
 from symnn.derive.algebra.substitution import by_jet
 from symnn.derive.singularities.breaks import with_planes
-from symnn.derive.trial.plate_loads import CENTRE
 from symnn.derive.trial.singular import with_singularities
 from symnn.diagnostics import error
 from symnn.model.core.calculus import highest_order, is_linear, move
@@ -70,14 +69,13 @@ def _stiffness(problem: Problem, equation: Term) -> Expr:
 def _fundamental(problem: Problem, where: Region) -> Expr:
     symbols = problem.symbols
     size = exact(float(f"{max(each.hi - each.lo for each in problem.coordinates):.1g}"))
-    squared = sp.Add(*((symbols.coordinates[axis] - place) ** 2 for axis, place in where.fixed)) / size**2 + CENTRE
+    squared = sp.Add(*((symbols.coordinates[axis] - place) ** 2 for axis, place in where.fixed)) / size**2
     return (
         -call(sp.log, squared) / (4 * sp.pi) if len(symbols.space) == 2 else 1 / (4 * sp.pi * size * sp.sqrt(squared))
     )
 
 
 def _check_reports(problem: Problem, load: Term) -> None:
-    """The trial function is kept finite at the point, where the solution is not."""
     symbols, point = problem.symbols, problem.symbols.by_axis(load.where.fixed)
     slack = NEAR * max(each.hi - each.lo for each in problem.coordinates)
     for report in problem.reports:
