@@ -115,7 +115,7 @@ def test_an_unknown_is_nan_outside_its_region_after_loading(tmp_path):
     np.testing.assert_allclose(solution(x=x, y=0)["w"], [0.24, 0, np.nan], atol=1e-7)
     np.testing.assert_allclose(solution(x=x, y=0)["T"], x, atol=1e-7)
     assert solution.eval("integral(1 + w)") == pytest.approx(pi / 4 + pi / 32)
-    with pytest.raises(Exception, match="no portable module"):
+    with pytest.raises(InputError, match="no portable module"):
         solution.module()
 
 
@@ -143,6 +143,7 @@ REFUSED = [
     (LOADED + "; u = 0 on x = 0.5", "already sets the same jump"),
     (HEAT + "u_t = u_xx; u(x, 0) = delta(x - 0.5)" + HELD, "only a term of an equation"),
     (HEAT + "u_t = u_xx + delta(x - t); u(x, 0) = 0" + HELD, "cannot move"),
+    (TIME + "y' = delta(t - 1) + delta(t - 1 - 1e-12); y(0) = 1", "too close"),
     (TIME + "y' = -y*delta(t - 1); y(0) = 1", "no one value"),
     (TIME + "unknown z(t); z' = y; y = delta(t - 1); z(0) = 1", "highest time derivative"),
     (SQUARE + "-laplace(u) = delta(x - 0.5)*delta(y - 0.5); report m = maximum(u)" + HELD, "infinite under"),
@@ -180,6 +181,13 @@ def test_explain_shows_the_jump_and_no_form_that_lacks_it():
     text = as_text(explain(compiled(LOADED)))
     assert "on x = 0.5; in place of the continuity of a flux of u" in " ".join(text.split())
     assert "Energy" not in text
+
+
+def test_a_load_that_the_tiles_cannot_place_is_not_dropped(tmp_path):
+    text = LINE + "-diff((1 if x < 0.5 else 2)*u', x) = delta(x - 0.5 - 6e-12)" + HELD
+    (path := tmp_path / "problem.pde").write_text(text.replace("; ", "\n"))
+    with pytest.warns(RuntimeWarning, match="too near another"):
+        assert symnn.solve(path).status != "converged"
 
 
 def test_the_names_stay_free():

@@ -19,6 +19,7 @@ from symnn.derive.checks.structure import orders_in
 from symnn.derive.singularities.breaks import with_planes
 from symnn.diagnostics import Collector, error
 from symnn.model.core.calculus import free_axes, resolve, switches
+from symnn.model.core.context import NEAR
 from symnn.model.core.probes import Region
 from symnn.model.core.problem import Problem, Term
 from symnn.model.core.trees import partial, substitute
@@ -42,6 +43,9 @@ def with_impulses(problem: Problem, loads: Sequence[Load], found: Collector) -> 
             if end_of(symbols, time, place):
                 terms = [_after_start(problem, term, jumps, time) for term in terms]
                 continue
+            line = problem.coordinates[time]
+            if any(abs(at - other) <= NEAR * (line.hi - line.lo) for other in places):
+                raise error(None, f"two impulses near {line.name} = {at:g} are too close to tell apart", "join them")
             places.append(at)
             terms += [
                 Term("impulse", jet - size, own[0].span, where, symbols.jets_in(jet)[jet])

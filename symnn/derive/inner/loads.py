@@ -110,12 +110,14 @@ def _roots(problem: Problem, level: Expr, axis: int) -> list[Expr]:
             raise error(None, "the argument of this `delta` is zero at an end of the range, or where it is flat")
         return [exact(place) for place in locator.planes[axis]]
     at = symbols.number(root)
-    if own.role == "time" and not own.periodic and abs(at - own.lo) <= slack:
+    if own.role == "time" and not own.periodic and at == own.lo:
         return [symbols.bounds[axis][0]]
+    if own.role == "time" and 0 < min(at - own.lo, own.hi - at) <= slack:
+        raise error(None, "this impulse is too near an end of the range to be told from it", "put it at that end")
     if min(abs(at - own.lo), abs(at - own.hi)) <= slack and (own.role == "space" or own.periodic):
         hint = "shift the range" if own.periodic else "put the load in the boundary condition there"
         raise error(None, f"half of this `delta` lies outside the domain, at {own.name} = {at:g}", hint)
-    if not own.lo < at < own.hi - slack:
+    if not own.lo < at < own.hi:
         return []
     inside = own.role == "time" or len(spots(symbols, problem.coordinates, problem.shape, Region(((axis, root),)))[0])
     return [root] if inside else []

@@ -22,10 +22,12 @@ from symnn.runtime.hp.assembly.interfaces import (
 )
 from symnn.runtime.hp.assembly.local_rows import LocalRows, LocalValues
 from symnn.runtime.hp.assembly.points import PatternQuadrature, Quadrature, scattered
+from symnn.runtime.hp.failure import Failure
 from symnn.runtime.hp.space.function_space import FunctionSpace
 from symnn.runtime.hp.space.regions import cells_within
 from symnn.runtime.integrals import Place, probe_kernel, spread
 from symnn.runtime.quadrature import Array, selects
+from symnn.status import Status
 
 ON_PLANE = 3.0  # nudges within which a point is on a plane: the geometry rounds those of an outline
 Made = tuple[Term | None, InterfaceRows | LocalRows]
@@ -85,6 +87,8 @@ def _in_space(space: FunctionSpace, terms: Sequence[Term]) -> Iterator[tuple[Ter
     every, taken = Points.of(pieces), dict[tuple[int, int], Array]()
     for term in (term for term in terms if term.kind == "inner"):
         rows, own = _selected(space, term, every)
+        if term.against and term.where.test is None and not rows.any():
+            raise Failure(Status.ROUND_OFF, f"The place of line {term.line} is too near another to be told from it.")
         if term.against:
             taken[_slot(term.against)] = taken.get(_slot(term.against), False) | rows
         if any(_is_beyond(term, probe) for probe in term.kernel.probes):
