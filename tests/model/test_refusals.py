@@ -78,7 +78,7 @@ REFUSED = [
     (HEAT + "u_t = u_xx; u(0) = 1; u = 0 on boundary", 5, "`u(x, t)`"),
     (LINE + "u'' = 1; u(0) = 0; u(2) = 1", 5, "outside the domain"),
     (PLATE + "laplace(u) = 1; u = 0 on boundary; report c = u(0, 0)", 6, "outside the domain"),
-    (SQUARE + "laplace(u) = 1; u = 0 on boundary; u = 1 on x = 1.5", 5, "selects no part"),
+    (SQUARE + "laplace(u) = 1; u = 0 on boundary; u = 1 on x + y = 1", 5, "selects no part"),
     (SQUARE + "laplace(u) = 1; u = 0 on boundary and x > 3", 4, "selects no part"),
     (PLATE + "laplace(u) = 1; u = 0 on boundary; u = 1 on disk((0, 0), 0.1)", 6, "selects no part"),
     (HEAT + "u_t = u_xx; u = 0 on t = 0 and x > 2", 5, "this test selects no part"),

@@ -35,7 +35,7 @@ PULSE = "use a short pulse instead, as in `1/w if s < t < s + w else 0`"
 
 def with_impulses(problem: Problem, loads: Sequence[Load], found: Collector) -> Problem:
     """Each `impulse` term is a jet just after the instant, less its jump. One at the start follows the given values."""
-    symbols, (time,), terms, places = problem.symbols, problem.axes("time"), list(problem.terms), []
+    symbols, (time,), terms, places = problem.symbols, problem.axes("time"), list(problem.terms), list[float]()
     for at, place in {symbols.number(load.where.fixed[0][1]): load.where.fixed[0][1] for load in loads}.items():
         own = [load for load in loads if symbols.number(load.where.fixed[0][1]) == at]
         with found.catching(own[0].span):
