@@ -108,7 +108,8 @@ def pollution_margin(program: Program, before: Indicators, after: Indicators) ->
     """
     if not before.rough.any() or after.residual_norms.max() < ORDER**2 * after.noise:
         return 0.0
-    slowest = SLOWEST_AT_INTERFACE if any(term.kind == "flux" for term in program.terms) else SLOWEST_AT_CORNER
+    joined = any(term.kind in ("flux", "inner") for term in program.terms)
+    slowest = SLOWEST_AT_INTERFACE if joined else SLOWEST_AT_CORNER
     fell = min((after.residual_norms.max() / before.residual_norms.max()) ** 2, slowest)
     return SAFETY * fell / (1 - fell)
 
