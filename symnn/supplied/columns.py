@@ -91,9 +91,12 @@ def _array(name: str, content: Any) -> np.ndarray:
     if getattr(content, "requires_grad", False):
         raise refusal(f"gradients pass only through a `param`, so `{name}` cannot require them; give its `.detach()`")
     try:
-        return np.asarray(content.cpu() if hasattr(content, "cpu") else content)
+        values = np.ma.asarray(content.cpu() if hasattr(content, "cpu") else content)  # it finds masks in lists too
     except (ValueError, TypeError) as cause:
         raise refusal(f"`{name}` is no array of numbers ({cause})") from None
+    if values.dtype.names or not np.ma.is_masked(values):
+        return np.asarray(values)
+    return np.where(values.mask, np.nan if values.dtype.kind == "f" else None, values.data)  # type: ignore[arg-type]
 
 
 def _written(name: str, columns: Columns) -> str:

@@ -82,3 +82,14 @@ def test_files_that_are_not_given_come_from_the_folder():
 def test_bad_data_are_refused(text, options, words):
     with pytest.raises(symnn.InputError, match=words):
         symnn.compile(text, **options)
+
+
+@pytest.mark.parametrize("kind", [float, int])
+def test_a_masked_entry_is_a_blank_cell(kind):
+    t, u = np.arange(5) / 4, np.ma.masked_equal(np.array([0, 1, -999, 3, 4], dtype=kind), -999)
+    records = np.ma.array(np.rec.fromarrays([t, u.data], names="t,u"), mask=[(False, each) for each in u.mask])
+    for content in ({"t": t, "u": u}, {"t": t, "u": list(u)}, records):
+        assert symnn.solve(FIT, files={"m.csv": content}).unknowns["k"] == pytest.approx(4)
+    for table in (u, (2 * t, u), [*u]):
+        with pytest.raises(symnn.InputError, match="blank"):
+            symnn.compile(RAMP, set={"f": table})
