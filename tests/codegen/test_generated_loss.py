@@ -163,6 +163,11 @@ def test_a_float32_module_trains_and_is_read_through_its_trial_function():
         (LINE + "design a in [0, 2]; u' = a; u(0) = 0; minimize (u(1) - 1)^2", "design"),
         (LINE + "control f(x); u' = f; u(0) = 0; minimize integral(f^2); require u(1) >= 1", "active"),
         (LINE + "diff((1 if x < 0.5 else 4)*u', x) = 0" + ENDS, "jumps"),
+        (LINE + "u'' = 1" + ENDS + "; train loss = galerkin, sampling = random", "cannot integrate"),
+        (
+            "domain x, y in disk((1, 0), 2); unknown u(x, y); laplace(u) = 4; u = 0 on boundary; train loss = galerkin",
+            "cannot integrate",
+        ),
     ],
 )
 def test_the_file_says_where_there_is_no_plain_loss(text, cause):

@@ -51,7 +51,10 @@ class Loss:
             raise NoLoss("a CAD shape or a slit has no formula to draw points by", "use `symnn solve`")
         if self.kind == "equation" and self.problem.of_kind("flux"):
             cause = "a coefficient jumps, which the residual of one smooth network cannot see"
-            raise NoLoss(cause, "compile with `--train loss=ritz` or `--train loss=galerkin`")
+            weak = " or `--train loss=galerkin`" * (self.problem.shape is None)
+            raise NoLoss(cause, f"compile with `--train loss=ritz`{weak}")
+        if self.kind == "weak":
+            _check_weak_rule(self.problem)
         self.coordinates = [writer.printer.name(symbol) for symbol in writer.symbols.coordinates]
         self.places = Places(self.problem, self.coordinates, self.kind)
         self.readers = Readers(
@@ -191,6 +194,16 @@ def check_kind(problem: Problem) -> None:
         raise NoLoss("laws and experiments are fitted on tiles", "use `symnn solve`")
     if problem.spectrum:
         raise NoLoss("zero solves an eigenvalue problem's equations, and so does any other mode", "use `symnn solve`")
+
+
+def _check_weak_rule(problem: Problem) -> None:
+    """Orthonormal polynomials magnify a rule's error, so that with any but Gauss's the solution has a large loss."""
+    if problem.shape is not None:
+        cause = "points scattered over a shape cannot integrate the weak form against its test functions"
+        raise NoLoss(cause, "compile with `--train loss=residual` or `--train loss=ritz`, or use `symnn solve`")
+    if (sampling := problem.settings.sampling or "gauss") != "gauss":
+        cause = f"`sampling = {sampling}` cannot integrate the weak form against its test functions"
+        raise NoLoss(cause, "compile with `--train sampling=gauss`")
 
 
 def _sum(parts: Sequence[str]) -> str:
