@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from collections.abc import Mapping
+from functools import lru_cache
 from itertools import product
 
 import sympy as sp
@@ -61,9 +62,19 @@ def _shortest(*forms: Expr) -> Expr:
     return min(forms, key=lambda form: _length(form) * (GAIN if form is forms[0] else 1))
 
 
+class _RememberedText(Text):
+    """The rival forms share their large parts, such as a determinant, which are then spelled once."""
+
+    def __init__(self) -> None:
+        self._spelled = lru_cache(maxsize=4096, typed=True)(self._spelled)  # type: ignore[method-assign]
+
+
+_TEXT = _RememberedText()
+
+
 def _length(expr: Expr) -> int:
     """Brackets are free, and a name costs more than its letters, so that `D*(1 - nu)` beats `D - nu*D`."""
-    text = re.sub(r"[ ()]", "", Text()(expr))
+    text = re.sub(r"[ ()]", "", _TEXT(expr))
     return len(text) + NAME_COST * len(re.findall(r"[^\W\d]\w*", text))
 
 
