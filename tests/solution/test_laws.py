@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from scipy.special import wrightomega
 
 import symnn
 from symnn.runtime.laws.formulas import formula
@@ -153,3 +154,12 @@ def test_law_is_still_a_name_and_needs_data():
 def test_a_formula_is_given_only_where_one_fits(truth, text):
     law = LearntLaw("f", Series.through(1, 4, truth), 1e-3 * np.diag(0.7 ** np.arange(TERMS)), [(1, 4)], 1.96)
     assert formula(law, "s", 1e-6) == text
+
+
+def test_the_band_of_clean_data_covers_what_the_series_cannot_resolve(write):
+    starts, t = np.repeat([2.0, 10.0, 50.0], 25), np.tile(np.linspace(0.8, 60, 25), 3)
+    c = wrightomega(np.log(starts) + starts - t)
+    text = "time t in [0, 60]; param a = 1; unknown c(t); law r(s) in [0, 50]; c' = -r(c); c(0) = a; r(0) = 0"
+    solution = symnn.solve(write(f"{text}; report slow = r(0.2)", "by a", a=starts, t=t, c=c))
+    assert holds(solution.laws["r"], lambda s: s / (1 + s), 0.02)
+    assert abs(solution.reports["slow"] - 1 / 6) < 2 * solution.summary["uncertainty"]["slow"] < 2e-3

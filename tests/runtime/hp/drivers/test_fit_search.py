@@ -111,3 +111,13 @@ def test_the_place_of_a_pulse_is_found(fit):
     text = "time t in [0, 10]; unknown u(t), a; u' = exp(-((t - a)/0.2)^2); u(0) = 0"
     summary = fit(text, T, 0.1 * np.pi**0.5 * (1 + erf((T - 7.3) / 0.2)) + 0.003 * NOISE)
     assert summary["status"] == "converged" and summary["unknowns"]["a"] == pytest.approx(7.3, abs=0.005)
+
+
+def test_standard_errors_cover_what_the_optimizer_leaves_of_a_faint_term():
+    t = np.linspace(0, 10, 40)
+    text = "time t in [0, 10]; unknown a(t), b(t), p, q; a' = -p*a; b' = -q*b; a(0) = 5; b(0) = 1e-4; let c = a + b"
+    text = f'{text}; data "d.csv"; report life = 1/q'.replace("; ", "\n")
+    solution = symnn.solve(text, files={"d.csv": {"t": t, "c": 5 * np.exp(-3 * t) + 1e-4 * np.exp(-0.1 * t)}})
+    margins = solution.summary["uncertainty"]
+    assert abs(solution.unknowns["q"] - 0.1) < 2 * margins["q"] < 0.01
+    assert abs(solution.reports["life"] - 10) < 2 * margins["life"]

@@ -20,6 +20,7 @@ from symnn.status import Status
 PROBES = 64  # random disturbances of the data; with fewer data than this, each is disturbed in turn
 SHARED_PULL = 0.03  # of the tolerance
 DEVIATIONS = 12  # independent ways in which noise moves the solution; each costs a reading of every report
+ITERATIONS = 12  # of conjugate gradients, for a direction that the data hardly see
 UNSOLVED = 0.1  # a relative residual that the data's pull does not explain
 ENDLESS = 1e150  # beyond any number in any units, and its square is finite
 DROWNED = 1e-3  # a number's term, beside the largest in its equations
@@ -67,14 +68,26 @@ def add_statistics(answer: Answer, coarse: Fit, fit: Fit, numbers: list[int]) ->
             answer.notes.append(f"{misses}: the model or the noise is wrong. Standard errors follow the misses.")
         else:
             noise = unit
+    left = _step_left(fit)
     for index, spread in zip(numbers, spreads, strict=True):
         value, rougher = (float(each.weights[0, each.space.columns[index]]) for each in (fit, coarse))
         # The data's weight is lowered only until its pull is within the tolerance, and both fits share that pull.
         floor = max(answer.estimate, SHARED_PULL * (program.settings.tolerance or DEFAULT_TOLERANCE))
-        numerical = max(abs(value - rougher), floor * float(fit.scales[index]))
+        numerical = max(
+            abs(value - rougher), abs(float(left[0, space.columns[index]])), floor * float(fit.scales[index])
+        )
         answer.uncertainty[program.unknowns[index].name] = math.hypot(noise * spread, numerical)
     if program.reports and math.isfinite(noise):
         answer.deviations = [(space, fit.weights + noise * change) for change in principal_changes(fit, responses)]
+        answer.deviations.append((space, fit.weights + left))
+
+
+def _step_left(fit: Fit) -> Tensor:
+    """The step to the least misses. Gauss-Newton leaves it where it hardly moves the fields, as a faint term's rate."""
+    own = [part.rows.ravel() for term, part in fit.system.parts if term and term.kind in ("data", "smoothing")]
+    rows, residuals = torch.cat(own), fit.system.residuals(fit.weights)
+    targets = torch.zeros_like(residuals).index_copy_(0, rows, -residuals[rows])
+    return least_squares(fit.jacobian, fit.factor, targets[None], lambda *_: False, ITERATIONS)[0][0]
 
 
 def principal_changes(fit: Fit, responses: Tensor) -> Tensor:
@@ -112,7 +125,7 @@ def _spreads(fit: Fit, numbers: list[int]) -> list[float]:
     for pull, index in zip(pulls, numbers, strict=True):
         pull[:, space.columns[index]] = 1 / len(pull)
     targets = pulls.new_zeros(len(pulls), fit.jacobian.height)
-    moved = least_squares(fit.jacobian, fit.factor, targets, lambda *_: False, 12, pulls)[0]
+    moved = least_squares(fit.jacobian, fit.factor, targets, lambda *_: False, ITERATIONS, pulls)[0]
     spreads = (moved * pulls).sum((1, 2)).abs().sqrt()
     seen = torch.maximum(fit.scales, fit.balances)[numbers] / (fit.system.fixed_factors["data"] * spreads) > UNSEEN
     if unseen := [space.program.unknowns[index].name for index, ok in zip(numbers, seen, strict=True) if not ok]:

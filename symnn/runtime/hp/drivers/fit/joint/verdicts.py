@@ -27,6 +27,7 @@ EXACT = 1e-11  # a relation that holds to round-off
 STATES = 4  # at which it is tried, since a condition has only one row
 LOOSE = 0.2  # a relative standard error
 UNEQUAL = 2.33  # standard deviations of Bartlett's statistic: equal noise gives as much once in 100 fits
+TAIL = 4  # coefficients: their sum exceeds that of all later ones, if each is under 0.84 of the last
 LEAST_SPARE = 3  # rows beyond its degrees of freedom, from which a group's own noise can be told
 
 
@@ -123,6 +124,7 @@ def noise_of(cascade: Cascade, step: Step) -> Noise:
         level = max(level, cascade.least_noise(cascade.run.tolerance))
         priors = {index: posterior.priors(index, cascade.stiffness, level) for index in shared.windows}
         deviations = posterior.averaged(cascade.stiffness, priors, level)
+        deviations = np.column_stack([deviations, _truncation(shared, step)])
     if levels is not None:  # the sandwich estimate: each row's own noise in place of the common one
         responses = np.vstack([part.slopes for part in step.parts]) @ step.spread @ step.spread.T * posterior.units
         scaled = deviations * posterior.units[:, None]
@@ -130,6 +132,21 @@ def noise_of(cascade: Cascade, step: Step) -> Noise:
         squares, directions = np.linalg.eigh(covariance)
         deviations = directions * np.sqrt(squares.clip(min=0)) / posterior.units[:, None]
     return Noise(deviations, level, freedom, spare, notes)
+
+
+def _truncation(shared: Shared, step: Step) -> Array:
+    """Deviations for the terms beyond each law's series, which are taken to be as large as its last few.
+
+    They show in clean data alone. The misses that they leave do not average out as noise does, so by Cauchy and
+    Schwarz they count with their whole norm.
+    """
+    tails = np.zeros((len(shared.vector), 2 * len(shared.windows)))
+    for count, index in enumerate(shared.windows):
+        end = shared.places[index].stop
+        # Two neighbours have no zero in common.
+        tails[end - 2 : end, 2 * count : 2 * count + 2] = abs(shared.vector[end - TAIL : end]).sum() * np.eye(2)
+    effect = np.linalg.norm(np.vstack([part.slopes for part in step.parts]) @ tails)
+    return np.column_stack([tails, min(float(effect), math.sqrt(step.posterior.squares(step.change))) * step.spread])
 
 
 def _own_levels(cascade: Cascade, step: Step, own: float) -> Array | None:
