@@ -13,6 +13,7 @@ from symnn.io.saved import plain
 from symnn.output.display import Columns, Picture, Section, small, supported
 from symnn.program import UNTIL, Program
 from symnn.request import Problem
+from symnn.runtime.hp.adapt.estimate import ZERO
 from symnn.runtime.hp.drivers.branch.following import BRANCH_POINT, CHOSEN, END, FOLD
 from symnn.runtime.hp.drivers.branch.solver import Branch
 from symnn.runtime.hp.drivers.branch.stepping import Point
@@ -20,7 +21,7 @@ from symnn.runtime.hp.run import Answer
 from symnn.runtime.reports import mode_name
 from symnn.runtime.result import DEFAULT_TOLERANCE, Session
 from symnn.solution.fields import FieldSolution
-from symnn.solution.several import Several, attempt, member_arrays
+from symnn.solution.several import MEMBER, Several, attempt, member_arrays, member_summary
 from symnn.status import SOLVED, Status
 
 KINDS = ("", END, CHOSEN, FOLD, BRANCH_POINT)
@@ -34,6 +35,14 @@ def _plain_program(program: Program) -> Program:
 
 def _followed(program: Program) -> str:
     return next(unknown.name for unknown in program.unknowns if unknown.followed)
+
+
+class _Member(FieldSolution):
+    """One solution on the branch."""
+
+    @classmethod
+    def restore(cls, problem: Problem, program: Program, *saved: Any, **named: Any) -> FieldSolution:
+        return super().restore(problem, _plain_program(program), *saved, **named)
 
 
 class BranchSolution(Several):
@@ -102,7 +111,7 @@ class BranchSolution(Several):
             "branch_points": crossings,
         }
         members = members or [
-            FieldSolution.of(problem, shown, session, branch.run.result(status, message, Answer([], math.inf)))
+            _Member.of(problem, shown, session, branch.run.result(status, message, Answer([], math.inf)))
         ]
         solution = cls(problem, plain(summary), branch.run.result(status).history, members, _labels(name, entries))
         solution.table = _table(shown, points, name)
@@ -116,9 +125,10 @@ class BranchSolution(Several):
         arrays: Mapping[str, np.ndarray],
         summary: dict[str, Any],
         history: list[dict[str, float]],
-    ) -> BranchSolution:
-        entries, shown = summary["solutions"] + summary["folds"], _plain_program(program)
-        members = []
+    ) -> FieldSolution:
+        if MEMBER in summary:
+            return _Member.restore(problem, program, arrays, summary, history)
+        entries, members = summary["solutions"] + summary["folds"], []
         for place, entry in enumerate(entries or [{}]):
             own = {key: entry[key] for key in ("error_estimate", "reports", "unknowns") if entry}
             own |= (
@@ -126,7 +136,8 @@ class BranchSolution(Several):
                 if entry
                 else {}
             )
-            members.append(FieldSolution.restore(problem, shown, member_arrays(arrays, place), summary | own, []))
+            own = member_summary(summary, own)
+            members.append(_Member.restore(problem, program, member_arrays(arrays, place), own, []))
         solution = cls(problem, summary, history, members, _labels(_followed(program), entries))
         solution.table = member_arrays(arrays, _TABLE)
         return solution
@@ -173,9 +184,9 @@ def _member(problem: Problem, program: Program, branch: Branch, point: Point) ->
     result = branch.run.result(Status.CONVERGED, best=point.answer)
     name, goals = _followed(program), {key: goal for key, goal in (result.goals or {}).items() if key != UNTIL}
     noise = {name: math.hypot(point.margin, point.numbers[name][1])}
-    return FieldSolution.of(
-        problem, program, branch.session, replace(result, goals=goals, uncertainty=noise, history=[])
-    )
+    notes = [note for note in result.notes if note != f"{name} {ZERO}"]
+    result = replace(result, goals=goals, uncertainty=noise, history=[], notes=notes)
+    return _Member.of(problem, program, branch.session, result)
 
 
 def _entry(name: str, point: Point, member: FieldSolution) -> dict[str, Any]:

@@ -26,7 +26,7 @@ from symnn.runtime.points import Extent
 from symnn.runtime.reports import mode_name, summarise
 from symnn.runtime.result import DEFAULT_TOLERANCE, Result, Session
 from symnn.solution.fields import FieldSolution
-from symnn.solution.several import Several, attempt, member_arrays, spelled
+from symnn.solution.several import MEMBER, Several, attempt, member_arrays, member_summary, spelled
 from symnn.status import SOLVED
 
 _VECTOR, _WINDOWS, _DEVIATIONS = "shared", "windows", "deviations"
@@ -37,8 +37,44 @@ class _Member(FieldSolution):
 
     shared: Shared
 
+    @classmethod
+    def restore(
+        cls,
+        problem: Problem,
+        program: Program,
+        arrays: Mapping[str, np.ndarray],
+        summary: dict[str, Any],
+        history: list[dict[str, float]],
+    ) -> _Member:
+        shared = _shared_from(program, arrays)
+        weights = {name: array for name, array in arrays.items() if name not in (_VECTOR, _WINDOWS)}
+        return cls.sharing(shared, problem, program, weights, summary)
+
+    @classmethod
+    def sharing(
+        cls, shared: Shared, problem: Problem, program: Program, weights: Mapping[str, Any], summary: dict[str, Any]
+    ) -> _Member:
+        member = super().restore(problem, shared.program(program), weights, summary, [])
+        assert isinstance(member, _Member)
+        member.shared = shared
+        return member
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        return super().arrays() | _shared_arrays(self.shared)
+
     def kernels(self, expression: str) -> tuple[Report, ...]:
         return tuple(replace(each, kernel=self.shared.kernel(each.kernel)) for each in super().kernels(expression))
+
+
+def _shared_arrays(shared: Shared) -> dict[str, np.ndarray]:
+    return {_VECTOR: shared.vector, _WINDOWS: np.array(list(shared.windows.values()))}
+
+
+def _shared_from(program: Program, arrays: Mapping[str, np.ndarray]) -> Shared:
+    shared = Shared(program)
+    shared.vector = arrays[_VECTOR].reshape(shared.vector.shape)
+    shared.windows = dict(zip(shared.windows, map(tuple, arrays[_WINDOWS].tolist()), strict=True))
+    return shared
 
 
 def _experiments(problem: Problem, program: Program) -> list[tuple[dict[str, float], Problem, Program]]:
@@ -91,17 +127,14 @@ class LearningSolution(Several):
         arrays: Mapping[str, np.ndarray],
         summary: dict[str, Any],
         history: list[dict[str, float]],
-    ) -> LearningSolution:
-        shared, members, laws = Shared(program), [], []
-        shared.vector = arrays[_VECTOR].reshape(shared.vector.shape)
-        shared.windows = dict(zip(shared.windows, map(tuple, arrays[_WINDOWS].tolist()), strict=True))
+    ) -> FieldSolution:
+        if MEMBER in summary:
+            return _Member.restore(problem, program, arrays, summary, history)
+        shared, members, laws = _shared_from(program, arrays), [], []
         labels, problems, programs = zip(*_experiments(problem, program), strict=True)
         for place, own in enumerate(summary.get("experiments", [{}])):
-            members.append(
-                _Member.restore(
-                    problems[place], shared.program(programs[place]), member_arrays(arrays, place), summary | own, []
-                )
-            )
+            weights, own = member_arrays(arrays, place), member_summary(summary, own)
+            members.append(_Member.sharing(shared, problems[place], programs[place], weights, own))
         for index in shared.windows:
             if known := summary.get("laws", {}).get(name := shared.unknowns[index].name):
                 visited = [(lo, hi) for lo, hi in known["visited"]]
@@ -120,8 +153,7 @@ class LearningSolution(Several):
         return self
 
     def arrays(self) -> dict[str, np.ndarray]:
-        shared = self.shared
-        own = {_VECTOR: shared.vector, _WINDOWS: np.array(list(shared.windows.values()))}
+        shared, own = self.shared, _shared_arrays(self.shared)
         known = {index: self.laws.get(shared.unknowns[index].name) for index in shared.windows}
         return super().arrays() | own | {f"{_DEVIATIONS}{index}": law.deviations for index, law in known.items() if law}
 

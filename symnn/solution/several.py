@@ -20,6 +20,8 @@ from symnn.runtime.result import Session
 from symnn.solution.fields import FieldSolution
 from symnn.status import Status
 
+MEMBER = "member"  # a key of the summary: a member saved by itself has the whole's problem, and must be told from it
+
 
 def attempt(session: Session, work: Callable[[], None]) -> tuple[Status, str]:
     """Does the work within the limits of time and memory, and says how it ended."""
@@ -41,6 +43,12 @@ def attempt(session: Session, work: Callable[[], None]) -> tuple[Status, str]:
     return Status.CONVERGED, ""
 
 
+def member_summary(whole: Mapping[str, Any], own: Mapping[str, Any]) -> dict[str, Any]:
+    """A member's, from what the whole's summary keeps of it."""
+    lists = ("solutions", "folds", "branch_points", "experiments", "laws")
+    return {key: value for key, value in whole.items() if key not in lists} | dict(own)
+
+
 def member_arrays(arrays: Mapping[str, np.ndarray], place: int | str) -> dict[str, np.ndarray]:
     return {name.removeprefix(f"{place}-"): array for name, array in arrays.items() if name.startswith(f"{place}-")}
 
@@ -60,6 +68,8 @@ class Several(FieldSolution):
             problem, members[0].extent, members[0].networks, summary, history, [None] * len(members[0].networks)
         )
         self.members, self.labels = list(members), list(labels)
+        for member, label in zip(members, labels, strict=True):
+            member.summary[MEMBER] = dict(label)
 
     def to(self, device: Any) -> Any:
         twin = super().to(device)
@@ -67,7 +77,7 @@ class Several(FieldSolution):
         return twin
 
     def arrays(self) -> dict[str, np.ndarray]:
-        own = ((place, member.arrays()) for place, member in enumerate(self.members) if member.networks)
+        own = ((place, FieldSolution.arrays(member)) for place, member in enumerate(self.members) if member.networks)
         return {f"{place}-{name}": array for place, arrays in own for name, array in arrays.items()}
 
     def _picked(self, given: Mapping[str, Any]) -> tuple[FieldSolution, dict[str, Any]]:

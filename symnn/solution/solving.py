@@ -230,6 +230,7 @@ def _starting_network(program: Any, start: Solution, device: torch.device) -> Ne
 
 def _outline(program: Program) -> tuple[str, str, str]:
     names = [coordinate.name for coordinate in program.coordinates]
-    unknowns = [f"{each.name}({', '.join(names[axis] for axis in each.axes)})" for each in program.unknowns]
+    own = program.unknowns[: -1 if program.unknowns[-1].followed else None]  # a start needs no followed parameter
+    unknowns = [f"{each.name}({', '.join(names[axis] for axis in each.axes)})" for each in own]
     network = " + ".join(f"{kind}({', '.join(map(str, widths))})" for kind, widths in program.settings.network)
     return ", ".join(names), ", ".join(unknowns), network or "default"

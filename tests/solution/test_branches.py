@@ -50,6 +50,49 @@ def test_an_s_curve_keeps_both_folds_however_close(width, ends):
     assert ((abs(levels) > width / 3**0.5) == stable)[np.isfinite(stable)].all()
 
 
+@pytest.mark.parametrize("width", [0.1, 0.01])
+def test_an_s_bend_far_lower_than_a_step_keeps_its_folds_and_solutions(width):
+    solution = solve(f"unknown a; param p = 0; follow p in [-10, 10]; (a - 0.7)^3 - {width}^2*(a - 0.7) = p")
+    height = 2 * (width / 3**0.5) ** 3
+    assert solution.status == "converged" and not solution.summary["notes"]
+    assert [each.unknowns["a"] for each in solution.solutions] == pytest.approx([0.7 - width, 0.7, 0.7 + width])
+    assert [fold["value"] for fold in solution.summary["folds"]] == pytest.approx([height, -height])
+
+
+def test_a_branch_that_only_pauses_has_no_fold():
+    solution = solve("unknown a; follow p in [-10, 10]; (a - 0.7)^3 = p")
+    assert solution.status == "converged" and not solution.summary["folds"]
+
+
+def test_a_point_source_can_make_a_solution_unstable():
+    form = "test v for u; integral(u'*v') = p*exp(u(0.5))*v(0.5); u = 0 on boundary"
+    solution = solve(f"{LINE}param p = 1.4; follow p in [1.3, 2]; {form}")
+    assert [entry["stable"] for entry in solution.summary["solutions"]] == [True, False]  # as p*exp(u(0.5)) < 4
+
+
+def test_two_conditions_at_one_end_have_no_stability():
+    assert "stable" not in solve(f"{LINE}follow p in [0, 1]; -u'' = p*u; u(0) = 1; u'(0) = 0").branch
+
+
+def test_a_member_saves_loads_and_starts_other_solves(tmp_path):
+    equations = "param p = 3; -u'' = p*exp(u); u = 0 on boundary; report peak = u(0.5)"
+    text, folder = f"{LINE}{equations}; follow p in [2.9, 4] until u(0.5) > 9", tmp_path / "upper"
+    whole = solve(text)
+    whole.save(tmp_path / "whole", pictures=False)
+    peak = whole.reports["peak_2"]
+    for upper in (whole.solutions[1], symnn.load(tmp_path / "whole").solutions[1]):
+        upper.save(folder, pictures=False)
+        copy = symnn.load(folder)
+        assert copy.reports == {"peak": peak} and copy.eval("p*u", x=0.5) == pytest.approx(3 * peak)
+    assert solve(LINE + equations, start=folder)(x=0.5) == pytest.approx(peak)
+    assert sorted(solve(text, start=copy).reports.values()) == pytest.approx(sorted(whole.reports.values()))
+
+
+def test_a_guess_may_use_the_followed_parameter():
+    solution = solve("unknown a; param p = 4; follow p in [1, 9]; a^2 = p; let root = sqrt(p); guess a = -root")
+    assert solution.solutions[0].unknowns["a"] == pytest.approx(-2)
+
+
 def test_branch_points_are_placed_and_the_branch_is_kept():
     solution = solve(f"{LINE}follow P in [0, 50]; u'' + P*sin(u) = 0; u = 0 on boundary")
     points = zip(solution.summary["branch_points"], (np.pi**2, 4 * np.pi**2), strict=True)
@@ -102,6 +145,7 @@ def test_until_ends_the_branch():
         ("time t in [0, 1]", "steady states"),
         ("param q in [0, 1]", "a family"),
         ("follow q in [0, 1]", "only one"),
+        ("minimize integral(u'^2)", "with `minimize`"),
         ("param p = 7", "outside that"),
         ("network tanh(8)", "default solver only"),
         ("param q = 1; report s = diff(u(0), q)", "with `follow`"),

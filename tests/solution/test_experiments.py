@@ -136,3 +136,15 @@ def test_mistakes_are_refused_with_a_repair(write, old, new, message):
 def test_a_value_that_no_row_has_is_refused(write):
     with pytest.raises(symnn.InputError, match="no row"):
         symnn.compile(write(DECAY), set={"a": 3})
+
+
+def test_one_experiment_saves_loads_and_starts_another_fit(write, tmp_path):
+    whole = symnn.solve(problem := write(DECAY))
+    rate, folder = whole.unknowns["k"], tmp_path / "one"
+    whole.save(tmp_path / "whole", pictures=False)
+    for member in (whole.experiments[1], symnn.load(tmp_path / "whole").experiments[1]):
+        member.save(folder, pictures=False)
+        for copy in (symnn.load(folder), pickle.loads(pickle.dumps(member))):
+            assert copy.unknowns == {"k": rate} and copy(t=1) == pytest.approx(2 * np.exp(-rate))
+            assert copy.eval("a*k") == pytest.approx(2 * rate)
+    assert symnn.solve(problem, start=folder).unknowns["k"] == pytest.approx(rate)

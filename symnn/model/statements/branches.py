@@ -51,6 +51,9 @@ def _refuse_company(follow: nodes.Follow, statements: Sequence[Node]) -> None:
             raise error(each.span, "`follow` cannot be used with a family", hint)
         if isinstance(each, nodes.Data | nodes.Eigenvalue):
             raise error(each.span, "`follow` cannot be used with `data` or `eigenvalue`", "solve them in two files")
+        if isinstance(each, nodes.Minimize):
+            hint = "write the energy's equations or its weak form, which `symnn explain` prints without the `follow`"
+            raise error(each.span, "`follow` cannot be used with `minimize`: past a fold there is no minimum", hint)
         names = (node for node in each.walk() if isinstance(node, nodes.Name) and node.name == follow.name.name)
         shaping = isinstance(each, nodes.Extent) or (isinstance(each, nodes.Definition) and each.kind == "shape")
         if shaping and (name := next(names, None)):

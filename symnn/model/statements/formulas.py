@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any
 
-from sympy import Expr, S, Symbol
+from sympy import Expr, Rational, S, Symbol
 
 from symnn.diagnostics import did_you_mean, error
 from symnn.model.core.calculus import free_axes, resolve
@@ -37,11 +37,21 @@ def attach(elaborator: Elaborator, statement: nodes.Definition, unknowns: list[U
             unknown = unknowns[index_of[part]]
             if getattr(unknown, kind) is not None:
                 raise error(name.span, f"`{name.name}` has more than one `{kind}`")
+            expr = _at_start(context, unknowns, expr) if kind == "guess" else expr
             more: dict[str, Any] = {"trial_span": statement.span} if kind == "trial" else {}
             unknowns[index_of[part]] = replace(unknown, **{kind: _checked(context, unknown, expr, kind)}, **more)
         return S.Zero
 
     entrywise(give, target, elaborator.value(statement.value, scope))
+
+
+def _at_start(context: Context, unknowns: list[Unknown], expr: Expr) -> Expr:
+    """With a followed parameter at its chosen value, or else at its lower end."""
+    for index, unknown in enumerate(unknowns):
+        if unknown.followed:
+            lo, _, *chosen = unknown.followed
+            expr = resolve(context.symbols, expr).xreplace({context.symbols.jet(index): Rational((*chosen, lo)[0])})
+    return expr
 
 
 def _network_scope(context: Context, statement: nodes.Definition, target: Value, index_of: dict[Symbol, int]) -> Scope:

@@ -69,7 +69,7 @@ class Indicators:
         self.excess = self.errors / target
 
         self.modes = space.modes[top]
-        energy = np.maximum(squares[:, top] / (yardsticks @ owners[top].T) ** 2 - NOISE**2 / top.sum(), 0)
+        energy = np.maximum(squares[:, top] / (yardsticks @ owners[top].T) ** 2 - NOISE**2 / (top.sum() or 1), 0)
         self.energy = energy / np.maximum(energy.sum(1, keepdims=True), TINY)
         self.shares = self.energy @ (self.modes / self.modes.sum(1, keepdims=True))
         self.unsampled: Unsampled | None = None

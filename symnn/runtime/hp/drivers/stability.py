@@ -25,13 +25,14 @@ FIRST_TIME_STEP = 0.1  # of the time of diffusion across the domain. Each next o
 TIME_STEPS = 60  # enough for a body that takes 1e12 of those times to cool
 
 
-def is_unstable(fit: Fit) -> bool:
+def is_unstable(fit: Fit, self_heating: bool = False) -> bool:
     """Whether heating everything cools some place, which a stable state's maximum principle forbids.
 
     Berestycki, Nirenberg and Varadhan, Comm. Pure Appl. Math. 47 (1994). For a system it is only a suspicion.
+    The solve is spared if no equation or condition heats itself, unless something else may be `self_heating`.
     """
     system, space = fit.system, fit.space
-    heating, heated, self_heating = fit.weights.new_zeros(system.height), [], False
+    heating, heated = fit.weights.new_zeros(system.height), []
     for (term, part), factors in zip(
         system.unweighted.evaluate(fit.weights).parts, system.weighting.parts, strict=True
     ):

@@ -57,14 +57,16 @@ class OnPlane(Equations):
     base: Fit
     rich: Fit
 
-    def __init__(self, run: Run, terms: tuple[Term, ...], plane: Plane) -> None:
+    def __init__(self, run: Run, terms: tuple[Term, ...], plane: Plane, floor: Tensor | float = 0.0) -> None:
+        """`floor` is the least size that each unknown is measured by."""
         super().__init__(run, terms)
-        self.plane = plane
+        self.plane, self.floor = plane, floor
 
     def fit(self, space: FunctionSpace, weights: Tensor, accuracy: float, limit: int = STEPS) -> Fit:
         system = System(space, self.terms)
         system.add(ACROSS, self.plane.row(system))
-        return gauss_newton(self.run, system, weights, accuracy, limit)
+        fit = gauss_newton(self.run, system, weights, accuracy, limit, self.floor)
+        return replace(fit, balances=fit.balances.clamp(min=self.floor))
 
     def unchecked(self, fit: Fit, level: float) -> Answer:
         self.base = fit

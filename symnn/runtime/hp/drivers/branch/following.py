@@ -64,8 +64,9 @@ class Follower:
         """Each unknown counts by how far it has moved, so that neither its units nor its offset matter."""
         self.travel = self.travel.maximum(point.mass.norms(point.weights - self.start.on(point.space)[0]))
         scales = self.reach.clamp(self.travel, 10 * self.travel) if self.travel.any() else self.reach
-        self.stepper.scales = scales.maximum(self.run.tolerance**0.5 * point.sizes)
-        self.stepper.scales[self.stepper.index] = self.hi - self.lo
+        scales = scales.maximum(self.run.tolerance**0.5 * point.sizes)
+        scales[self.stepper.index] = self.hi - self.lo
+        self.stepper.rescale(scales)
 
     def _walk(self, origin: Point) -> None:
         stepper, length, decays = self.stepper, FIRST_STEP, list[float]()
@@ -98,6 +99,9 @@ class Follower:
                 continue
             if share is not None:
                 self._branch_point(origin, point, share)
+            elif turned := stepper.reversal(origin, point, NARROW):
+                point, arriving = turned, False
+                length = stepper.length(point.mass, point.weights - origin.on(point.space)[0])
             if not self._events(origin, point, arriving, crossed=share is not None):
                 if self.closed:
                     return
@@ -175,7 +179,8 @@ class Follower:
             found += [(last, FOLD)] * (last is not end)
         for point, kind in found:
             distance = stepper.length(point.mass, point.weights - self.start.on(point.space)[0])
-            if kind == CHOSEN and distance < NARROW and self.start_value in self.chosen:
+            gone = float((self.travel / stepper.scales).norm())  # a narrow S-bend comes near the start too
+            if kind == CHOSEN and distance < NARROW * gone and self.start_value in self.chosen:
                 self.closed = True
                 self.notes.append("The branch is a closed loop.")
                 return False

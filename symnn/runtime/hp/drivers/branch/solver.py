@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from symnn.program import Jet, Kernel, Program, Term
+from symnn.program import Jet, Kernel, Program, Term, Where
 from symnn.runtime.hp.adapt.initial_mesh import InitialMesh, first_degree
 from symnn.runtime.hp.assembly.local_rows import is_local
 from symnn.runtime.hp.drivers.branch.corrector import OnPlane
@@ -88,15 +88,23 @@ class Branch:
             return
         if any(diffusing_unknown(program, term) is None for term in equations):
             return
-        terms = tuple(replace(term, kernel=replace(term.kernel, linear=False)) for term in terms)  # none is spared
+        if not _one_on_each_wall(program, [term.where for term in terms if term.kind == "condition"]):
+            return
         for turning, group in groupby(self.points, lambda point: point.kind in (FOLD, BRANCH_POINT)):
             points = [] if turning else list(group)
             for middle in points[len(points) // 2 :][:1]:
                 stepper.space = middle.space
                 held = OnPlane(self.run, terms, stepper.at_value(stepper.value(middle), middle.weights, 1))
-                stable = not is_unstable(held.fit(middle.space, middle.weights, ROUGHLY))
+                stable = not is_unstable(held.fit(middle.space, middle.weights, ROUGHLY), self_heating=True)
                 for point in points:
                     point.stable = stable
+
+
+def _one_on_each_wall(program: Program, conditions: list[Where]) -> bool:
+    """With two conditions on one wall, or one at an inner place, no diffusion equation matches the problem."""
+    ends = [(each.lo, each.hi) for each in program.coordinates]
+    on_walls = (own.boundary or any(value in ends[axis] for axis, value in own.fixed) for own in conditions)
+    return all(on_walls) and len(set(conditions)) == len(conditions)
 
 
 def _less(value: float, *arguments: Any) -> tuple[Any, tuple[float]]:

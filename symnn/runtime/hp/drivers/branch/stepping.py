@@ -25,7 +25,10 @@ TURN = 0.35  # radians between the tangents at a step's ends
 DEFECT = 0.04  # of an unknown's own change in a step, by which the trapezoidal rule may miss it
 STILL = 1e-3  # of a step: an unknown that changes by less is not judged by its own change
 VANISHED = 1e-12  # of its scale
+NEAR_ZERO = 1e-4  # of a number's scale: far below this, its column of the Jacobian would seem to vanish
 SEARCHES = 30
+SAG_MARGIN = 2.0  # the slope along a step is only roughly a parabola
+LEAST_SHARE = 0.1  # of a step that is split, so that both parts are shorter
 
 
 @dataclass
@@ -53,7 +56,13 @@ class Stepper:
     def __init__(self, run: Run, initial: InitialMesh, terms: tuple[Term, ...], index: int, start: State) -> None:
         self.run, self.initial, self.terms, self.index = run, initial, terms, index
         self.space, self.scales = start[0], start[1].new_ones(len(start[0].columns))
+        self.floor = 0 * self.scales
         self.linearisation: Linearisation | None = None  # at the latest trial
+
+    def rescale(self, scales: Tensor) -> None:
+        """A number that passes through zero is round-off there, and is then measured by the branch instead."""
+        numbers = scales.new_tensor([not unknown.axes for unknown in self.run.program.unknowns])
+        self.scales, self.floor = scales, NEAR_ZERO * scales * numbers
 
     def value(self, point: Point) -> float:
         return float(point.weights[0, point.space.columns[self.index]])
@@ -84,7 +93,7 @@ class Stepper:
     def trial(self, plane: Plane) -> Point | None:
         """The point on a plane, on the present tiles, unless Gauss-Newton does not go straight to it."""
         try:
-            equations, accuracy = OnPlane(self.run, self.terms, plane), SETTLED**2 * self.run.tolerance
+            equations, accuracy = OnPlane(self.run, self.terms, plane, self.floor), SETTLED**2 * self.run.tolerance
             fit = equations.fit(plane.space, plane.through, accuracy, QUICK_STEPS)
             self.linearisation = Linearisation(fit)
             tangent = self.linearisation.tangent()
@@ -97,7 +106,7 @@ class Stepper:
 
     def checked(self, point: Point) -> tuple[Point, OnPlane]:
         """The same point to the tolerance, with its estimate."""
-        equations, self.run.best = OnPlane(self.run, self.terms, point.plane), Answer([], math.inf)
+        equations, self.run.best = OnPlane(self.run, self.terms, point.plane, self.floor), Answer([], math.inf)
         # Round-off has no digits to check, so what is zero beside the rest of the branch is made exactly so.
         present = (point.mass.norms(point.weights) > VANISHED * self.scales).double()
         adapt(
@@ -134,6 +143,30 @@ class Stepper:
         first, last = first / self.length(origin.mass, origin.tangent), last / self.length(end.mass, end.tangent)
         bow = share * (1 - share) * length * ((1 - share) * first - share * last)
         return start + share**2 * (3 - 2 * share) * (stop - start) + bow
+
+    def reversal(self, origin: Point, end: Point, shortest: float) -> Point | None:
+        """A point at which the parameter runs backwards, between two at which it runs the same way.
+
+        An S-bend can be far too low for `strain` to see. The slopes at the ends and their mean over the step give
+
+            slope(t) = first + (last - first)*t - sag*t*(1 - t),    sag = 6*((first + last)/2 - mean).
+
+        If some more sag would take that through zero, the step is split where it is least.
+        """
+        first, last = self.slope(origin), self.slope(end)
+        length = self.length(end.mass, end.weights - origin.on(end.space)[0])
+        if first * last <= 0 or length < shortest:
+            return None
+        unit = math.copysign(length * float(self.scales[self.index]), first)
+        first, last, mean = abs(first), abs(last), (self.value(end) - self.value(origin)) / unit
+        sag = 6 * ((first + last) / 2 - mean)
+        if SAG_MARGIN * sag < (math.sqrt(first) + math.sqrt(last)) ** 2:  # the sag at which it touches zero
+            return None
+        share = min(max((1 + (first - last) / sag) / 2, LEAST_SHARE), 1 - LEAST_SHARE)
+        middle = self.trial(self.across(origin, self.between(origin, end, share)))
+        if middle is None or self.slope(middle) * unit < 0:
+            return middle
+        return self.reversal(origin, middle, shortest) or self.reversal(middle, end, shortest)
 
     def root(self, origin: Point, end: Point, function: Callable[[Point], float], accuracy: float) -> Point | None:
         """The point between two others at which a function changes sign, by the Illinois method."""
