@@ -70,6 +70,12 @@ def test_a_point_source_can_make_a_solution_unstable():
     assert [entry["stable"] for entry in solution.summary["solutions"]] == [True, False]  # as p*exp(u(0.5)) < 4
 
 
+def test_a_branch_starts_at_zero_of_a_parameter_that_only_a_point_term_holds():
+    form = "test v for u; integral(u'*v' - v) = -p*u(0.5)^3*v(0.5); u = 0 on boundary"
+    middle = solve(f"{LINE}follow p in [0, 9]; {form}")(x=0.5, solution=2)
+    assert 4 * middle + 9 * middle**3 == pytest.approx(0.5)
+
+
 def test_two_conditions_at_one_end_have_no_stability():
     assert "stable" not in solve(f"{LINE}follow p in [0, 1]; -u'' = p*u; u(0) = 1; u'(0) = 0").branch
 

@@ -56,7 +56,9 @@ class Stepper:
     def __init__(self, run: Run, initial: InitialMesh, terms: tuple[Term, ...], index: int, start: State) -> None:
         self.run, self.initial, self.terms, self.index = run, initial, terms, index
         self.space, self.scales = start[0], start[1].new_ones(len(start[0].columns))
+        lo, hi, *_ = run.program.unknowns[index].followed
         self.floor = 0 * self.scales
+        self.floor[index] = NEAR_ZERO * (hi - lo)
         self.linearisation: Linearisation | None = None  # at the latest trial
 
     def rescale(self, scales: Tensor) -> None:
