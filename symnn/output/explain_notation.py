@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from functools import lru_cache
 
 import sympy as sp
 from sympy import Basic, Expr, S
@@ -16,6 +17,10 @@ RENAMED = {"Abs": "abs", "Max": "max", "Min": "min", "Mod": "mod", "ceiling": "c
 
 class Notation(ABC):
     """Spells an expression. A subclass says how each construct is written, given its parts."""
+
+    def __init__(self) -> None:
+        # A large part that recurs, as a determinant does, is spelled once.
+        self._spelled = lru_cache(maxsize=4096, typed=True)(self._spelled)  # type: ignore[method-assign]
 
     def __call__(self, expr: Basic, binding: int = TESTING) -> str:
         text, own = self._spelled(expr)

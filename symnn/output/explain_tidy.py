@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from collections.abc import Mapping
-from functools import lru_cache
 from itertools import product
 
 import sympy as sp
@@ -20,6 +19,7 @@ MOST_TERMS = 120  # of an expansion
 LARGEST_FACTORED, LARGEST_TIDIED = 80, 600  # parts of a coefficient, and of a whole expression
 GAIN = 0.9  # the author's own form stays unless another is this much shorter
 NAME_COST = 2
+_TEXT = Text()  # one for all, since rival forms share most of their parts
 
 
 class Tidier:
@@ -60,16 +60,6 @@ def _shortest(*forms: Expr) -> Expr:
     if len(set(forms)) == 1:
         return forms[0]
     return min(forms, key=lambda form: _length(form) * (GAIN if form is forms[0] else 1))
-
-
-class _RememberedText(Text):
-    """The rival forms share their large parts, such as a determinant, which are then spelled once."""
-
-    def __init__(self) -> None:
-        self._spelled = lru_cache(maxsize=4096, typed=True)(self._spelled)  # type: ignore[method-assign]
-
-
-_TEXT = _RememberedText()
 
 
 def _length(expr: Expr) -> int:
