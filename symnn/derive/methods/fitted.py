@@ -21,7 +21,7 @@ from symnn.model.core.trees import substitute
 from symnn.program import Jet, Normal
 
 MOST_SLENDER = 200  # length over thickness, past which the mesher's even cells are too many
-MOST_SLENDER_BOX = 10  # the same for a box, which tiles of any proportions fit
+MOST_SLENDER_BOX = 10  # the same for a box, which tiles of any proportions fit, unless it bends
 
 
 def with_galerkin(problem: Problem, written: Sequence[Term]) -> Problem:
@@ -44,6 +44,8 @@ def with_galerkin(problem: Problem, written: Sequence[Term]) -> Problem:
     # In the plane the tiles do as well, but at the corners of a clamped body and for a constraint on one material.
     vector, clamped = _vector(problem, weak), max(Counter(term.where for term in held).values(), default=0) >= dim
     partly_clamped = vector and clamped and len(held) + len(constraints) < len(conditions)
+    if _slenderness(problem) > (MOST_SLENDER if problem.shape or vector else MOST_SLENDER_BOX):
+        return problem
     if tiles_may_win and not (partly_clamped or (constraints and problem.materials)):
         return problem
     if not (all(_is_essential(problem, term) for term in held) and all(_fits(problem, term) for term in weak + held)):
@@ -55,9 +57,12 @@ def with_galerkin(problem: Problem, written: Sequence[Term]) -> Problem:
 def _is_plain(problem: Problem) -> bool:
     steady = all(each.role == "space" and not each.periodic for each in problem.coordinates)
     others = problem.data or problem.spectrum or problem.trials or problem.controls
-    sides = sorted(each.hi - each.lo for each in problem.coordinates)
-    compact = sides[-1] <= (MOST_SLENDER if problem.shape else MOST_SLENDER_BOX) * sides[0]
-    return steady and compact and is_tiled(problem) and not others
+    return steady and is_tiled(problem) and not others
+
+
+def _slenderness(problem: Problem) -> float:
+    sides = [each.hi - each.lo for each in problem.coordinates]
+    return max(sides) / min(sides)
 
 
 def _weak_terms(problem: Problem, written: Sequence[Term], fields: int) -> tuple[list[Term], list[Term]]:

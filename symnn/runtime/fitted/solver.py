@@ -44,6 +44,7 @@ TRUSTED_DEGREE = 4  # from which a step shows the error; below it, only a step a
 HIGHEST_DEGREES = {2: 20, 3: 14}
 EXACT = 1e-12
 LOST = 1e-3  # of known weights: a solve that misses by more leaves some change of the solution free
+BENDS = 10  # length over thickness, past which the residual on tiles hardly feels a body's bending
 GOAL_WEIGHTS = 40_000  # up to which reports that lack digits get a richer space: about a second's solve
 
 
@@ -136,6 +137,8 @@ def _is_smooth_box(program: Program, session: Session) -> bool:
     if program.shape or program.materials or any(each.jumps for each in program.coordinates):
         return False
     run = Run(program, session)
+    if any(each.in_vector for each in program.unknowns) and run.domain.size.max() > BENDS * run.domain.size.min():
+        return False
     space = FunctionSpace(InitialMesh(run.domain).first_mesh(), first_degree(program, run.tolerance), session.device)
     fit = Equations(run, run.program.terms).fit(*next(starts(run, space, resume=False)), run.tolerance)
     found = Indicators(fit, run.tolerance)
