@@ -13,6 +13,7 @@ from torch import Tensor
 from symnn.program import Program
 from symnn.runtime.quadrature import Domain
 from symnn.runtime.result import Network
+from symnn.runtime.sides import off_outlines
 
 SLACK = 1e-6  # of a range: a boundary point that was typed with seven digits, or held in float32, still counts
 GRID_SIDES = {1: 501, 2: 101, 3: 21, 4: 11}
@@ -172,6 +173,8 @@ class Fenced:
 
     def jets(self, points: Tensor, wanted: Sequence[tuple[int, tuple[int, ...]]]) -> Tensor:
         extent = self.extent
+        if any(any(orders) for _, orders in wanted):
+            points = off_outlines(extent.program, points)
         inside = extent.contains(points)
         if (self.reach < extent.hi).any():
             inside &= ((points <= self.reach) | extent.periodic).all(1)

@@ -14,6 +14,8 @@ from symnn.runtime.fitted.locator import Locator
 from symnn.runtime.fitted.mesh import Mesh, Parents
 from symnn.runtime.fitted.simplex import count, monomials, reference
 from symnn.runtime.quadrature import Array
+from symnn.runtime.result import DEFAULT_TOLERANCE
+from symnn.runtime.sides import off_outlines
 
 TRACKED_STEPS = 3  # of Newton's method, after which derivatives up to the seventh are exact
 ENTRIES_AT_ONCE = 2**21
@@ -44,7 +46,7 @@ class FittedNetwork(torch.nn.Module):
     def _jets(self, points: Tensor, wanted: Sequence[tuple[int, tuple[int, ...]]]) -> Tensor:
         """Derivatives past the first come from autograd, through Newton steps that each double the order held."""
         locator, highest = self.locator, max(sum(orders) for _, orders in wanted)
-        parents, inside, cells = locator.find(points.detach())
+        parents, inside, cells = self._find(points.detach()) if highest else locator.find(points.detach())
         tracked, curved = points.requires_grad and torch.is_grad_enabled(), bool(locator.curved[parents].any())
         with torch.set_grad_enabled(tracked or highest > 1):
             points = points if tracked or highest < 2 else points.detach().requires_grad_()
@@ -65,6 +67,23 @@ class FittedNetwork(torch.nn.Module):
                     row = torch.autograd.grad(row.sum(), points, create_graph=True)[0][:, axis]
                 rows.append(row if tracked else row.detach())
         return torch.stack(rows)
+
+    def _find(self, points: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """A cell of each point's own material, though the point may lie a little beyond its curved face."""
+        parents, inside, cells = self.locator.find(points)
+        if self.program.materials and len(
+            rows := ((inside.amin(1) < self.inset) & self.locator.curved[parents]).nonzero()[:, 0]
+        ):
+            heights = 1 / self.locator.step(points[rows], parents[rows], inside[rows])[1].norm(dim=1).amax(1)
+            found = self.locator.find(off_outlines(self.program, points[rows], self.inset * heights))
+            parents[rows], cells[rows] = found[0], found[2]
+            inside[rows] = self.locator.step(points[rows], *found[:2])[0]
+        return parents, inside, cells
+
+    @property
+    def inset(self) -> float:
+        """Of a cell's size: a curved face follows a material's outline only to within the tolerance."""
+        return 4 * (self.program.settings.tolerance or DEFAULT_TOLERANCE)
 
     @cached_property
     def _boxes(self) -> tuple[Array, Array]:

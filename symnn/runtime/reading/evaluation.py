@@ -31,6 +31,7 @@ from symnn.runtime.reading.singular_reports import divergence, singular_places
 from symnn.runtime.reading.slivers import slivers
 from symnn.runtime.reading.waves import Waves, with_crest
 from symnn.runtime.result import DEFAULT_TOLERANCE
+from symnn.runtime.sides import off_outlines
 
 ROWS_AT_ONCE = 512  # of an integral, each of which brings a whole rule with it
 
@@ -69,6 +70,8 @@ class Evaluation:
 
     def read(self, kernel: Kernel, errors: Errors, place: Place) -> Estimate:
         inputs = self._inputs(kernel.probes, errors, place)
+        if errors and any(isinstance(jet, Jet) and any(jet.orders) for jet in kernel.probes):
+            place = replace(place, points=off_outlines(self.program, place.points))  # as its slopes were
         found = through(kernel, place, inputs, linearly=errors == Errors.ROUND_OFF)
         if errors < Errors.SINGULAR or (kernel.linear and not kernel.bounds):
             return found
@@ -268,6 +271,7 @@ class Evaluation:
         return replace(found, error=found.error + noise, floor=found.floor + noise)
 
     def _arguments(self, kernel: Kernel, points: Tensor) -> list[Tensor]:
+        points = off_outlines(self.program, points)
         inputs = self._inputs(kernel.probes, Errors.ROUND_OFF, Place(points))
         return [*Place(points).arguments(), *(each.value for each in inputs)]
 

@@ -14,6 +14,7 @@ from symnn.runtime.points import Extent
 from symnn.runtime.quadrature import Domain
 from symnn.runtime.reading.estimates import EPSILON
 from symnn.runtime.reading.ridges import along_ridge
+from symnn.runtime.sides import off_outlines
 
 Function = Callable[[Tensor], Tensor]
 
@@ -182,7 +183,7 @@ def _off_interfaces(extent: Extent, points: Tensor) -> tuple[Tensor, Tensor]:
         trials[:, :space] += steps * steps.new_tensor(signs)
         inside = extent.contains(trials, 0.0)
         moved[left[inside]], left = trials[inside], left[~inside]
-    return moved, left if len(left) < len(points) else left[:0]
+    return off_outlines(program, moved), left if len(left) < len(points) else left[:0]
 
 
 def _lattice(extent: Extent, free: list[int], side: int) -> Tensor:

@@ -24,6 +24,7 @@ from symnn.runtime.reading.integration import MOST_EXAMINED
 from symnn.runtime.reading.jets import Jets
 from symnn.runtime.reading.waves import RESOLVED
 from symnn.runtime.result import Network
+from symnn.runtime.sides import off_outlines
 
 LEAST_SAMPLES = 256  # along the whole range of a crossing
 SAMPLES_AT_ONCE = 200_000  # of crossings
@@ -58,6 +59,8 @@ class Reader:
         for axis, value in report.fixed:
             points[:, axis] = value
         if not len(points) or (report.crossing is None and all(isinstance(p, Jet) for p in report.kernel.probes)):
+            sloped = any(any(p.orders) for p in report.kernel.probes if isinstance(p, Jet))
+            points = off_outlines(self.extent.program, points) if sloped else points
             return evaluate(self.extent.program, self.fenced, report.kernel, points)
         points, inverse = distinct(points, report.axes)
         if report.crossing is not None:

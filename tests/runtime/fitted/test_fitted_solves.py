@@ -129,3 +129,27 @@ def test_the_skin_effect_in_a_wire_of_given_current():
     solution = solve(text + "report loss = integral(abs(J)^2)", 1e-5)
     check(solution, loss=impedance.real)
     assert solution.unknowns["E_im"] == pytest.approx(impedance.imag + 8 * math.log(5) / (2 * math.pi), rel=1e-5)
+
+
+def test_a_flux_beside_a_curved_face_takes_slope_and_coefficient_from_one_side():
+    solution = solve(
+        "shape core = ball((0, 0, 0), 1); domain x, y, z in ball((0, 0, 0), 1.5); unknown T(x, y, z); "
+        "let k = 100 if inside(core) else 1; div(k*grad(T)) + (3 if inside(core) else 0) = 0; T = 0 on boundary",
+        1e-2,
+    )
+    rng = np.random.default_rng(0)
+    directions = rng.normal(size=(3, 200))
+    radii = 1 + rng.uniform(-1e-5, 1e-5, 200)
+    x, y, z = directions / np.linalg.norm(directions, axis=0) * radii
+    assert solution.eval("k*norm(grad(T))", x=x, y=y, z=z) == pytest.approx(1, rel=0.3)
+
+
+def test_a_slender_cantilever_carries_its_own_weight():
+    solution = solve(
+        "domain x in [0, 1], y in [-0.01, 0.01]; unknown u(x, y), v(x, y); let U = (u, v); "
+        "let S = (grad(U) + transpose(grad(U)))/2; div(S) = (0, 1); U = 0 on x = 0; "
+        "dot(S, normal) = 0 on boundary and not x = 0; report tip = v(1, 0); report shear = integral(S[x, y] on x = 0)",
+        1e-4,
+    )
+    # Euler and Bernoulli's q L^4 / (8 E I), to which shear adds 3e-4 of itself.
+    assert solution.reports == pytest.approx({"tip": -3750, "shear": -0.02}, rel=1e-3)

@@ -1,0 +1,43 @@
+"""Moves points off the outlines of materials, where `k*u_x` could take its two factors from different sides."""
+
+from __future__ import annotations
+
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from torch import Tensor
+
+from symnn.program import Program, ShapeData
+
+CLEAR = 1e3  # roundings of the material: past the slack of any test on it
+
+
+def off_outlines(program: Program, points: Tensor, clear: Tensor | None = None) -> Tensor:
+    """Each point at least `clear` from every outline, on its own side. One on an outline goes into the material."""
+    if not program.materials:
+        return points
+    space, moved = len(program.axes("space")), points.detach().cpu().numpy().copy()
+    box = ("box", *zip(*((each.lo, each.hi) for each in program.coordinates[:space]), strict=True))
+    domain, materials = _shapes(program.shape or box, program.materials)
+    for material in materials:
+        least = np.full(len(moved), CLEAR * material.tolerance) if clear is None else clear.cpu().numpy()
+        for surface in material.surfaces.values():
+            distances = surface.distances(moved[:, :space])
+            if not len(rows := np.flatnonzero(abs(distances) < least)):
+                continue
+            near, distances = moved[rows, :space], distances[rows]
+            normals = surface.gradients(near) / np.linalg.norm(surface.gradients(near), axis=1, keepdims=True)
+            below, above = (near + normals * (side * least[rows] - distances)[:, None] for side in (-1, 1))
+            up = np.where(abs(distances) <= 2 * material.tolerance, material.contains(above), distances > 0)
+            up ^= ~domain.contains(np.where(up[:, None], above, below))
+            chosen = np.where(up[:, None], above, below)
+            moved[rows, :space] = np.where(domain.contains(chosen)[:, None], chosen, near)
+    return points + (points.new_tensor(moved) - points.detach()).nan_to_num(0)
+
+
+@lru_cache(maxsize=4)
+def _shapes(domain: ShapeData, materials: tuple[ShapeData, ...]) -> tuple[Any, list[Any]]:
+    from symnn.geometry import build, is_meshed
+
+    return build(domain), [build(data) for data in materials if not is_meshed(data)]
