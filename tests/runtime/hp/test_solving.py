@@ -294,3 +294,14 @@ def test_a_source_is_recovered(tmp_path, noise, allowed):
     solution = with_data(tmp_path, text, x=x, u=u + np.random.default_rng(0).normal(0, noise * u.std(), 60))
     assert solution.summary["status"] == "converged"
     assert np.abs(solution(x=x)["f"] - np.sin(5 * x)).max() < allowed
+
+
+def test_a_narrow_load_on_a_plate_does_not_leak_between_tiles():
+    solution = symnn.solve(
+        "domain x, y in [0, 1]\nunknown w(x, y)\nw = 0 on boundary\nlaplace(w) = 0 on boundary\n"
+        "laplace(laplace(w)) = exp(-((x - 0.37)^2 + (y - 0.58)^2)/0.01^2)/(pi*0.01^2)\ntrain tolerance = 1e-3\n"
+    )
+    m, n = np.pi * np.mgrid[1:400, 1:400]
+    terms = np.sin(0.37 * m) * np.sin(0.58 * n) * np.sin(m / 2) * np.sin(n / 2) * np.exp(-(m**2 + n**2) / 40_000)
+    assert solution.status == "converged"
+    assert solution(x=0.5, y=0.5) == pytest.approx((4 * terms / (m**2 + n**2) ** 2).sum(), rel=3e-4)  # Navier's series

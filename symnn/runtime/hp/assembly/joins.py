@@ -80,8 +80,23 @@ class Faces:
             if len(self.partial):
                 whole = self._whole(own, count, modes, self.partial)
                 matrices[:, self.space.tensor(self.partial)] = self._onto_parts(modes)[:, kept] @ whole
+            if count == 4 and self.space.dim == self.space.domain.dim == 2:
+                matrices = torch.cat([matrices, self._twists(own, modes)], 2)
+                kept = torch.cat([kept, ((modes[self.axis] == 3) & (modes.sum(0) == 3)).nonzero()[0]])
             self._rows[own, count] = modes[:, kept], matrices.flatten(0, 1)
         return self._rows[own, count]
+
+    def _twists(self, own: Basis, modes: Tensor) -> Tensor:
+        """A row for the mean jump of w_ntt, which weighs as that of w_nnn does: a plate's shear force holds both.
+
+        It is the sum of the finest modes of the jump in w_n, so without it a narrow load leaks away between tiles.
+        """
+        space, along, slopes = self.space, 1 - self.axis, modes[:, modes[self.axis] == 1]
+        step = self._step[0] * space.mesh.half[self.pairs[0], self.axis]
+        factors = space.tensor((2 * step / (self.hi - self.lo)[:, along]) ** 2)
+        factors[self.partial] = 0
+        means = space.line.derivative(2)[0, slopes[along]]
+        return (factors[:, None] * (means @ self._whole(own, 2, slopes, slice(None))))[:, :, None]
 
     def _whole(self, own: Basis, count: int, modes: Tensor, faces: Array | slice) -> Tensor:
         """Sides by faces by rows by features, for faces that no outline cuts."""
