@@ -14,6 +14,7 @@ from sympy.core.cache import clear_cache
 from torch import Tensor
 
 import symnn
+from symnn.reuse import KEPT
 
 TOLERANCES = [10.0**-digits for digits in range(1, 11)]
 LEAST_SECONDS = 5.0  # so that a small budget still leaves a first answer, which is charged its true time
@@ -29,6 +30,7 @@ MODULES = [
 def forget() -> None:
     """Empties sympy's caches and symnn's, so that no run gains from the one before."""
     clear_cache()
+    KEPT.clear()
     for module in MODULES:
         for value in vars(module).values():
             if hasattr(value, "cache_clear"):
