@@ -68,7 +68,8 @@ class March:
         self.age = 0.0  # of the latest slab's end, since the last jump in the data, in openings
         self.history, self.saved = ErrorHistory(run, self.coarse, self.rich, target, self.stops), saved_state(run)
         self._recalled: State | None = None
-        if not (self.time or relative) and len(self.stops) > 2:  # the far tail of a pulse needs no digits of its own
+        # The far tail of a pulse needs no digits of its own, unless it can trip a switch.
+        if not (self.time or relative or any(t.kernel.switches for t in run.program.terms)) and len(self.stops) > 2:
             whole = FunctionSpace(initial.first_mesh(), self.degree, run.session.device)
             self.coarse.expected = self.rich.expected = FAINTEST**2 * driven_sizes(whole)
 
