@@ -24,6 +24,7 @@ SETTLED = 1e-6  # a step whose square is below the error of any map
 MOST_BULGE = 0.2  # of a cell: its map means nothing further out
 UNSETTLED = 10  # on the last step, against a candidate that lies inside by chance
 ON_FACE = 1e-10  # of a cell: a point that is further outside may belong to a neighbour of another material
+FORECASTS_AT_ONCE = 2**20
 FEW_CHILDREN = 16  # past which a product for each parent beats gathering them for each point
 
 
@@ -53,7 +54,7 @@ class Locator(torch.nn.Module):
     @property
     def width(self) -> int:
         """About how many numbers it takes to find one point."""
-        return max(len(self.samples), self.offspring.shape[1], self.maps[0].numel())
+        return max(self.offspring.shape[1], self.maps[0].numel())
 
     def forward(self, points: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Each point's parent, its coordinates there, and its cell, with no branch on the points. `find` is quicker."""
@@ -62,12 +63,12 @@ class Locator(torch.nn.Module):
 
     @torch.no_grad()
     def find(self, points: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        parents, inside, depth = self._among(points, len(self.maps), 1, early=True)
+        parents, inside, depth = self._in_parts(points, len(self.maps), 1)
         rows = torch.arange(len(points), device=points.device)
         for count in CANDIDATES * self.bent:
             if not len(rows := rows[depth < -ON_FACE]):
                 break
-            parents[rows], inside[rows], depth = self._among(points[rows], len(self.samples), count, early=True)
+            parents[rows], inside[rows], depth = self._in_parts(points[rows], len(self.samples), count)
         if self.offspring.shape[1] <= FEW_CHILDREN:
             return parents, inside, self._cells(parents, inside)
         cells, (found, counts) = torch.empty_like(parents), parents.unique(return_counts=True)
@@ -86,6 +87,11 @@ class Locator(torch.nn.Module):
         inverse = inverted(mapped[:, 1:].permute(1, 2, 0))[0].permute(2, 0, 1)
         slopes = torch.cat([-inverse.sum(2, keepdim=True), inverse], 2)
         return inside + ((points - self.origin - mapped[:, 0])[:, None] @ slopes)[:, 0], slopes
+
+    def _in_parts(self, points: Tensor, tangents: int, count: int) -> list[Tensor]:
+        size = 1 + FORECASTS_AT_ONCE // max(tangents, count * self.maps[0].numel() // 4)
+        found = [self._among(part, tangents, count, early=True) for part in points.split(size)]
+        return [torch.cat(each) for each in zip(*found, strict=True)]
 
     def _among(self, points: Tensor, tangents: int, count: int, early: bool) -> tuple[Tensor, Tensor, Tensor]:
         """From the best few of the first so many tangents: the parent, the coordinates there, and their least."""
