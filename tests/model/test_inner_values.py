@@ -111,12 +111,12 @@ def test_the_extremes_of_a_flux_mix_no_materials(test, upper):
 
 @pytest.mark.parametrize(
     ("test", "report"),
-    [("inside(core)", "maximum(k*norm(grad(T)))"), ("x^2 + y^2 < 1", "k*norm(grad(T)) at x = 0.6, y = 0.8")],
+    [("inside(core)", "maximum(-k*T_x)"), ("x^2 + y^2 < 1", "k*norm(grad(T)) at x = 0.6, y = 0.8")],
 )
 def test_the_flux_at_a_curved_interface_takes_slope_and_coefficient_from_one_side(test, report):
     solution = solve(
         "shape core = disk((0, 0), 1); domain x, y in disk((0, 0), 1.5); unknown T(x, y); "
         f"let k = 390 if {test} else 0.2; div(k*grad(T)) + (2 if {test} else 0) = 0; T = 0 on boundary; "
-        f"report q = {report}; train tolerance = 1e-2"
+        f"report q = {report}; train tolerance = 0.1"
     )
     assert solution.reports["q"] == pytest.approx(1, rel=2e-2)

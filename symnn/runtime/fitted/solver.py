@@ -23,16 +23,13 @@ from symnn.runtime.fitted.memberships import without_tiles
 from symnn.runtime.fitted.network import FittedNetwork
 from symnn.runtime.fitted.newton import Fit
 from symnn.runtime.fitted.quadrature import batches
+from symnn.runtime.fitted.smoothness import is_smooth_box
 from symnn.runtime.fitted.space import Space
 from symnn.runtime.goals import read_goals
-from symnn.runtime.hp.adapt.indicators import Indicators
-from symnn.runtime.hp.adapt.initial_mesh import InitialMesh, first_degree
-from symnn.runtime.hp.adapt.loop import PROGRESS, SETTLED, Equations
+from symnn.runtime.hp.adapt.loop import PROGRESS, SETTLED
 from symnn.runtime.hp.drivers.newton import SMALLEST
-from symnn.runtime.hp.drivers.starts import starts
 from symnn.runtime.hp.failure import Failure
-from symnn.runtime.hp.run import LOG, Run
-from symnn.runtime.hp.space.function_space import FunctionSpace
+from symnn.runtime.hp.run import LOG
 from symnn.runtime.points import Extent
 from symnn.runtime.quadrature import Array, Domain
 from symnn.runtime.reading.estimates import CHANGE_MARGIN
@@ -44,7 +41,6 @@ TRUSTED_DEGREE = 4  # from which a step shows the error; below it, only a step a
 HIGHEST_DEGREES = {2: 20, 3: 14}
 EXACT = 1e-12
 LOST = 1e-3  # of known weights: a solve that misses by more leaves some change of the solution free
-BENDS = 10  # length over thickness, past which the residual on tiles hardly feels a body's bending
 GOAL_WEIGHTS = 40_000  # up to which reports that lack digits get a richer space: about a second's solve
 
 
@@ -94,7 +90,7 @@ def _excess(program: Program, session: Session, result: Result, tolerance: float
 
 def _results(program: Program, session: Session, tolerance: float) -> Iterator[Result]:
     domain, terms, history = Domain(program), program.galerkin, list[dict[str, float]]()
-    if _is_smooth_box(program, session):
+    if is_smooth_box(program, session):
         raise Unsuited("it is smooth, in a box")
     found, first = first_mesh(domain, tolerance, session.device)
     boundary, parts = Boundary(domain, first), _with_integrands(terms)
@@ -129,20 +125,6 @@ def _results(program: Program, session: Session, tolerance: float) -> Iterator[R
         del fit
         mesh, last = refiner.refined(mesh, level.errors), level
         degrees = (degrees + rises)[mesh.earlier]
-
-
-@torch.inference_mode()
-def _is_smooth_box(program: Program, session: Session) -> bool:
-    """Whether the first fit on tiles shows no singularity that matters. They are then several times quicker."""
-    if program.shape or program.materials or any(each.jumps for each in program.coordinates):
-        return False
-    run = Run(program, session)
-    if any(each.in_vector for each in program.unknowns) and run.domain.size.max() > BENDS * run.domain.size.min():
-        return False
-    space = FunctionSpace(InitialMesh(run.domain).first_mesh(), first_degree(program, run.tolerance), session.device)
-    fit = Equations(run, run.program.terms).fit(*next(starts(run, space, resume=False)), run.tolerance)
-    found = Indicators(fit, run.tolerance)
-    return not (found.rough & found.prominent & (found.excess > 1)).any()
 
 
 def _with_integrands(terms: Sequence[Term]) -> list[Term]:

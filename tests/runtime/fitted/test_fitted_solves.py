@@ -9,7 +9,7 @@ import torch
 from scipy import special
 
 import symnn
-from symnn.runtime.fitted import estimate, integrals
+from symnn.runtime.fitted import estimate, integrals, solver
 
 SHELL = "shape core = ball((0, 0, 0), 1); domain x, y, z in ball((0, 0, 0), 2) - core; let r = sqrt(x^2 + y^2 + z^2); "
 STEP = "domain x, y, z in box((-1, -1, 0), (1, 1, 1)) - box((0, -2, -1), (2, 0, 2)); unknown u(x, y, z); "
@@ -153,3 +153,24 @@ def test_a_slender_cantilever_carries_its_own_weight():
     )
     # Euler and Bernoulli's q L^4 / (8 E I), to which shear adds 3e-4 of itself.
     assert solution.reports == pytest.approx({"tip": -3750, "shear": -0.02}, rel=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("source", "smooth"),
+    [
+        ("1", False),
+        ("exp(-50*((x-0.4)^2 + (y-0.5)^2 + (z-0.6)^2))", True),
+        ("sin(7*pi*x)*sin(6*pi*y)*sin(pi*z)", True),
+    ],
+)
+def test_a_mild_edge_singularity_is_told_from_a_wave(source, smooth, monkeypatch):
+    class Decided(BaseException):
+        """Ends the solve, which takes seconds, once the method is chosen."""
+
+    def stop(*arguments):
+        raise Decided(verdict(*arguments))
+
+    verdict = solver.is_smooth_box
+    monkeypatch.setattr(solver, "is_smooth_box", stop)
+    with pytest.raises(Decided, match=str(smooth)):
+        solve(f"domain x, y, z in [0, 1]; unknown u(x, y, z); -laplace(u) = {source}; u = 0 on boundary", 1e-6)
