@@ -305,3 +305,13 @@ def test_a_narrow_load_on_a_plate_does_not_leak_between_tiles():
     terms = np.sin(0.37 * m) * np.sin(0.58 * n) * np.sin(m / 2) * np.sin(n / 2) * np.exp(-(m**2 + n**2) / 40_000)
     assert solution.status == "converged"
     assert solution(x=0.5, y=0.5) == pytest.approx((4 * terms / (m**2 + n**2) ** 2).sum(), rel=3e-4)  # Navier's series
+
+
+def test_a_plate_may_have_its_own_units_along_each_axis():
+    solution = symnn.solve(
+        "domain x in [0, 1e-6], y in [0, 100]\nunknown w(x, y)\nw = 0 on boundary\n"
+        "w_xx = 0 on x = 0 or x = 1e-6\nw_yy = 0 on y = 0 or y = 100\n"
+        "1e-24*w_xxxx + 2e-8*w_xxyy + 1e8*w_yyyy = 4*pi^4*sin(1e6*pi*x)*sin(pi*y/100)\n"
+    )
+    assert solution.status == "converged"
+    assert solution(x=5e-7, y=50) == pytest.approx(1, rel=1e-6)

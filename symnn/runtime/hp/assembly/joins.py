@@ -92,8 +92,9 @@ class Faces:
         It is the sum of the finest modes of the jump in w_n, so without it a narrow load leaks away between tiles.
         """
         space, along, slopes = self.space, 1 - self.axis, modes[:, modes[self.axis] == 1]
-        step = self._step[0] * space.mesh.half[self.pairs[0], self.axis]
-        factors = space.tensor((2 * step / (self.hi - self.lo)[:, along]) ** 2)
+        size = space.domain.size  # each axis has its own units
+        step = self._step[0] * space.mesh.half[self.pairs[0], self.axis] / size[self.axis]
+        factors = space.tensor((2 * step * size[along] / (self.hi - self.lo)[:, along]) ** 2)
         factors[self.partial] = 0
         means = space.line.derivative(2)[0, slopes[along]]
         return (factors[:, None] * (means @ self._whole(own, 2, slopes, slice(None))))[:, :, None]
