@@ -66,12 +66,12 @@ class CellIntegrals:
             return None
         return Estimate.of(value[None], CHANGE_MARGIN * change + rule, size[None])
 
-    def survey(self, kernel: Kernel, function: Function, extent: Extent, tolerance: float) -> Survey | None:
+    def survey(self, kernel: Kernel, function: Function, extent: Extent) -> Survey | None:
         """None if the function may vary too fast for the cells."""
         return (
             None
             if kernel.waves or not _is_local(kernel) or self._is_narrow(kernel, Where())
-            else CellSurvey(function, extent, self.network, tolerance)
+            else CellSurvey(function, extent, self.network)
         )
 
     def _is_narrow(self, kernel: Kernel, where: Where) -> bool:

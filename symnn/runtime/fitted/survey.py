@@ -22,7 +22,7 @@ MOVES = 24  # after which a smooth peak's height has eight digits
 
 
 class CellSurvey(Survey):
-    def __init__(self, function: Function, extent: Extent, network: FittedNetwork, tolerance: float) -> None:
+    def __init__(self, function: Function, extent: Extent, network: FittedNetwork) -> None:
         mesh, degree = network.mesh, network.degree + 2
         while degree > LEAST_DEGREE and len(mesh) * count(mesh.dim, degree) > SURVEY_POINTS / 2:
             degree -= 1
@@ -33,8 +33,7 @@ class CellSurvey(Survey):
             [*range(mesh.dim)],
             1,
         )
-        # A curved face follows a material's outline only to within the tolerance.
-        self.inset = 4 * tolerance if extent.program.materials and mesh.curved.any() else INSET
+        self.inset = network.inset if extent.program.materials and mesh.curved.any() else INSET
         if mesh.curved.any() and is_meshed(*extent.program.materials):
             self.inset = max(self.inset, MESHED_INSET)
         self.frame = mesh.tensor((1 - self.inset) * lattice(mesh.dim, 1) + self.inset / (mesh.dim + 1))

@@ -248,11 +248,7 @@ class Evaluation:
     ) -> tuple[Survey, float]:
         """And what waves that are too fast for it may reach."""
         free, ceiling = [axis for axis in range(len(self.extent.lo)) if axis not in pinned], -math.inf
-        if (
-            self.jets.cells
-            and not pinned
-            and (survey := self.jets.cells.survey(kernel, function, self.extent, self.tolerance))
-        ):
+        if self.jets.cells and not pinned and (survey := self.jets.cells.survey(kernel, function, self.extent)):
             return survey, ceiling
         lo, hi = self._survey_boxes(kernel, pinned)
         if free and (waves := self.waves(kernel)):
